@@ -1,0 +1,44 @@
+"""Token-embedding tables built from primes, zeta zeros and E8 roots."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from primezeta.errors import (
+    CodebookWarning,
+    DamagedFileError,
+    InputError,
+    PrimezetaError,
+    VerificationError,
+)
+
+if TYPE_CHECKING:
+    from primezeta.artifact.loader import load
+    from primezeta.construction.codebook import Codebook
+    from primezeta.construction.in_memory import construct
+    from primezeta.construction.recipe import Recipe
+
+__all__ = [
+    "Codebook",
+    "CodebookWarning",
+    "DamagedFileError",
+    "InputError",
+    "PrimezetaError",
+    "Recipe",
+    "VerificationError",
+    "construct",
+    "load",
+]
+
+# Imported on first use, so that loading a table never pays for the compiled kernels.
+_LAZY = {
+    "Codebook": "primezeta.construction.codebook",
+    "Recipe": "primezeta.construction.recipe",
+    "construct": "primezeta.construction.in_memory",
+    "load": "primezeta.artifact.loader",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'primezeta' has no attribute {name!r}")

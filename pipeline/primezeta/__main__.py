@@ -1,0 +1,3 @@
+from primezeta.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the stages that turn a recipe into a table."""

@@ -1,0 +1,72 @@
+"""The sixteen E8 roots, and the step between root numbers and table values."""
+
+import hashlib
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Roots: TypeAlias = NDArray[np.uint8]
+Table: TypeAlias = NDArray[np.int8]
+
+AXIS_PAIRS = ((0, 1), (2, 4), (3, 7), (5, 6))
+"""The two axes of a block that each of its four channels is placed on."""
+
+_CHUNK_VALUES = 1 << 16
+
+
+def _doubled_roots() -> Table:
+    vectors = sorted(
+        tuple({i: a, j: b}.get(axis, 0) for axis in range(8))
+        for i, j in AXIS_PAIRS
+        for a in (-2, 2)
+        for b in (-2, 2)
+    )
+    # (2, 2, 0, ...) sorts last, and is root 0.
+    roots = np.array(vectors[-1:] + vectors[:-1], dtype=np.int8)
+    roots.flags.writeable = False
+    return roots
+
+
+ROOTS = _doubled_roots()
+"""`ROOTS[r]` is root `r`: shape [16, 8]."""
+
+_ROOT_WORDS = ROOTS.view(np.uint64).ravel()
+
+
+def table_from_roots(roots: Roots, out: Table | None = None) -> Table:
+    """Root numbers [V, B], each below 16, to table values [V, 8B]."""
+    table = np.empty((len(roots), 8 * roots.shape[1]), np.int8) if out is None else out
+    words = table.view(np.uint64)
+    # In chunks, because `take` first widens its indices to eight bytes each.
+    rows = max(1, _CHUNK_VALUES // roots.shape[1])
+    for start in range(0, len(roots), rows):
+        _ROOT_WORDS.take(roots[start : start + rows], out=words[start : start + rows], mode="clip")
+    return table
+
+
+def cells_of(roots: Roots) -> NDArray[np.uint8]:
+    """Each token's cell: 16 times its first root, plus its last."""
+    return roots[:, 0] * np.uint8(16) + roots[:, -1]
+
+
+class Int32Digest:
+    """SHA-256 over integers as little-endian int32, fed row by row."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+
+    def update(self, values: NDArray[np.integer[Any]]) -> None:
+        flat = values.reshape(-1)
+        for start in range(0, flat.size, _CHUNK_VALUES):
+            self._hash.update(np.ascontiguousarray(flat[start : start + _CHUNK_VALUES], "<i4").data)
+
+    def hexdigest(self) -> str:
+        return self._hash.hexdigest()
+
+
+def digest_of(values: NDArray[np.integer[Any]]) -> str:
+    """The digest of a whole table, or of all phases or spinors."""
+    digest = Int32Digest()
+    digest.update(values)
+    return digest.hexdigest()

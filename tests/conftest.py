@@ -1,0 +1,29 @@
+import os
+from types import SimpleNamespace
+
+import pytest
+
+# The suite runs on several workers; each keeps to one thread.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_zero_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PRIMEZETA_CACHE", str(tmp_path_factory.mktemp("zeros")))
+        yield
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run `primezeta ...` in this process; the result has `status`, `out` and `err`."""
+    from primezeta.cli.app import main
+
+    def run(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        return SimpleNamespace(status=stopped.value.code, out=out, err=err)
+
+    return run
