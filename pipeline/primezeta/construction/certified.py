@@ -1,0 +1,66 @@
+"""Zeta zeros beyond the pinned ones: certified by FLINT once, then cached on disk."""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import platformdirs
+
+from primezeta.errors import InputError
+from primezeta.terminal import progress
+
+_NANO = 10**9
+# Fewer zeros than this are over before a bar could be read.
+_QUIET_COUNT = 16
+
+
+def cache_file() -> Path:
+    folder = os.environ.get("PRIMEZETA_CACHE") or platformdirs.user_cache_dir("primezeta")
+    return Path(folder) / "zeros.sqlite"
+
+
+def certified_ordinates(numbers: Sequence[int]) -> dict[int, str]:
+    """These ordinates to 9 decimals. Each is cached as it is found, so a stopped run resumes."""
+    path = cache_file()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path, timeout=120, isolation_level=None)) as cache:
+            cache.execute("PRAGMA synchronous = OFF")
+            cache.execute("CREATE TABLE IF NOT EXISTS zeros (number INTEGER PRIMARY KEY, text, crc)")
+            known = {n: text for n in numbers if (text := _cached(cache, n))}
+            missing = [n for n in numbers if n not in known]
+            shown = len(missing) >= _QUIET_COUNT
+            for n in progress(missing, "Certifying zeta zeros") if shown else missing:
+                known[n] = _cached(cache, n) or certify(n)
+                cache.execute("REPLACE INTO zeros VALUES (?, ?, ?)", (n, known[n], _crc(n, known[n])))
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(
+            f"cannot use the cache of zeros {path} ({error}): delete it, or set PRIMEZETA_CACHE "
+            "to another folder"
+        ) from None
+    return known
+
+
+def _cached(cache: sqlite3.Connection, number: int) -> str | None:
+    row = cache.execute("SELECT text, crc FROM zeros WHERE number = ?", (number,)).fetchone()
+    # SQLite would hand back a flipped bit; such a row is computed again.
+    return str(row[0]) if row and row[1] == _crc(number, row[0]) else None
+
+
+def _crc(number: int, text: str) -> int:
+    return zlib.crc32(f"{number} {text}".encode())
+
+
+def certify(number: int, precision: int = 80) -> str:
+    """One ordinate, from an enclosure so narrow that all of it rounds to the same 9 decimals."""
+    import flint
+
+    with flint.ctx.workprec(precision):
+        rounded = (flint.acb.zeta_zero(number).imag * _NANO + 0.5).floor().unique_fmpz()
+    if rounded is None:
+        return certify(number, 2 * precision)
+    whole, decimals = divmod(int(rounded), _NANO)
+    return f"{whole}.{decimals:09d}"
