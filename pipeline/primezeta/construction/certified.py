@@ -29,13 +29,17 @@ def certified_ordinates(numbers: Sequence[int]) -> dict[int, str]:
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=120, isolation_level=None)) as cache:
             cache.execute("PRAGMA synchronous = OFF")
-            cache.execute("CREATE TABLE IF NOT EXISTS zeros (number INTEGER PRIMARY KEY, text, crc)")
+            cache.execute(
+                "CREATE TABLE IF NOT EXISTS zeros (number INTEGER PRIMARY KEY, text, crc)"
+            )
             known = {n: text for n in numbers if (text := _cached(cache, n))}
             missing = [n for n in numbers if n not in known]
             shown = len(missing) >= _QUIET_COUNT
             for n in progress(missing, "Certifying zeta zeros") if shown else missing:
                 known[n] = _cached(cache, n) or certify(n)
-                cache.execute("REPLACE INTO zeros VALUES (?, ?, ?)", (n, known[n], _crc(n, known[n])))
+                cache.execute(
+                    "REPLACE INTO zeros VALUES (?, ?, ?)", (n, known[n], _crc(n, known[n]))
+                )
     except (OSError, sqlite3.Error) as error:
         raise InputError(
             f"cannot use the cache of zeros {path} ({error}): delete it, or set PRIMEZETA_CACHE "
