@@ -1,0 +1,85 @@
+"""Checks of the arguments that layers and functions share."""
+
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+
+from torch import Tensor
+
+from primezeta.errors import InputError
+
+DEFAULT_PRIMES = (2, 3, 5, 7, 11)
+DEFAULT_TAU = 3.0
+MAX_BASES = 2**20
+# Trial division settles any base up to here at once.
+_MAX_CHECKED_PRIME = 2**40
+
+
+def finite(name: str, value: float) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool) or not -math.inf < value < math.inf:
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    return float(value)
+
+
+def positive(name: str, value: float) -> float:
+    if finite(name, value) <= 0:
+        raise InputError(f"{name} must be above 0, not {value}")
+    return float(value)
+
+
+def not_negative(name: str, value: float) -> float:
+    if finite(name, value) < 0:
+        raise InputError(f"{name} must be 0 or more, not {value}")
+    return float(value)
+
+
+def count(name: str, value: int, least: int = 1, most: int = MAX_BASES) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def choice(name: str, value: str | None, *options: str | None) -> None:
+    if value not in options:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+
+
+def bounds(eps: float | None, max_val: float | None) -> None:
+    low = 0.0 if eps is None else not_negative("eps", eps)
+    if max_val is not None and positive("max_val", max_val) <= low:
+        raise InputError(f"eps ({eps}) must be below max_val ({max_val})")
+
+
+def floating(name: str, x: Tensor) -> None:
+    if not isinstance(x, Tensor) or not x.is_floating_point():
+        found = x.dtype if isinstance(x, Tensor) else type(x).__name__
+        raise InputError(f"{name} must be a floating-point tensor, not {found}")
+
+
+def bases(values: Iterable[float], *, allow_nonprime: bool) -> tuple[float, ...]:
+    """`values` as Python numbers, which no cast of a module can round."""
+    if not isinstance(values, (tuple, list)):
+        values = values.tolist() if hasattr(values, "tolist") else values
+        if not isinstance(values, Iterable):
+            raise InputError(f"primes must be a sequence such as (2, 3, 5), not {values!r}")
+    numbers = [finite("each base", value) for value in values]
+    if not numbers:
+        raise InputError("primes must not be empty")
+    checked = tuple(int(number) if number % 1 == 0 else number for number in numbers)
+    seen = set()
+    for base in checked:
+        if base <= 1:
+            raise InputError(f"each base must be above 1, not {base}")
+        if base in seen:
+            raise InputError(f"base {base} is repeated")
+        seen.add(base)
+        if not allow_nonprime:
+            _require_prime(base)
+    return checked
+
+
+def _require_prime(base: float) -> None:
+    if base > _MAX_CHECKED_PRIME:
+        raise InputError(f"base {base} is over 2^40; allow_nonprime=True takes it unchecked")
+    if base % 1 or any(base % divisor == 0 for divisor in range(2, math.isqrt(int(base)) + 1)):
+        raise InputError(f"base {base} is not prime; pass allow_nonprime=True for a control")

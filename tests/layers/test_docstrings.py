@@ -1,0 +1,16 @@
+import doctest
+import pkgutil
+from importlib import import_module
+
+import torch
+
+import primezeta.nn
+
+
+def test_docstring_examples_give_what_they_show():
+    results = [
+        doctest.testmod(import_module(f"primezeta.nn.{module.name}"), extraglobs={"torch": torch})
+        for module in pkgutil.iter_modules(primezeta.nn.__path__)
+    ]
+    assert sum(result.attempted for result in results) > 15
+    assert sum(result.failed for result in results) == 0
