@@ -1,0 +1,1 @@
+"""What a table is like: counts, comparisons, corpus figures and the report."""

@@ -1,0 +1,93 @@
+"""What a build should warn about, and the `zero_stride` that cures near-duplicate rows."""
+
+import math
+
+from primezeta.census.model import Census
+from primezeta.construction.limits import MAX_ZERO_NUMBER
+from primezeta.construction.recipe import Recipe
+
+_ROUND_STRIDES = tuple(digit * 10**power for power in range(8) for digit in (1, 2, 5))
+# normal_null starts up to 47 strides later; the advice has to suit every arm of a build.
+_MOST_SKIPPED = 47
+_AMPLE_TURN = 6.0
+_LEAST_TURN = 1.0
+
+
+def build_warnings(recipe: Recipe, census: Census) -> list[str]:
+    """One line for each thing that the user can and probably should change."""
+    warnings = []
+    if census.tie_mass:
+        warnings.append(f"{recipe.label}: {describe_aliases(census)}. {_alias_advice(recipe)}")
+    if stride := curing_stride(recipe, census):
+        warnings.append(
+            f"{recipe.label}: {describe_near_duplicates(census)}. Higher zeros cure this: "
+            f"set zero_stride to {stride} (--zero-stride {stride})."
+        )
+    return warnings
+
+
+def describe_aliases(census: Census) -> str:
+    return (
+        f"{census.tie_mass:,} tokens have aliases, which leaves {census.distinct_vectors:,} "
+        f"distinct rows for {census.vocabulary:,} tokens"
+    )
+
+
+def describe_near_duplicates(census: Census) -> str:
+    found = census.nearest_neighbours
+    rows = "rows" if found.method == "exact" else f"{found.rows} sampled rows"
+    return (
+        f"{found.table.near_duplicates / found.rows:.0%} of {rows} are near-duplicates, and the "
+        f"median row differs from its nearest neighbour in {found.table.median} of "
+        f"{census.blocks} blocks, against {found.random.median} for random rows"
+    )
+
+
+def has_near_duplicates(census: Census) -> bool:
+    """Whether near-duplicates exceed those of random rows by a tenth of the rows, beyond noise."""
+    found = census.nearest_neighbours
+    excess = found.table.near_duplicates - found.random.near_duplicates
+    # Close rows come in pairs, so each count has about twice a Poisson variance.
+    noise = math.sqrt(2 * (found.table.near_duplicates + found.random.near_duplicates))
+    # At distance 0 the rows are aliases, which are reported as such.
+    return found.near_duplicate_distance > 0 and excess >= max(found.rows / 10, 3 * noise)
+
+
+def curing_stride(recipe: Recipe, census: Census) -> int | None:
+    """A `zero_stride` that cures this table's near-duplicates; None if it has none, or none can."""
+    movable = recipe.has_phases and recipe.is_injective and recipe.ordinates_sha256 is None
+    if not (movable and has_near_duplicates(census)):
+        return None
+    most = (MAX_ZERO_NUMBER - recipe.first_zero) // (4 * recipe.blocks - 1 + _MOST_SKIPPED)
+    allowed = [stride for stride in _ROUND_STRIDES if stride <= most]
+    ample = (stride for stride in allowed if _twin_turn(recipe, stride) >= _AMPLE_TURN)
+    stride = next(ample, max(allowed, default=1))
+    if stride <= recipe.zero_stride or _twin_turn(recipe, stride) < _LEAST_TURN:
+        return None
+    return stride
+
+
+def _twin_turn(recipe: Recipe, stride: int) -> float:
+    """How far, in radians, the last channel turns against the first between the closest primes.
+
+    Those are twins near the largest prime p, whose logarithms differ by 2/p.
+    """
+    count = max(recipe.vocabulary, 6)
+    largest_prime = count * (math.log(count) + math.log(math.log(count)) - 1)
+    last_zero = recipe.first_zero + stride * (4 * recipe.blocks - 1)
+    return (_height(last_zero) - _height(recipe.first_zero)) * 2 / largest_prime
+
+
+def _height(number: int) -> float:
+    """About the ordinate of a zero: solves number = t/2π · ln(t/2πe) + 11/8 by Newton's method."""
+    turns = number + 2.0
+    for _ in range(8):
+        turns = (turns + number - 11 / 8) / math.log(turns)
+    return 2 * math.pi * turns
+
+
+def _alias_advice(recipe: Recipe) -> str:
+    if recipe.parsed_arm.kind == "xorshift_baseline":
+        return "This control is aliased by design; do not start a real run from it."
+    fewest = len(f"{recipe.vocabulary - 1:x}")
+    return f"blocks={fewest} (width {8 * fewest}) or more gives every token its own row."

@@ -1,0 +1,106 @@
+"""The geometry of the report's plots. templates/figures.html.j2 draws it as inline SVG."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from primezeta.census.model import NearestNeighbours
+
+WIDTH, HEIGHT = 260, 120
+"""The plotting area of a chart, in SVG units."""
+
+_PI_Q29 = math.pi * 2**29
+_MOST_BARS = 52
+_PHASE_BINS = 32
+# From an empty cell to the fullest one.
+_SHADES = np.array([(244, 246, 249), (158, 196, 226), (44, 112, 173), (12, 35, 78)])
+
+
+class Square(NamedTuple):
+    row: int
+    column: int
+    tokens: int
+    colour: str
+    is_dark: bool
+
+
+@dataclass(frozen=True)
+class Chart:
+    """SVG path data by CSS class, and tick labels by position."""
+
+    paths: dict[str, str]
+    x_ticks: list[tuple[int, str]]
+    y_ticks: list[tuple[int, str]]
+
+
+def board(counts: Sequence[int], fullest: int) -> list[Square]:
+    """The 16 × 16 cells. Shades go by square root, so that a few full cells hide nothing."""
+    levels = np.sqrt(np.array(counts) / fullest)
+    stops = np.linspace(0, 1, len(_SHADES))
+    colours = np.rint([np.interp(levels, stops, channel) for channel in _SHADES.T]).astype(np.uint8)
+    return [
+        Square(
+            *divmod(cell, 16), count, f"#{colours[:, cell].tobytes().hex()}", levels[cell] > 0.55
+        )
+        for cell, count in enumerate(counts)
+    ]
+
+
+def neighbour_chart(found: NearestNeighbours) -> Chart:
+    """The share of rows at each distance, for the table and for random rows side by side."""
+    distances = len(found.table.histogram)
+    per_bar = -(-distances // _MOST_BARS)
+    starts = range(0, distances, per_bar)
+    slot = WIDTH / len(starts)
+    paths = {}
+    for name, offset, measured in (("own", 0.08, found.table), ("random", 0.5, found.random)):
+        shares = np.add.reduceat(measured.histogram, starts) / found.rows
+        paths[name] = _bars(shares.tolist(), offset, 0.42)
+    x_ticks = [(round((d + 0.5) / per_bar * slot), str(d)) for d in _round_ticks(distances - 1)]
+    return Chart(paths, x_ticks, [(HEIGHT, "0"), (HEIGHT // 2, "50%"), (0, "100%")])
+
+
+def phase_scatter(
+    tokens: NDArray[np.integer[Any]], phases: NDArray[np.int32], vocabulary: int
+) -> Chart:
+    """One channel's PhaseQ29 values against token id."""
+    xs = np.rint(tokens / (vocabulary - 1) * WIDTH).astype(int).tolist()
+    ys = np.rint((0.5 - phases / (2 * _PI_Q29)) * HEIGHT).astype(int).tolist()
+    dots = "".join(f"M{x} {y}h0" for x, y in sorted(set(zip(xs, ys, strict=True))))
+    x_ticks = [
+        (round(token / (vocabulary - 1) * WIDTH), f"{token:,}")
+        for token in _round_ticks(vocabulary - 1, most=4)
+    ]
+    return Chart({"dots": dots}, x_ticks, [(HEIGHT, "−π"), (HEIGHT // 2, "0"), (0, "π")])
+
+
+def phase_histogram(phases: NDArray[np.int32]) -> Chart:
+    """How all phases spread over the circle, as a multiple of an even spread."""
+    counts, _ = np.histogram(phases, _PHASE_BINS, (-_PI_Q29 - 1, _PI_Q29 + 1))
+    density = counts * _PHASE_BINS / phases.size
+    top = max(2, math.ceil(density.max()))
+    return Chart(
+        {"own": _bars((density / top).tolist(), 0.08, 0.84)},
+        [(0, "−π"), (WIDTH // 2, "0"), (WIDTH, "π")],
+        [(HEIGHT, "0"), (round(HEIGHT * (1 - 1 / top)), "even"), (0, f"{top}×")],
+    )
+
+
+def _bars(shares: list[float], offset: float, breadth: float) -> str:
+    """A bar in each of equal slots; a share that is not 0 stays visible."""
+    slot = WIDTH / len(shares)
+    return "".join(
+        f"M{(index + offset) * slot:.1f} {HEIGHT}v-{max(1, share * HEIGHT):.1f}"
+        f"h{breadth * slot:.1f}V{HEIGHT}z"
+        for index, share in enumerate(shares)
+        if share
+    )
+
+
+def _round_ticks(last: int, most: int = 6) -> range:
+    steps = (digit * 10**power for power in range(8) for digit in (1, 2, 5))
+    return range(0, last + 1, next(step for step in steps if last // step < most))
