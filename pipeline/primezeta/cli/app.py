@@ -5,6 +5,7 @@ import warnings
 
 import typer
 
+from primezeta.cli import publish
 from primezeta.errors import PrimezetaError
 from primezeta.terminal import say
 
@@ -16,6 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(publish.export)
+app.command()(publish.release)
 
 
 @app.callback()

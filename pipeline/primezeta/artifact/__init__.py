@@ -1,0 +1,1 @@
+"""The files of a codebook: writing, checking, loading and releasing them."""

@@ -1,0 +1,19 @@
+"""The names in a codebook's folder, and the version of their format."""
+
+FORMAT_VERSION = 1
+
+TENSORS = "table.safetensors"
+PARQUET = "table.parquet"
+CENSUS = "census.json"
+ORDINATES = "ordinates.txt"
+MANIFEST = "manifest.json"
+CHECKSUMS = "SHA256SUMS"
+CARD = "README.md"
+SCHEMAS = "schemas"
+PINS = "pins.json"
+
+FILE_NAME_PATTERN = rf"^({SCHEMAS}/)?[A-Za-z0-9][A-Za-z0-9._-]{{0,79}}$"
+"""What a manifest or SHA256SUMS may list: nothing that could lead out of the folder."""
+
+MAX_INDEX_BYTES = 2**26
+"""The limit for a manifest or SHA256SUMS. It leaves room to reserve every token."""

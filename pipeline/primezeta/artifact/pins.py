@@ -1,0 +1,58 @@
+"""pins.json: the digests that recipes are known to give."""
+
+from pathlib import Path
+
+from pydantic import RootModel, field_validator
+
+from primezeta.artifact.checksums import parse_json_object, read_limited
+from primezeta.artifact.validation import Sha256, StoredModel, validating
+from primezeta.construction.recipe import Recipe
+from primezeta.errors import VerificationError
+
+
+class Pin(StoredModel):
+    """The digests of one recipe. One that is left out is not compared."""
+
+    table_sha256: Sha256
+    phases_sha256: Sha256 | None = None
+    spinors_sha256: Sha256 | None = None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, digest: object) -> object:
+        return digest.strip().lower() if isinstance(digest, str) else digest
+
+
+class Pins(RootModel[dict[str, Pin]]):
+    """Expected digests by recipe, with keys such as `v4096_b4/prime_zeta`."""
+
+
+def read_pins(path: str | Path) -> dict[str, Pin]:
+    fields = parse_json_object(read_limited(Path(path)), path)
+    with validating(path):
+        return Pins.model_validate(fields).root
+
+
+def check_pin(
+    pins_path: str | Path,
+    recipe: Recipe,
+    table_sha256: str,
+    phases_sha256: str | None = None,
+    spinors_sha256: str | None = None,
+) -> bool:
+    """Whether the file pins this recipe. Raises `VerificationError` if a digest has drifted."""
+    pin = read_pins(pins_path).get(recipe.key)
+    if pin is None:
+        return False
+    digests = {
+        "table_sha256": (table_sha256, pin.table_sha256),
+        "phases_sha256": (phases_sha256, pin.phases_sha256),
+        "spinors_sha256": (spinors_sha256, pin.spinors_sha256),
+    }
+    for name, (found, pinned) in digests.items():
+        if found and pinned and found != pinned:
+            raise VerificationError(
+                f"{recipe.key} has drifted from its pin in {pins_path}: "
+                f"{name} is {found}, but the pin is {pinned}"
+            )
+    return True

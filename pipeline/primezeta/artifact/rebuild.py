@@ -1,0 +1,50 @@
+"""Compute a table again from its recipe, to catch files that are consistent but false."""
+
+import numpy as np
+
+from primezeta.artifact.contents import Contents
+from primezeta.artifact.decoding import decode_texts
+from primezeta.artifact.layout import ORDINATES, PARQUET
+from primezeta.artifact.parquet import differing_column
+from primezeta.artifact.uor_r4 import is_rebuildable
+from primezeta.construction.codebook import Codebook
+from primezeta.construction.in_memory import construct_recipe
+from primezeta.construction.primes import token_primes
+from primezeta.errors import InputError, VerificationError
+
+
+def check_rebuild(book: Codebook, contents: Contents | None) -> None:
+    """Raise `VerificationError` unless the recipe gives `book`, and the files in `contents`."""
+    _check_table(book)
+    if contents is None:
+        return
+    shown = contents.location / PARQUET
+    primes = token_primes(book.recipe) if book.recipe.has_phases else None
+    if column := differing_column(contents.files[PARQUET], book, primes, shown):
+        raise VerificationError(f"the column {column!r} of {shown} is not what its recipe gives")
+    decode_texts(contents)
+
+
+def _check_table(book: Codebook) -> None:
+    recipe = book.recipe
+    if not is_rebuildable(recipe):
+        raise InputError(
+            f"{book.source} does not hold its whole recipe, so it cannot be rebuilt: "
+            "rebuild the folder that it was exported from"
+        )
+    rebuilt = construct_recipe(recipe, book.ordinates if recipe.ordinates_sha256 else None)
+    differing = np.flatnonzero((rebuilt.roots != book.roots).any(axis=1))
+    if len(differing):
+        token = differing[0]
+        block = np.flatnonzero(rebuilt.roots[token] != book.roots[token])[0]
+        raise VerificationError(
+            f"{book.source} is not the table that its recipe gives ({recipe}): a rebuild differs "
+            f"in {len(differing):,} of {recipe.vocabulary:,} rows, first at token {token}, "
+            f"block {block}"
+        )
+    for number, ordinate in book.ordinates.items():
+        if ordinate != rebuilt.ordinates[number]:
+            raise VerificationError(
+                f"{book.source}: {ORDINATES} has {ordinate} for zero {number}, "
+                f"but a rebuild gives {rebuilt.ordinates[number]}"
+            )

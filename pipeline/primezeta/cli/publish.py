@@ -1,0 +1,53 @@
+"""`primezeta export` and `primezeta release`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from primezeta.terminal import printable, say
+
+_Expect = Annotated[
+    str | None, typer.Option(metavar="SHA256", help="Stop unless this is the table's digest.")
+]
+
+
+class ExportFormat(StrEnum):
+    UOR_R4 = "uor-r4"
+
+
+def export(
+    codebook: Annotated[Path, typer.Argument(help="An arm's folder, a release or a uor-r4 file.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
+    file_format: Annotated[
+        ExportFormat, typer.Option("--format", case_sensitive=False, help="The format to write.")
+    ] = ExportFormat.UOR_R4,
+    context: Annotated[int, typer.Option(metavar="N", help="uor-r4's context, 1 to 243.")] = 192,
+    kept_cells: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="uor-r4's kept_cells, 1 to 16. Default: 8, or fewer if tokens are."
+        ),
+    ] = None,
+    expect: _Expect = None,
+) -> None:
+    """Write the table file that uor-r4 loads, and print its SHA-256."""
+    from primezeta.artifact.loader import load
+    from primezeta.artifact.uor_r4 import write_uor_r4
+
+    book = load(codebook, expect)
+    digest = write_uor_r4(book, out, context=context, kept_cells=kept_cells)
+    say(f"exported {book.recipe} for {file_format}")
+    print(f"{digest}  {printable(out)}")
+
+
+def release(
+    codebook: Annotated[Path, typer.Argument(help="An arm's folder.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.tar.gz", help="The archive to write.")],
+    expect: _Expect = None,
+) -> None:
+    """Rebuild and check a codebook, pack it, and print the archive's SHA-256."""
+    from primezeta.artifact.release import write_release
+
+    print(f"{write_release(codebook, out, expect=expect)}  {printable(out)}")
