@@ -1,0 +1,62 @@
+"""The build's last rule: a table goes into a model, onto disk, and is verified from there."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from primezeta.construction.codebook import Codebook
+from primezeta.errors import InputError
+from primezeta.receipt import Receipt
+from primezeta.torch.install import initialize
+from primezeta.torch.values import DEFAULT_SCALE
+from primezeta.torch.verify import verify_checkpoint
+
+# Larger tables are proved in bfloat16, which halves the memory and the disk space.
+_MOST_FLOAT32_VALUES = 2**26
+_CONTEXT = 16
+_HIDDEN = 32
+
+
+class SmallLanguageModel(nn.Module):
+    """Next-token logits [..., T, V] from the running mean of the context, with a tied head."""
+
+    def __init__(self, vocabulary: int, width: int, dtype: torch.dtype) -> None:
+        super().__init__()
+        # No random draw for weights that are about to be overwritten.
+        blank = torch.zeros(vocabulary, width, dtype=dtype)
+        self.token_embedding = nn.Embedding.from_pretrained(blank, freeze=False)
+        self.position_embedding = nn.Embedding(_CONTEXT, width, dtype=dtype)
+        self.mix = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, _HIDDEN), nn.GELU(), nn.Linear(_HIDDEN, width)
+        ).to(dtype)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        positions = torch.arange(tokens.shape[-1], device=tokens.device)
+        states = self.token_embedding(tokens) + self.position_embedding(positions)
+        states = states + self.mix(states.cumsum(dim=-2) / (positions[:, None] + 1))
+        return nn.functional.linear(states, self.token_embedding.weight)
+
+
+def prove_checkpoint0(book: Codebook, scratch_dir: str | os.PathLike[str]) -> Receipt:
+    """Save a fresh model that starts from `book`, verify the file, and delete it."""
+    Path(scratch_dir).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".checkpoint0.", dir=scratch_dir) as folder:
+        path = Path(folder) / "checkpoint0.safetensors"
+        _save_fresh_model(book, path)
+        return verify_checkpoint(path, book, DEFAULT_SCALE)
+
+
+def _save_fresh_model(book: Codebook, path: Path) -> None:
+    dtype = torch.float32 if book.table.size <= _MOST_FLOAT32_VALUES else torch.bfloat16
+    with torch.random.fork_rng(devices=[]):
+        model = SmallLanguageModel(book.recipe.vocabulary, book.recipe.width, dtype)
+    initialize(model, book, DEFAULT_SCALE)
+    try:
+        save_file(model.state_dict(), path, metadata={"step": "0"})
+    except SafetensorError as error:
+        raise InputError(f"cannot write checkpoint 0 in {path.parents[1]}: {error}") from None

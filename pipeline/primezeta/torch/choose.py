@@ -1,0 +1,160 @@
+"""Pick the input embedding by name and shape. Nothing here reads a value."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from primezeta.errors import InputError
+from primezeta.terminal import printable
+from primezeta.torch.names import Role, answers_to, shared_name
+
+_MOST_LISTED = 6
+_KEY_OPTION = "--key (key= in Python)"
+
+
+class NoEmbeddingError(InputError):
+    """Nothing is named like an input embedding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A tensor of a model or a checkpoint, not yet read."""
+
+    name: str
+    shape: tuple[int, ...]
+    role: Role
+    read: Callable[[], Tensor]
+    files: tuple[str, ...] = ()
+    memory: Hashable | None = None
+    """Equal for names that are known to share their values, as tied weights do."""
+    read_root_vectors: Callable[[], Tensor] | None = None
+    """Set for the roots-only form: `read` gives root numbers, and `shape` is the expanded one."""
+
+    def __str__(self) -> str:
+        return f"{printable(self.name)} {list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The shape of the table that is being looked for."""
+
+    rows: int
+    width: int
+    allow_extra_rows: bool = False
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        if len(shape) != 2 or shape[1] != self.width:
+            return False
+        return shape[0] >= self.rows if self.allow_extra_rows else shape[0] == self.rows
+
+    def misfit(self, entry: Entry) -> str | None:
+        """Why `entry` cannot hold the table, or None if it can."""
+        if self.fits(entry.shape):
+            return None
+        name = printable(entry.name)
+        if entry.shape == (self.width, self.rows):
+            return f"{entry} is transposed: the table is [{self.rows}, {self.width}]"
+        if len(entry.shape) != 2 or entry.shape[1] != self.width:
+            return f"{entry} has another width than the table [{self.rows}, {self.width}]"
+        counts = f"{name} has {entry.shape[0]} rows and the table has {self.rows}"
+        if entry.shape[0] < self.rows:
+            return f"{counts}: it was resized, or is for another vocabulary"
+        return (
+            f"{counts}: it was resized, or is for another vocabulary. If the last rows are "
+            "padding, pass --allow-extra-rows (allow_extra_rows=True in Python)"
+        )
+
+
+def choose(
+    entries: Sequence[Entry],
+    where: str,
+    wanted: Wanted | None,
+    key: str | None,
+    *,
+    head_is_tied: Callable[[], bool] = lambda: False,
+) -> list[Entry]:
+    """The input embedding, under each name that it has. Its shape may still be wrong."""
+    if key is not None:
+        return _only_one(_by_key(entries, where, wanted, key), where)
+    matrices = [entry for entry in entries if len(entry.shape) == 2]
+    candidates = _by_name_and_shape(matrices, wanted)
+    if candidates and (_fitting(candidates, wanted) or _having(candidates, Role.TOKENS)):
+        return _only_one(candidates, where)
+
+    heads = _fitting(_having(matrices, Role.HEAD), wanted)
+    if heads and not candidates:
+        if head_is_tied():
+            return _only_one(heads, where)
+        raise InputError(
+            f"{where} has no input embedding, only the output head {_listed(heads)}, and no "
+            f"config.json sets tie_word_embeddings: if they are tied, name it with {_KEY_OPTION}"
+        )
+    if candidates and not _fitting(_having(matrices, Role.UNKNOWN), wanted):
+        return _only_one(candidates, where)
+    raise NoEmbeddingError(f"{where} has no input embedding{_suggestions(matrices, wanted)}")
+
+
+def _by_key(entries: Sequence[Entry], where: str, wanted: Wanted | None, key: str) -> list[Entry]:
+    named = [entry for entry in entries if entry.name == key]
+    named = named or [entry for entry in entries if answers_to(entry.name, key)]
+    if not named:
+        raise NoEmbeddingError(f"{where} has no tensor {key!r}{_suggestions(entries, wanted)}")
+    return named
+
+
+def _by_name_and_shape(matrices: Sequence[Entry], wanted: Wanted | None) -> list[Entry]:
+    certain, possible = _having(matrices, Role.TOKENS), _having(matrices, Role.EMBEDDING)
+    if wanted is None:
+        shapes = {entry.shape for entry in certain}
+        return certain + [entry for entry in possible if not certain or entry.shape in shapes]
+    # A token embedding with the wrong rows stays in: a stale copy must not win by its shape.
+    if _fitting(certain, wanted):
+        certain = [entry for entry in certain if entry.shape[1] == wanted.width]
+    fitting = _fitting(possible, wanted)
+    if certain:
+        return certain + fitting
+    if fitting:
+        # A vague name is not enough to prefer it to an unnamed tensor of the same shape.
+        return fitting + _fitting(_having(matrices, Role.UNKNOWN), wanted)
+    return possible
+
+
+def _only_one(candidates: list[Entry], where: str) -> list[Entry]:
+    first = min(candidates, key=lambda entry: (entry.role.value, len(entry.name), entry.name))
+    others = [entry for entry in candidates if entry is not first]
+    if not all(_is_tied(first, other) for other in others):
+        raise InputError(
+            f"{where} has several candidates for the input embedding: {_listed(candidates)}. "
+            f"Name one with {_KEY_OPTION}"
+        )
+    return [first, *others]
+
+
+def _is_tied(first: Entry, other: Entry) -> bool:
+    if first.memory is not None and first.memory == other.memory:
+        return True
+    # Most formats forget what was tied. These copies are compared once they are read.
+    return shared_name(other.name) == shared_name(first.name) and ".embed_tokens" in other.name
+
+
+def _having(entries: Sequence[Entry], role: Role) -> list[Entry]:
+    return [entry for entry in entries if entry.role is role]
+
+
+def _fitting(entries: Sequence[Entry], wanted: Wanted | None) -> list[Entry]:
+    return [entry for entry in entries if wanted is None or wanted.fits(entry.shape)]
+
+
+def _suggestions(entries: Sequence[Entry], wanted: Wanted | None) -> str:
+    matrices = [entry for entry in entries if len(entry.shape) == 2]
+    if not matrices:
+        return ""
+    largest_first = sorted(matrices, key=lambda entry: -entry.shape[0])
+    likely = _fitting(largest_first, wanted) or largest_first
+    return f". If it is one of these, name it with {_KEY_OPTION}: {_listed(likely)}"
+
+
+def _listed(entries: Sequence[Entry]) -> str:
+    more = len(entries) - _MOST_LISTED
+    return ", ".join(map(str, entries[:_MOST_LISTED])) + (f" and {more} more" if more > 0 else "")

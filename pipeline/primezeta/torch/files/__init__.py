@@ -1,0 +1,1 @@
+"""Checkpoints on disk: listed without reading their tensors, and never executed."""

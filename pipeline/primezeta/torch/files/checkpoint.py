@@ -1,0 +1,148 @@
+"""From a path to its input embedding, whatever else lies in the folder."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from primezeta.errors import DamagedFileError, InputError, VerificationError
+from primezeta.terminal import printable
+from primezeta.torch.choose import Entry, NoEmbeddingError, Wanted, choose
+from primezeta.torch.embedding import Embedding, read_tied
+from primezeta.torch.files.distributed import METADATA_NAME, open_distributed
+from primezeta.torch.files.sharded import open_index
+from primezeta.torch.files.single import open_file
+from primezeta.torch.files.weights import (
+    Weights,
+    read_json_object,
+    step_counters,
+    with_roots_expanded,
+)
+
+_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
+# What Trainer and accelerate save beside the weights, and a copy of the codebook's own table.
+_NOT_WEIGHTS = re.compile(
+    r"(optimizer|scheduler|scaler|sampler|rng_state|random_states|training_args|table)"
+    r"([-_]\d+)*\.\w+|\..*"
+)
+_MAIN_WEIGHTS = re.compile(r"(pytorch_)?model\.\w+")
+_SHARD = re.compile(r".*-\d+-of-\d+\.\w+")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    embedding: Embedding
+    entries: list[Entry]
+    """The embedding under all its names and in all its files; they agree."""
+    step_counters: dict[str, int]
+    origin: str
+    """Where the embedding was read, in words."""
+
+
+def open_checkpoint(path: Path, wanted: Wanted | None, key: str | None) -> Checkpoint:
+    """Read the embedding. Every set of weights in a folder must give the same one."""
+    if not path.exists():
+        raise DamagedFileError(f"checkpoint {path} does not exist")
+    if not path.is_dir() and not path.is_file():
+        raise InputError(f"checkpoint {path} is neither a file nor a folder")
+    folder = path if path.is_dir() else path.parent
+    sets = _weights_in(folder) if path.is_dir() else [_open(path)]
+    chosen = _choose_in_each(sets, folder, wanted, key)
+
+    (weights, entries), *others = chosen
+    embedding = read_tied(entries)
+    for other, other_entries in others:
+        if not embedding.agrees_with(read_tied(other_entries)):
+            raise VerificationError(
+                f"{printable(weights.path.name)} and {printable(other.path.name)} in {folder} "
+                f"disagree about {embedding.label}: one of them is stale. Remove it, or give the "
+                "path of the file to verify"
+            )
+    counters = _trainer_step(folder)
+    for each, _ in chosen:
+        for name, count in each.step_counters.items():
+            counters[name] = max(count, counters.get(name, 0))
+    origin = ", ".join(embedding.entry.files[:4]) + (", …" if embedding.entry.files[4:] else "")
+    if weights.sharded:
+        origin += " (a shard from another checkpoint of this shape would look the same)"
+    return Checkpoint(embedding, [e for _, found in chosen for e in found], counters, origin)
+
+
+def _open(path: Path) -> Weights:
+    if path.name == METADATA_NAME:
+        return open_distributed(path)
+    if path.suffix == ".distcp":
+        raise InputError(f"{path} is one rank's part of a checkpoint: give its folder")
+    return open_index(path) if path.suffix == ".json" else open_file(path)
+
+
+def _weights_in(folder: Path) -> list[Weights]:
+    paths = sorted(path for path in folder.iterdir() if path.is_file() or path.is_symlink())
+    listings = [p for p in paths if p.name == METADATA_NAME or _is_index(p)]
+    sets = [_open(path) for path in listings]
+    listed = {file for weights in sets for entry in weights.entries for file in entry.files}
+    loose = [path for path in paths if _is_weight_file(path.name) and path.name not in listed]
+    if not sets and all(_SHARD.fullmatch(path.name) for path in loose):
+        raise InputError(_why_no_weights(folder, paths, loose))
+    return sets + [open_file(path) for path in loose]
+
+
+def _is_weight_file(name: str) -> bool:
+    return name.lower().endswith(_WEIGHT_SUFFIXES) and not _NOT_WEIGHTS.fullmatch(name)
+
+
+def _is_index(path: Path) -> bool:
+    # A variant's index is called model.safetensors.index.fp16.json.
+    indexed, found, _ = path.name.rpartition(".index.")
+    return bool(found) and path.suffix == ".json" and _is_weight_file(indexed)
+
+
+def _why_no_weights(folder: Path, paths: list[Path], shards: list[Path]) -> str:
+    if shards:
+        return f"{folder} has shards such as {shards[0].name!r}, but their index is missing"
+    if any(path.suffix == ".distcp" for path in paths):
+        return f"{folder} has .distcp shards, but {METADATA_NAME} (a hidden file) is missing"
+    inner = sorted(p.name for p in folder.iterdir() if p.is_dir() and not p.name.startswith("."))
+    hint = f": did you mean a folder inside it, such as {inner[0]!r}?" if inner else ""
+    return f"{folder} holds no model weights{hint}"
+
+
+def _choose_in_each(
+    sets: list[Weights], folder: Path, wanted: Wanted | None, key: str | None
+) -> list[tuple[Weights, list[Entry]]]:
+    chosen, absent = [], []
+    for weights in sets:
+        entries = with_roots_expanded(weights.entries)
+        try:
+            found = choose(
+                entries, str(weights.path), wanted, key, head_is_tied=lambda: _head_is_tied(folder)
+            )
+        except NoEmbeddingError as error:
+            # An adapter may lack the embedding. The model must not, or a stale file would
+            # answer for it.
+            if weights.sharded or _MAIN_WEIGHTS.fullmatch(weights.path.name):
+                raise
+            if key is None and wanted and any(wanted.fits(entry.shape) for entry in entries):
+                raise
+            absent.append(error)
+        else:
+            chosen.append((weights, found))
+    if not chosen:
+        raise absent[0]
+    return chosen
+
+
+def _json_beside(folder: Path, name: str) -> dict[str, Any]:
+    return read_json_object(folder / name) if (folder / name).is_file() else {}
+
+
+def _head_is_tied(folder: Path) -> bool:
+    config = _json_beside(folder, "config.json")
+    text_config = config.get("text_config")
+    nested = text_config.get("tie_word_embeddings") if isinstance(text_config, dict) else None
+    return config.get("tie_word_embeddings", nested) is True
+
+
+def _trainer_step(folder: Path) -> dict[str, int]:
+    step = _json_beside(folder, "trainer_state.json").get("global_step")
+    return step_counters([("trainer_state.global_step", step)])

@@ -1,0 +1,97 @@
+"""One weight file, safetensors or `torch.save`, told apart by its first bytes."""
+
+import pickle
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from primezeta.errors import DamagedFileError, InputError
+from primezeta.terminal import printable
+from primezeta.torch.choose import Entry
+from primezeta.torch.files.pickles import load_safely
+from primezeta.torch.files.weights import Weights, is_step_name, step_counters
+from primezeta.torch.names import role_of
+
+_DEEPEST_NESTING = 16
+
+
+def open_file(path: Path) -> Weights:
+    with path.open("rb") as file:
+        start = file.read(64)
+    if start[8:9] == b"{":
+        return _open_safetensors(path, header_bytes=8 + int.from_bytes(start[:8], "little"))
+    if start.startswith((b"PK\x03\x04", pickle.PROTO)):
+        # The format of torch 1.5 and earlier is no zip archive, and has to be read whole.
+        return _list_tensors(path, load_safely(path, path, mmap=start.startswith(b"PK")))
+    if not start:
+        raise DamagedFileError(f"{path} is empty")
+    if start.startswith(b"version https://git-lfs"):
+        raise DamagedFileError(f"{path} is a Git LFS pointer: fetch the file with `git lfs pull`")
+    raise InputError(f"{path} is neither a safetensors file nor one that torch.save wrote")
+
+
+def _open_safetensors(path: Path, header_bytes: int) -> Weights:
+    try:
+        file = safe_open(path, framework="pt")
+        shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise DamagedFileError(f"{path} is truncated or damaged: {printable(error)}") from None
+
+    def read(name: str) -> Tensor:
+        try:
+            tensor: Tensor = file.get_tensor(name)
+        except (SafetensorError, RuntimeError) as error:
+            raise InputError(f"cannot read {name!r} from {path}: {printable(error)}") from None
+        return tensor
+
+    entries = [
+        Entry(name, shape, role_of(name), partial(read, name), (path.name,))
+        for name, shape in shapes.items()
+    ]
+    scalars = [
+        (n, read(n)) for n, shape in shapes.items() if shape in ((), (1,)) and is_step_name(n)
+    ]
+    counters = step_counters([*(file.metadata() or {}).items(), *scalars])
+    return Weights(path, entries, counters, tensor_bytes=path.stat().st_size - header_bytes)
+
+
+def _list_tensors(path: Path, content: object) -> Weights:
+    # A tensor that was saved alone gets the name that it has in an `nn.Embedding`.
+    named = [("weight", content)] if isinstance(content, Tensor) else _leaves(content, (), set())
+    leaves = list(named)
+    entries = [
+        Entry(name, tuple(t.shape), role_of(name), partial(_stored, name, t), (path.name,), _at(t))
+        for name, t in leaves
+        if isinstance(t, Tensor) and not t.is_nested
+    ]
+    return Weights(path, entries, step_counters(leaves))
+
+
+def _leaves(value: object, keys: tuple[str, ...], seen: set[int]) -> Iterator[tuple[str, object]]:
+    """Every value inside nested containers, under its dotted path."""
+    if not isinstance(value, dict | list | tuple):
+        yield ".".join(keys), value
+    elif id(value) not in seen and len(keys) < _DEEPEST_NESTING:
+        seen.add(id(value))
+        # `dict.items`, since a pickle can give an OrderedDict an attribute called `items`.
+        for key, item in dict.items(value) if isinstance(value, dict) else enumerate(value):
+            if isinstance(key, str | int):
+                yield from _leaves(item, (*keys, str(key)), seen)
+
+
+def _at(tensor: Tensor) -> tuple[object, ...] | None:
+    """Where a tensor's values lie. `torch.save` keeps tied weights in one place."""
+    if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
+        return None
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+
+
+def _stored(name: str, tensor: Tensor) -> Tensor:
+    # With a stride of zero, a few bytes can claim any number of rows.
+    if _at(tensor) and tensor.nbytes > tensor.untyped_storage().nbytes():
+        raise InputError(f"{printable(name)} repeats the same few values, so it is not a table")
+    return tensor

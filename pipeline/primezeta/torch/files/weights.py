@@ -1,0 +1,102 @@
+"""What every format is read into, and the checks that they share."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from primezeta.errors import DamagedFileError
+from primezeta.torch.choose import Entry
+from primezeta.torch.names import Role
+from primezeta.torch.values import ZERO_ROOT
+
+_STEP_NAME = re.compile(
+    r"((global|train|training|current|completed|optimizer|num|n)_)?"
+    r"(steps?|iters?|iterations?|updates)(_num|_count)?",
+    re.IGNORECASE,
+)
+_PER_PARAMETER = re.compile(r"(^|\.)state\..+(?=\.step$)")
+_MOST_COUNTERS = 16
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One complete set of weights: a file, an index with its shards, or a distributed save."""
+
+    path: Path
+    entries: list[Entry]
+    step_counters: dict[str, int]
+    tensor_bytes: int | None = None
+    """The size of all its tensors, where the format states it."""
+    sharded: bool = False
+
+
+def is_step_name(name: str) -> bool:
+    return _STEP_NAME.fullmatch(name.rpartition(".")[2]) is not None
+
+
+def step_counters(values: Iterable[tuple[str, object]]) -> dict[str, int]:
+    """The counters among named values. An optimizer's, one a parameter, count as their largest."""
+    counters: dict[str, int] = {}
+    for name, value in values:
+        if is_step_name(name) and (count := _count(value)) is not None:
+            merged = _PER_PARAMETER.sub(r"\1state.*", name)
+            counters[merged] = max(count, counters.get(merged, 0))
+    outermost_first = sorted(counters, key=lambda name: (name.count("."), name))
+    return {name: counters[name] for name in outermost_first[:_MOST_COUNTERS]}
+
+
+def _count(value: object) -> int | None:
+    if isinstance(value, Tensor) and value.numel() == 1 and not value.is_meta:
+        value = value.item()
+    if isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value):
+        return int(value)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return int(value) if 0 <= value < 2**63 and value == int(value) else None
+
+
+def with_roots_expanded(entries: list[Entry]) -> list[Entry]:
+    """Present each `roots` that has its `root_vectors` as the embedding that the two stand for."""
+    vectors = {
+        entry.name.removesuffix("root_vectors") + "roots": entry
+        for entry in entries
+        if entry.name.rpartition(".")[2] == "root_vectors" and entry.shape == (ZERO_ROOT + 1, 8)
+    }
+    return [
+        replace(
+            entry,
+            shape=(entry.shape[0], 8 * entry.shape[1]),
+            role=Role.TOKENS if entry.role is Role.UNKNOWN else entry.role,
+            memory=entry.memory and (entry.memory, vectors[entry.name].memory),
+            read_root_vectors=vectors[entry.name].read,
+        )
+        if entry.name in vectors and len(entry.shape) == 2
+        else entry
+        for entry in entries
+        if entry not in vectors.values()
+    ]
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise DamagedFileError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise DamagedFileError(f"{path} does not hold a JSON object")
+    return content
+
+
+def shard_path(listing: Path, name: object) -> Path:
+    """The shard that an index or a `.metadata` file names. It must lie in the same folder."""
+    if not isinstance(name, str) or Path(name).is_absolute() or ".." in Path(name).parts:
+        raise DamagedFileError(f"{listing} names a shard outside its folder: {name!r}")
+    path = listing.parent / name
+    if not path.is_file():
+        raise DamagedFileError(f"{listing} names the shard {name!r}, which is missing")
+    return path

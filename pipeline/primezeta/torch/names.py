@@ -1,0 +1,71 @@
+"""What a tensor's name says about its job."""
+
+import re
+from enum import Enum, auto
+
+
+class Role(Enum):
+    TOKENS = auto()
+    """The token embedding, under a name that is used for nothing else."""
+    EMBEDDING = auto()
+    """Some embedding, perhaps the tokens'."""
+    HEAD = auto()
+    UNRELATED = auto()
+    """Positions, token types or an optimizer's state."""
+    UNKNOWN = auto()
+
+
+_WRAPPERS = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
+_TOKEN_LAYER = re.compile(
+    r"wte|shared|embed_in|embed_tokens|tokens_embed"
+    r"|((tok|token|word|input|vocab)_?)?(emb|embed|embeds|embedding|embeddings)"
+)
+_EMBEDDING_WORD = re.compile(r".*emb(ed.*|s)?|tok|tokens?|words?|vocab|table|codebook|wte")
+_HEAD_WORD = re.compile(
+    r"(lm)?head|out|output|(un|de)emb.*|logits?|classifier|proj|projection|fc|linear|generator"
+)
+_UNRELATED_WORD = re.compile(
+    r"wpe|pe|pos(emb.*|itions?|itional)?|types?|segments?|rel|relative|rotary|patch|time"
+)
+_SPARE_COPY_WORD = re.compile(r"ema|teacher|ref|reference|init|initial|backup|best|old")
+_SEQ2SEQ_COPY = re.compile(r"(^|\.)(en|de)coder\.embed_tokens\.weight$")
+
+
+def unwrapped(name: str) -> str:
+    """`name` without the parts that DDP, FSDP and `torch.compile` add."""
+    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+
+
+def shared_name(name: str) -> str:
+    """For the copies that T5, BART and their kin keep of `shared.weight`, that tensor's name."""
+    return _SEQ2SEQ_COPY.sub(r"\1shared.weight", unwrapped(name))
+
+
+def answers_to(name: str, key: str) -> bool:
+    """Whether `key` is the end of `name`, or of its layer's name, wrappers aside."""
+    endings = tuple(f".{unwrapped(key)}{suffix}" for suffix in ("", ".weight", ".roots"))
+    return f".{unwrapped(name)}".endswith(endings)
+
+
+def role_of(name: str) -> Role:
+    parts = unwrapped(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).split(".")
+    in_layer = parts[-1] in ("weight", "roots")
+    *parents, layer = (parts[:-1] if in_layer else parts) or [""]
+    words, parent_words = layer.split("_"), "_".join(parents).split("_")
+
+    if _any(_UNRELATED_WORD, words) or any(part.startswith("optim") for part in parents):
+        return Role.UNRELATED
+    if _any(_HEAD_WORD, words) or layer == "decoder" or "head" in parent_words:
+        return Role.HEAD
+    if _any(_UNRELATED_WORD, parent_words) and not re.search("tok|word|wte", layer):
+        return Role.UNRELATED
+    if in_layer and _TOKEN_LAYER.fullmatch(layer) and not _any(_SPARE_COPY_WORD, parent_words):
+        return Role.TOKENS
+    saved_alone = in_layer and not parents and layer in ("", "model", "state_dict")
+    if saved_alone or _TOKEN_LAYER.fullmatch(layer) or _any(_EMBEDDING_WORD, words):
+        return Role.EMBEDDING
+    return Role.UNKNOWN
+
+
+def _any(pattern: re.Pattern[str], words: list[str]) -> bool:
+    return any(pattern.fullmatch(word) for word in words)
