@@ -1,0 +1,64 @@
+"""`primezeta study`: run trained studies through the workflow."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from primezeta.terminal import printable
+
+
+def study(
+    studies: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[STUDY]...",
+            help="Names of packaged studies, or study files. With none, list the packaged ones.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Results go to DIR/studies/STUDY.")
+    ] = Path("artifacts"),
+    cores: Annotated[int | None, typer.Option(min=1, help="Runs at once [default: all].")] = None,
+    profile: Annotated[
+        str | None, typer.Option(help="A Snakemake profile, to run on a cluster.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the jobs that remain, and run none.")
+    ] = False,
+) -> None:
+    """Train paired arms and compute the verdicts. Run it again to resume."""
+    if not studies:
+        _list_packaged()
+        return
+
+    from primezeta.study.layout import check_studies, study_folder
+
+    files = check_studies(studies, out)
+
+    from primezeta.workflow.launch import run_workflow
+
+    settings = {"out": str(out), "studies": [file.location for file in files]}
+    run_workflow(settings, ["study"], cores=cores, profile=profile, dry_run=dry_run)
+    if not dry_run:
+        for file in files:
+            _show_verdicts(study_folder(out, file.name))
+
+
+def _list_packaged() -> None:
+    from primezeta.study.source import PACKAGED, open_study, packaged_names
+
+    for file in map(open_study, packaged_names()):
+        print(f"{file.name} ({file.study.run_count} runs): {file.study.question}")
+    print(f"\nTo write your own, start from a copy of one in {printable(PACKAGED)}")
+
+
+def _show_verdicts(folder: Path) -> None:
+    from primezeta.study import summary
+    from primezeta.study.results import Results
+
+    results = Results.read(folder)
+    print(f"{results.name}: {summary.headline(results)}")
+    for arm, against, estimate, _, verdict in summary.verdict_tables(results)[0].rows:
+        print(f"  {arm} - {against}: {estimate} {verdict}")
+    print(f"Report: {printable(folder / 'report.html')}")

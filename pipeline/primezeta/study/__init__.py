@@ -1,0 +1,1 @@
+"""Paired training experiments, from a study file to computed verdicts. See docs/studies.md."""

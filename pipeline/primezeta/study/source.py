@@ -1,0 +1,50 @@
+"""Finding and reading study files."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from primezeta.artifact.validation import validating
+from primezeta.errors import InputError
+from primezeta.study.design import NAME_PATTERN, Study
+from primezeta.workflow.settings import read_config
+
+PACKAGED = Path(__file__).parent / "files"
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    name: str
+    """The file's stem, which names the folder of results."""
+    path: Path
+    study: Study
+
+    @property
+    def location(self) -> str:
+        """What `open_study` finds it by, from any folder."""
+        return self.name if self.path.parent == PACKAGED.resolve() else str(self.path)
+
+
+def packaged_names() -> list[str]:
+    return sorted(path.stem for path in PACKAGED.glob("*.yaml"))
+
+
+def open_study(name_or_path: str | Path) -> StudyFile:
+    """Read a packaged study by its name, or any study by its path."""
+    packaged = packaged_names()
+    typed = str(name_or_path)
+    path = PACKAGED / f"{typed.lower()}.yaml" if typed.lower() in packaged else Path(typed)
+    if not path.is_file():
+        raise InputError(f"{typed} is neither a file nor a packaged study ({', '.join(packaged)})")
+    if not re.fullmatch(NAME_PATTERN, path.stem, re.IGNORECASE | re.ASCII):
+        raise InputError(
+            f"{path.name} names a folder of results, so use only letters, digits, - and _ in it"
+        )
+    with validating(path):
+        return StudyFile(path.stem, path.resolve(), Study.model_validate(read_config(path)))
+
+
+def read_fixed(folder: Path) -> Study:
+    """The design that a folder's runs were made under."""
+    with validating(folder / "study.json"):
+        return Study.model_validate_json((folder / "study.json").read_bytes())

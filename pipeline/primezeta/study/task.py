@@ -1,0 +1,105 @@
+"""What a task gives the instrument, and what the instrument gives a task."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, Literal, TypeAlias, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from primezeta.construction.recipe import Recipe
+
+
+class TaskSettings(BaseModel):
+    """Base of a task's settings: the study's `settings`, with an arm's laid over them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+Settings = TypeVar("Settings", bound=TaskSettings)
+Split: TypeAlias = Literal["validation", "test"]
+Value: TypeAlias = str | int | float | None
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    lower_is_better: bool = True
+    decimals: int = 3
+
+
+class DivergedError(Exception):
+    """Training left the finite numbers. The run is recorded as diverged."""
+
+
+@dataclass
+class Run(Generic[Settings]):
+    """One training run. Everything random in it must follow from `seed`, whatever the arm."""
+
+    settings: Settings
+    seed: int
+    learning_rate: float
+    steps: int
+    split: Split
+    """What to measure on. A search run has `validation` and must not look at the test data."""
+    device: str = "cpu"
+    data: Path = Path()
+    """The folder that `Task.prepare` filled."""
+    codebook: Path | None = None
+    """The folder that the pipeline built for `Task.recipe`."""
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    facts: dict[str, str] = field(default_factory=dict)
+    """Text to keep with the run, such as digests; each key becomes a column of the results."""
+
+    def record(self, step: int, value: float) -> None:
+        """Add a point to the learning curve. A value that is not finite ends the run."""
+        self.check(step, value)
+        self.curve.append((step, value))
+
+    def check(self, step: int, loss: float) -> None:
+        """End the run as diverged unless `loss` is finite."""
+        if not math.isfinite(loss):
+            raise DivergedError(f"the loss was {loss} at step {step}")
+
+
+class Diagnostic(BaseModel):
+    """A table of measurements that need no training. The keys of a row are its headings."""
+
+    title: str
+    note: str
+    rows: list[dict[str, Value]]
+
+
+class Task(ABC, Generic[Settings]):
+    """A kind of experiment. Its module loads with the Snakefile, so import torch inside methods."""
+
+    settings: type[Settings]
+    metrics: Mapping[str, Metric]
+    curve_label: str
+    """What `Run.record` is given."""
+    shared_settings: tuple[str, ...] = ()
+    """Settings that no arm may change, such as those that `prepare` reads."""
+
+    @abstractmethod
+    def train(self, run: Run[Settings]) -> dict[str, float]:
+        """Train, and return every metric; a search run may return the primary one alone."""
+
+    def recipe(self, settings: Settings, seed: int) -> Recipe | None:
+        """The codebook that the pipeline must build for this run, if any."""
+        return None
+
+    def sources(self, settings: Settings, base: Path) -> list[Path]:
+        """The files that `prepare` reads. `base` is the folder of the study file."""
+        return []
+
+    def prepare(self, settings: Settings, base: Path, data: Path) -> dict[str, str]:
+        """Fill `data` once for all runs, and return facts about it for the report."""
+        return {}
+
+    def diagnose(
+        self, settings: Settings, data: Path, codebooks: Mapping[str, Path]
+    ) -> list[Diagnostic]:
+        """Measure what needs no training. `codebooks` has each table of seed 0, by recipe key."""
+        return []

@@ -1,0 +1,18 @@
+"""The tasks that a study file can name. Each is a module with a `TASK`."""
+
+from importlib import import_module
+from typing import Any
+
+from primezeta.errors import InputError
+from primezeta.study.task import Task
+
+TASKS = {
+    "language_model": "primezeta.study.tasks.language",
+}
+
+
+def find_task(name: str) -> Task[Any]:
+    if name not in TASKS:
+        raise InputError(f"unknown task {name!r}: the tasks are {', '.join(TASKS)}")
+    task: Task[Any] = import_module(TASKS[name]).TASK
+    return task

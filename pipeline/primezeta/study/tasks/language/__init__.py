@@ -1,0 +1,61 @@
+"""A small causal transformer on real text, started from a codebook or from Gaussian rows."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from primezeta.construction.recipe import Recipe
+from primezeta.study.task import Diagnostic, Metric, Run, Task
+from primezeta.study.tasks.language.documents import find_documents
+from primezeta.study.tasks.language.settings import LanguageSettings
+
+METRICS = {
+    "loss": Metric("held-out loss (nats)"),
+    "top1": Metric("top-1", lower_is_better=False, decimals=4),
+    "top8": Metric("top-8", lower_is_better=False, decimals=4),
+    "transfer_loss": Metric("transfer loss (nats)"),
+    "transfer_top1": Metric("transfer top-1", lower_is_better=False, decimals=4),
+    "transfer_top8": Metric("transfer top-8", lower_is_better=False, decimals=4),
+}
+
+
+class LanguageModelling(Task[LanguageSettings]):
+    settings = LanguageSettings
+    metrics = METRICS
+    curve_label = "validation loss (nats)"
+    shared_settings = (
+        "corpus",
+        "max_documents",
+        "transfer_share",
+        "tokenizer",
+        "vocabulary",
+        "context",
+        "evaluation_tokens",
+    )
+
+    def recipe(self, settings: LanguageSettings, seed: int) -> Recipe | None:
+        return settings.recipe(seed)
+
+    def sources(self, settings: LanguageSettings, base: Path) -> list[Path]:
+        # The packaged speeches are pinned, and reinstalling them must not start a study again.
+        documents = find_documents(settings, base)
+        return documents if settings.corpus else []
+
+    def prepare(self, settings: LanguageSettings, base: Path, data: Path) -> dict[str, str]:
+        from primezeta.study.tasks.language.corpus import prepare_corpus
+
+        return prepare_corpus(settings, base, data)
+
+    def train(self, run: Run[LanguageSettings]) -> dict[str, float]:
+        from primezeta.study.tasks.language.training import train
+
+        return train(run)
+
+    def diagnose(
+        self, settings: LanguageSettings, data: Path, codebooks: Mapping[str, Path]
+    ) -> list[Diagnostic]:
+        from primezeta.study.tasks.language.diagnostics import diagnose
+
+        return diagnose(data, codebooks) if codebooks else []
+
+
+TASK = LanguageModelling()

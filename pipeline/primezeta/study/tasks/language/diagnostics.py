@@ -1,0 +1,85 @@
+"""What the tables and the corpus show before any training."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from primezeta.artifact.loader import load
+from primezeta.census.corpus import corpus_census
+from primezeta.construction.codebook import Codebook
+from primezeta.construction.in_memory import run_stages
+from primezeta.study.statistics import ALPHA
+from primezeta.study.task import Diagnostic, Value
+from primezeta.study.tasks.language import likeness
+from primezeta.study.tasks.language.corpus import Tokens, read_documents
+
+
+def diagnose(data: Path, codebooks: Mapping[str, Path]) -> list[Diagnostic]:
+    books = [load(folder) for folder in codebooks.values()]
+    return [
+        _zero_updates(books, read_documents(data, "test")),
+        _phase_likeness(books, read_documents(data, "train")),
+    ]
+
+
+def _zero_updates(books: Sequence[Codebook], documents: Sequence[Tokens]) -> Diagnostic:
+    rows = []
+    for book in books:
+        census = corpus_census(book.roots, documents, ks=(8, 16))
+        row: dict[str, Value] = {
+            "Table": book.recipe.key,
+            "Alias ceiling": census.alias_ceiling,
+            "Tied rows": census.tied_rows,
+        }
+        for admission in census.admission:
+            row[f"Admission at {admission.k}"] = admission.share
+            row[f"Chance at {admission.k}"] = admission.chance
+            row[f"Shuffled at {admission.k}"] = admission.shuffled
+        rows.append(row)
+    return Diagnostic(
+        title="At zero updates",
+        note="The tables of seed 0, on the whole test split. Read each admission beside its "
+        "chance and shuffled-corpus figures: crowding into few cells raises all three.",
+        rows=rows,
+    )
+
+
+def _phase_likeness(books: Sequence[Codebook], documents: Sequence[Tokens]) -> Diagnostic:
+    contexts = likeness.ContextLikeness(documents, books[0].recipe.vocabulary)
+    tokens = contexts.tokens
+    findings = {}
+    recipes = [book.recipe for book in books if book.recipe.has_phases]
+    if recipes and len(tokens) > likeness.STRATUM:
+        for recipe in recipes:
+            phases = run_stages(recipe).phases[tokens]
+            findings[recipe.key] = contexts.test(likeness.phase_distance(phases))
+        ids = tokens.astype(np.float32)
+        findings["token ids alone"] = contexts.test(np.abs(ids[:, None] - ids))
+
+    rows: list[dict[str, Value]] = []
+    for name, (near, overall) in findings.items():
+        near_p, overall_p = (min(1.0, item.p * 2 * len(findings)) for item in (near, overall))
+        direction = "more alike" if near.observed > near.expected else "less alike"
+        rows.append(
+            {
+                "Distance from": name,
+                "Likeness of neighbours": near.observed,
+                "Likeness, permuted": near.expected,
+                "p (likeness)": near_p,
+                "Correlation": overall.observed,
+                "Correlation, permuted": overall.expected,
+                "p (correlation)": overall_p,
+                "Neighbours are": direction if near_p <= ALPHA else "not shown to differ",
+            }
+        )
+    return Diagnostic(
+        title="Do phase-near tokens behave alike?",
+        note=f"The {len(tokens):,} commonest training tokens. Likeness is the cosine similarity of "
+        f"their contexts; neighbours are the {likeness.NEIGHBOURS} nearest; the correlation is of "
+        f"distance with likeness over random pairs. The {likeness.PERMUTATIONS} permutations swap "
+        f"tokens only within groups of {likeness.STRATUM} of nearly equal frequency, and p is "
+        "two-sided and Bonferroni-corrected over the table. The last row uses the difference of "
+        "ids, and no primes or zeros.",
+        rows=rows,
+    )

@@ -1,0 +1,130 @@
+"""The transformer. Each part has a seed of its own, so that arms share whatever they can."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from primezeta.nn import ZetaPositionalEncoding
+from primezeta.study.tasks.language.settings import LanguageSettings
+
+_PARTS = ("body", "projection", "embedding", "head", "positions", "batches", "negatives")
+
+
+def seed_of(part: str, seed: int) -> int:
+    return int(np.random.SeedSequence([seed, _PARTS.index(part)]).generate_state(1)[0])
+
+
+class Rotary(nn.Module):
+    """Rotary positions with the usual base of 10,000, for [..., positions, head width]."""
+
+    cos: Tensor
+    sin: Tensor
+
+    def __init__(self, head_width: int, context: int) -> None:
+        super().__init__()
+        rates = 10_000 ** (-torch.arange(0, head_width, 2) / head_width)
+        angles = torch.outer(torch.arange(context), rates)
+        self.register_buffer("cos", torch.cat([angles.cos(), angles.cos()], -1), persistent=False)
+        self.register_buffer("sin", torch.cat([-angles.sin(), angles.sin()], -1), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.cos + x.roll(x.shape[-1] // 2, -1) * self.sin
+
+
+class LearnedPositions(nn.Module):
+    def __init__(self, width: int, context: int) -> None:
+        super().__init__()
+        self.offsets = nn.Parameter(0.02 * torch.randn(context, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.offsets
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm = nn.LayerNorm(width)
+        self.attention_in = nn.Linear(width, 3 * width, bias=False)
+        self.attention_out = nn.Linear(width, width, bias=False)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, 4 * width, bias=False),
+            nn.ReLU(),
+            nn.Linear(4 * width, width, bias=False),
+        )
+
+    def forward(self, x: Tensor, rotate: nn.Module) -> Tensor:
+        projected = self.attention_in(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1))
+        query, key, value = (part.transpose(1, 2) for part in projected.unbind(2))
+        mixed = functional.scaled_dot_product_attention(
+            rotate(query), rotate(key), value, is_causal=True
+        )
+        x = x + self.attention_out(mixed.transpose(1, 2).flatten(2))
+        out: Tensor = x + self.feed_forward(x)
+        return out
+
+
+class LanguageModel(nn.Module):
+    """A pre-norm causal transformer. Its logits are `model(tokens) @ head.T + bias`."""
+
+    def __init__(self, settings: LanguageSettings, seed: int, token_counts: Tensor) -> None:
+        super().__init__()
+        width, table_width = settings.width, 8 * settings.blocks
+
+        torch.manual_seed(seed_of("body", seed))
+        self.blocks = nn.ModuleList(Block(width, settings.heads) for _ in range(settings.layers))
+        self.norm = nn.LayerNorm(width)
+
+        torch.manual_seed(seed_of("projection", seed))
+        self.project: nn.Module = nn.Identity()
+        if table_width != width:
+            self.project = nn.Linear(table_width, width, bias=False)
+
+        torch.manual_seed(seed_of("embedding", seed))
+        rows = torch.empty(settings.vocabulary, table_width)
+        if settings.recipe(seed) is None:
+            rows.normal_(std=settings.scale)
+        self.embedding = nn.Embedding.from_pretrained(rows, freeze=settings.freeze)
+
+        torch.manual_seed(seed_of("head", seed))
+        self.untied_head = None
+        if settings.tied_head:
+            # Keeps the first logits near unit size, whatever the table's scale.
+            nn.init.constant_(self.norm.weight, min(1.0, 1 / (settings.scale * width**0.5)))
+        else:
+            self.untied_head = nn.Parameter(0.02 * torch.randn(settings.vocabulary, width))
+        # Starting from the unigram distribution leaves the short budget for what context adds.
+        self.bias = nn.Parameter(((token_counts + 1) / (token_counts + 1).sum()).log())
+
+        torch.manual_seed(seed_of("positions", seed))
+        self.add_positions, self.rotate = _position_layers(settings)
+
+    @property
+    def head(self) -> Tensor:
+        return self.embedding.weight if self.untied_head is None else self.untied_head
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """Token ids [batch, context] to features [batch × context, width]."""
+        x = self.add_positions(self.project(self.embedding(tokens)))
+        for block in self.blocks:
+            x = block(x, self.rotate)
+        features: Tensor = self.norm(x).flatten(0, 1)
+        return features
+
+
+def _position_layers(settings: LanguageSettings) -> tuple[nn.Module, nn.Module]:
+    """What is applied to the embeddings, and what to the queries and keys."""
+    width, head_width = settings.width, settings.width // settings.heads
+    match settings.positions:
+        case "rotary":
+            return nn.Identity(), Rotary(head_width, settings.context)
+        case "learned":
+            return LearnedPositions(width, settings.context), nn.Identity()
+        case "zeta_rotary":
+            return nn.Identity(), ZetaPositionalEncoding(head_width, "rotary")
+        case "zeta_additive":
+            return ZetaPositionalEncoding(width, "additive"), nn.Identity()
+        case "none":
+            return nn.Identity(), nn.Identity()

@@ -1,0 +1,75 @@
+"""The settings of the language-model task."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+
+from primezeta.construction.arms import SEEDED_KINDS, Arm
+from primezeta.construction.limits import MAX_BLOCKS, MAX_TOKENS
+from primezeta.construction.recipe import Recipe
+from primezeta.errors import InputError
+from primezeta.study.task import TaskSettings
+
+GAUSSIAN = "gaussian"
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _table_kind(value: Any) -> str:
+    typed = str(value).strip().lower()
+    if typed == GAUSSIAN:
+        return typed
+    if ":" in typed or "_seed_" in typed:
+        raise InputError(f"write {value!r} without a seed: each run's seed redraws the table")
+    return Arm.parse(typed).kind
+
+
+class LanguageSettings(TaskSettings):
+    corpus: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    max_documents: Annotated[int, Field(ge=4)] | None = None
+    transfer_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    tokenizer: str | None = None
+    vocabulary: Annotated[int, Field(ge=256, le=MAX_TOKENS)] = 4096
+
+    table: Annotated[str, BeforeValidator(_table_kind)] = GAUSSIAN
+    blocks: Annotated[int, Field(ge=2, le=MAX_BLOCKS)] = 8
+    first_zero: PositiveInt = 1
+    first_zero_step: Annotated[int, Field(ge=0)] = 0
+    zero_stride: PositiveInt = 1
+    # No defaults: they decide the outcome, so a study file must state them.
+    scale: PositiveFloat
+    tied_head: bool
+    freeze: bool = False
+
+    width: PositiveInt = 64
+    layers: PositiveInt = 2
+    heads: PositiveInt = 2
+    positions: Literal["rotary", "learned", "zeta_rotary", "zeta_additive", "none"] = "rotary"
+
+    context: Annotated[int, Field(ge=2)] = 64
+    batch: PositiveInt = 8
+    negatives: PositiveInt | None = None
+    evaluation_tokens: PositiveInt = 32_768
+
+    @model_validator(mode="after")
+    def _check_widths(self) -> Self:
+        if self.width % (2 * self.heads):
+            raise InputError(
+                f"width {self.width} must be a multiple of twice the {self.heads} heads"
+            )
+        if self.tied_head and self.width != 8 * self.blocks:
+            raise InputError(f"a tied head needs width {8 * self.blocks}, 8 for each block")
+        return self
+
+    def recipe(self, seed: int) -> Recipe | None:
+        if self.table == GAUSSIAN:
+            return None
+        return Recipe(
+            self.vocabulary,
+            self.blocks,
+            f"{self.table}:{seed}" if self.table in SEEDED_KINDS else self.table,
+            first_zero=self.first_zero + self.first_zero_step * seed,
+            zero_stride=self.zero_stride,
+        )
