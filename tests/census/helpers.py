@@ -3,10 +3,11 @@ from functools import cache
 import numpy as np
 
 from primezeta import Codebook, Recipe
+from primezeta.artifact.writer import write_codebook
 from primezeta.census.counts import take_census
 from primezeta.census.report import ArmView
 from primezeta.construction.in_memory import construct_recipe, run_stages
-from primezeta.construction.roots import table_from_roots
+from primezeta.construction.roots import digest_of, table_from_roots
 
 DEFAULT_ARMS = (
     "prime_zeta",
@@ -34,3 +35,23 @@ def view(arm="prime_zeta", vocabulary=4096, blocks=4, texts=None, **settings):
     return ArmView(
         recipe, book.digest, book.roots, census, True, True, tokens, stages.phases[tokens]
     )
+
+
+def write_arm(folder, arm="prime_zeta", vocabulary=4096, blocks=4, tokens=None):
+    """An arm's folder, as the workflow writes it."""
+    texts, sha256 = (tuple(tokens.texts), tokens.sha256) if tokens else (None, None)
+    shown = view(arm, vocabulary, blocks, texts, tokenizer_sha256=sha256)
+    book = construct_recipe(shown.recipe)
+    write_codebook(folder, book, shown.census.to_json(), tokenizer=tokens, **_stages(shown.recipe))
+    return folder
+
+
+def _stages(recipe):
+    if not recipe.has_phases:
+        return {}
+    stages = run_stages(recipe)
+    return {
+        "primes": stages.primes,
+        "phases_sha256": digest_of(stages.phases),
+        "spinors_sha256": digest_of(stages.spinors),
+    }

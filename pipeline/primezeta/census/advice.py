@@ -9,8 +9,10 @@ from primezeta.construction.recipe import Recipe
 _ROUND_STRIDES = tuple(digit * 10**power for power in range(8) for digit in (1, 2, 5))
 # normal_null starts up to 47 strides later; the advice has to suit every arm of a build.
 _MOST_SKIPPED = 47
-_AMPLE_TURN = 6.0
-_LEAST_TURN = 1.0
+# Measured from 1000 × 8 to 4194304 × 8: a turn of 0.2 brings the median to within one block of
+# that of random rows, and 0.75 leaves no excess of near-duplicates. Lower zeros certify faster.
+_LEAST_TURN = 0.25
+_AMPLE_TURN = 0.75
 
 
 def build_warnings(recipe: Recipe, census: Census) -> list[str]:
@@ -44,13 +46,13 @@ def describe_near_duplicates(census: Census) -> str:
 
 
 def has_near_duplicates(census: Census) -> bool:
-    """Whether near-duplicates exceed those of random rows by a tenth of the rows, beyond noise."""
+    """Whether near-duplicates exceed those of random rows by 5% of the rows, beyond noise."""
     found = census.nearest_neighbours
     excess = found.table.near_duplicates - found.random.near_duplicates
     # Close rows come in pairs, so each count has about twice a Poisson variance.
     noise = math.sqrt(2 * (found.table.near_duplicates + found.random.near_duplicates))
     # At distance 0 the rows are aliases, which are reported as such.
-    return found.near_duplicate_distance > 0 and excess >= max(found.rows / 10, 3 * noise)
+    return found.near_duplicate_distance > 0 and excess >= max(found.rows / 20, 3 * noise)
 
 
 def curing_stride(recipe: Recipe, census: Census) -> int | None:

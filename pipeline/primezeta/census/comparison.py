@@ -27,6 +27,7 @@ class ArmSummary(Record):
     """An arm's recipe, and the main figures of its census."""
 
     label: str
+    key: str = Field(description="The recipe in short, as in a pins file.")
     recipe: Recipe
     table_sha256: Sha256
     distinct_vectors: NonNegativeInt
@@ -67,6 +68,7 @@ def compare(arms: Sequence[CountedTable]) -> Comparison:
 def _summary(recipe: Recipe, census: Census) -> ArmSummary:
     return ArmSummary(
         label=recipe.label,
+        key=recipe.key,
         recipe=recipe,
         median_nearest_neighbour=census.nearest_neighbours.table.median,
         random_median_nearest_neighbour=census.nearest_neighbours.random.median,

@@ -38,13 +38,22 @@ class CorpusCensus(Record):
 
 
 def corpus_census(
-    roots: Roots, documents: Iterable[ArrayLike], ks: Sequence[int] = (8, 16)
+    roots: Roots,
+    documents: Iterable[ArrayLike],
+    ks: Sequence[int] = (8, 16),
+    *,
+    representatives: NDArray[np.intp] | None = None,
 ) -> CorpusCensus:
-    """Measure root numbers [V, B] on documents of token ids. No pair spans two documents."""
+    """Measure root numbers [V, B] on documents of token ids. No pair spans two documents.
+
+    Where the roots only approximate a table, give that table's own alias `representatives`.
+    """
     if any(k < 1 for k in ks):
         raise InputError(f"admission needs K of at least 1, not {min(ks)}")
     cells = cells_of(roots)
-    is_representative = alias_representatives(roots) == np.arange(len(roots))
+    if representatives is None:
+        representatives = alias_representatives(roots)
+    is_representative = representatives == np.arange(len(roots))
     pairs = np.zeros(CELLS * CELLS, np.int64)
     openings = np.zeros(CELLS, np.int64)
     count = ceiling = 0
@@ -76,7 +85,10 @@ def corpus_census(
 
 def checked_ids(document: ArrayLike, vocabulary: int, name: str) -> NDArray[np.integer[Any]]:
     """`document` as a flat array of ids that the table has."""
-    ids = np.asarray(document)
+    try:
+        ids = np.asarray(document)
+    except ValueError:
+        raise InputError(f"{name} must be a flat list of whole token ids, not nested") from None
     if ids.size == 0:
         return np.empty(0, np.intp)
     if ids.ndim != 1 or ids.dtype.kind not in "iu":

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from primezeta.cli import publish
+from primezeta.cli import build, census, publish, study, verify
 from primezeta.errors import PrimezetaError
 from primezeta.terminal import say
 
@@ -17,8 +17,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(build.build)
+app.command()(verify.verify)
+app.command()(census.census)
+app.command()(census.diff)
 app.command()(publish.export)
 app.command()(publish.release)
+app.command()(study.study)
 
 
 @app.callback()
