@@ -15,8 +15,12 @@ from primezeta.atomic import write_atomically
 MODELS = {
     "census.schema.json": "primezeta.census.model:Census",
     "comparison.schema.json": "primezeta.census.comparison:Comparison",
+    "config.schema.json": "primezeta.workflow.settings:Settings",
     "manifest.schema.json": "primezeta.artifact.manifest:Manifest",
     "pins.schema.json": "primezeta.artifact.pins:Pins",
+    "receipt.schema.json": "primezeta.receipt:Receipt",
+    "study.schema.json": "primezeta.study.design:Study",
+    "verify-failure.schema.json": "primezeta.receipt:Failure",
 }
 TABLE_COLUMNS = "table.columns.json"
 NAMES = (*MODELS, TABLE_COLUMNS)

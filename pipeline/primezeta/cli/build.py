@@ -1,0 +1,101 @@
+"""`primezeta build`: flags in, the Snakemake workflow run, digests out."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from primezeta.errors import InputError
+from primezeta.terminal import printable
+
+# A flag replaces the configured value of its own key, and of the key that says the same thing.
+_SAME_MEANING = {"blocks": "width", "width": "blocks", "tokenizer": "vocabulary"}
+
+
+def build(
+    vocabulary: Annotated[int | None, Option(metavar="V", help="Number of rows.")] = None,
+    tokenizer: Annotated[
+        str | None,
+        Option(metavar="FILE|DIR|HUB_NAME", help="Take the rows, and the width, from a tokenizer."),
+    ] = None,
+    revision: Annotated[
+        str | None, Option(metavar="REV", help="Branch, tag or commit of a Hub tokenizer.")
+    ] = None,
+    blocks: Annotated[int | None, Option(metavar="B", help="Blocks of 8 values in a row.")] = None,
+    width: Annotated[int | None, Option(metavar="D", help="Embedding width: 8 × blocks.")] = None,
+    arm: Annotated[
+        list[str] | None,
+        Option(
+            help="prime_zeta (the default), tangent_null, normal_null:SEED, "
+            "quota_only_injective:SEED, random_injective:SEED or xorshift_baseline:SEED. "
+            "Repeatable."
+        ),
+    ] = None,
+    first_zero: Annotated[int | None, Option(metavar="N", help="Zero in channel 0.")] = None,
+    zero_stride: Annotated[
+        int | None, Option(metavar="N", help="Step between the channels' zeros.")
+    ] = None,
+    ordinates: Annotated[
+        str | None, Option(metavar="FILE", help="Your own ordinates, one a line.")
+    ] = None,
+    reserve: Annotated[
+        list[str] | None, Option(help="Text of a token that gets a smallest prime. Repeatable.")
+    ] = None,
+    reserve_id: Annotated[
+        list[int] | None, Option(metavar="N", help="The same by id, after those by text.")
+    ] = None,
+    name: Annotated[str | None, Option(help="Folder name, in place of v<V>_b<B>.")] = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="Output folder, in place of artifacts.")
+    ] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="A config.yaml; flags override it.")
+    ] = None,
+    checkpoint0: Annotated[
+        bool, Option("--checkpoint0", help="Also verify each table in a saved torch model.")
+    ] = False,
+    shards: Annotated[
+        int | None, Option(metavar="N", help="Token ranges for the per-token stages.")
+    ] = None,
+    cores: Annotated[int | None, Option(metavar="N", min=1, help="All, by default.")] = None,
+    profile: Annotated[
+        str | None, Option(metavar="NAME|DIR", help="A Snakemake profile, such as slurm.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the jobs; run none.")] = False,
+) -> None:
+    """Build codebooks, and print each one's digest and folder."""
+    from primezeta.artifact.manifest import read_manifest
+    from primezeta.workflow.launch import run_workflow
+    from primezeta.workflow.settings import parse_settings, read_config
+
+    given: dict[str, Any] = {
+        "vocabulary": vocabulary,
+        "tokenizer": tokenizer,
+        "revision": revision,
+        "blocks": blocks,
+        "width": width,
+        "arms": arm,
+        "first_zero": first_zero,
+        "zero_stride": zero_stride,
+        "ordinates": ordinates,
+        "reserve": reserve,
+        "reserve_ids": reserve_id,
+        "name": name,
+        "shards": shards,
+    }
+    given = {key: value for key, value in given.items() if value is not None}
+    if config is None and not given:
+        raise InputError("say what to build, as in --vocabulary 4096 --blocks 4, or give --config")
+    overridden = {_SAME_MEANING[key]: None for key in given if key in _SAME_MEANING} | given
+
+    settings = parse_settings({} if config is None else read_config(config)).model_dump()
+    settings["codebooks"] = [codebook | overridden for codebook in settings["codebooks"] or [{}]]
+    settings |= {"out": out or settings["out"], "checkpoint0": checkpoint0, "studies": []}
+    targets = ["all" if checkpoint0 else "tables"]
+    plan = run_workflow(settings, targets, cores=cores, profile=profile, dry_run=dry_run)
+    if dry_run:
+        return
+    for report_name, builds in plan.reports.items():
+        for folder in (plan.out / built.folder for built in builds):
+            print(read_manifest(folder).table_sha256, printable(folder), sep="  ")
+        print("Report:", printable(plan.out / report_name / "report.html"))

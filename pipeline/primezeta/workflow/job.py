@@ -1,0 +1,77 @@
+"""Runs one job: `python -m primezeta.workflow.job MODULE.FUNCTION --log=FILE --PARAMETER ...`.
+
+The flags are the function's parameters. A build starts dozens of these processes, so this module
+imports only the job that it runs.
+"""
+
+import argparse
+import gc
+import inspect
+import json
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from primezeta.atomic import write_atomically
+from primezeta.construction.recipe import Recipe
+from primezeta.errors import PrimezetaError, VerificationError
+from primezeta.terminal import say
+
+DIFFERENCE = "verification failed"
+"""How the log of a job that found a difference starts."""
+
+_FLAG_OPTIONS: dict[Any, dict[str, Any]] = {
+    Recipe: {"type": lambda text: Recipe(**json.loads(text))},
+    Path: {"type": Path},
+    Path | None: {"type": Path},
+    list[Path]: {"type": Path, "nargs": "*"},
+    int: {"type": int},
+}
+
+
+def _parse(function: Callable[..., None], arguments: list[str]) -> dict[str, Any]:
+    parser = argparse.ArgumentParser(description=function.__doc__)
+    parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--code", help="unused: it makes Snakemake notice changed code")
+    for name, parameter in inspect.signature(function).parameters.items():
+        parser.add_argument(
+            f"--{name}",
+            required=parameter.default is parameter.empty,
+            default=parameter.default,
+            **_FLAG_OPTIONS.get(parameter.annotation, {}),
+        )
+    return vars(parser.parse_args(arguments))
+
+
+def run(job: str, arguments: list[str]) -> int:
+    """Run the job, write how it ended to its log, and return the exit status."""
+    module, _, name = job.partition(".")
+    function = getattr(import_module(f"primezeta.workflow.jobs.{module}"), name)
+    values = _parse(function, arguments)
+    log = values.pop("log")
+    del values["code"]
+    try:
+        function(**values)
+    except (PrimezetaError, OSError) as error:
+        say(f"error: {error}")
+        differs = isinstance(error, VerificationError)
+        write_atomically(log, f"{DIFFERENCE if differs else 'error'}: {error}\n")
+        return 1 if differs else 2
+    except Exception:
+        write_atomically(log, traceback.format_exc())
+        raise
+    write_atomically(log, f"{job} finished\n")
+    return 0
+
+
+if __name__ == "__main__":
+    # Collecting garbage while Numba or torch is imported, and tearing them down at exit, would
+    # each take longer than a small job's work. Every file is closed by the time `run` returns.
+    gc.disable()
+    status = run(sys.argv[1], sys.argv[2:])
+    sys.stdout.flush()
+    os._exit(status)

@@ -1,0 +1,1 @@
+"""What each rule does: read checked files, call a stage, write its output."""

@@ -1,0 +1,22 @@
+"""The two passes, which gather all the token ranges."""
+
+from pathlib import Path
+
+from primezeta.artifact.stages import read_stage
+from primezeta.construction.passes import quota_pass, uniqueness_pass
+from primezeta.construction.primes import token_order
+from primezeta.construction.recipe import Recipe
+from primezeta.workflow.jobs.inputs import write_roots
+
+
+def quota(recipe: Recipe, placement: list[Path], out: Path) -> None:
+    roots, spinors = read_stage(placement, recipe.key, "roots", "pass_spinors")
+    quota_pass(roots, spinors.reshape(len(roots), -1, 8), token_order(recipe))
+    write_roots(out, recipe, roots)
+
+
+def uniqueness(recipe: Recipe, placement: list[Path], quota: Path, out: Path, threads: int) -> None:
+    (spinors,) = read_stage(placement, recipe.key, "pass_spinors")
+    (roots,) = read_stage([quota], recipe.key, "roots")
+    uniqueness_pass(roots, spinors.reshape(len(roots), -1, 8), token_order(recipe), threads)
+    write_roots(out, recipe, roots)

@@ -1,0 +1,53 @@
+"""The report on one codebook's arms. It runs beside Snakemake, so its warnings reach the user."""
+
+from pathlib import Path
+
+import numpy as np
+
+from primezeta.artifact.loader import load
+from primezeta.artifact.seals import check_seal, seal
+from primezeta.census.advice import build_warnings
+from primezeta.census.model import Census
+from primezeta.census.report import ArmView, write_report
+from primezeta.construction.logarithm import correctly_rounded_ln
+from primezeta.construction.phases import channel_frequencies, phases_q29
+from primezeta.construction.primes import token_primes
+from primezeta.terminal import say
+
+_PHASE_TOKENS = 4096
+
+
+def write(files: list[Path], report: Path, comparison: Path, pins: Path | None = None) -> None:
+    folders = [file.parent for file in files if file.name == "manifest.json"]
+    arms = [_view(folder, folder / "checkpoint0.json" in files, pins) for folder in folders]
+    name = report.parent.name
+    write_report(name, arms, report, comparison)
+    seal(report, name)
+    seal(comparison, name)
+    for arm in arms:
+        for warning in build_warnings(arm.recipe, arm.census):
+            say(f"warning: {warning}")
+
+
+def _view(folder: Path, has_receipt: bool, pins: Path | None) -> ArmView:
+    book = load(folder, pins=pins)
+    recipe = book.recipe
+    if has_receipt:
+        # The rule writes a receipt only for a pass.
+        check_seal(folder / "checkpoint0.json", recipe.key)
+    tokens = phases = None
+    if recipe.has_phases:
+        shown = min(recipe.vocabulary, _PHASE_TOKENS)
+        tokens = np.arange(shown) * recipe.vocabulary // shown
+        logs = correctly_rounded_ln(token_primes(recipe)[tokens])
+        phases = phases_q29(logs, channel_frequencies(recipe, book.ordinates), threads=1)
+    return ArmView(
+        recipe=recipe,
+        digest=book.digest,
+        roots=book.roots,
+        census=Census.model_validate_json((folder / "census.json").read_bytes()),
+        pinned="pin" in book.checked_against,
+        verified=True if has_receipt else None,
+        phase_tokens=tokens,
+        phases=phases,
+    )

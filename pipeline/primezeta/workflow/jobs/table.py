@@ -1,0 +1,101 @@
+"""The finished codebook: table, census and manifest, written only if the pins agree."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from primezeta.artifact.pins import check_pin
+from primezeta.artifact.stages import read_groups, read_stage
+from primezeta.artifact.writer import write_codebook
+from primezeta.census.counts import take_census
+from primezeta.construction.codebook import Codebook
+from primezeta.construction.recipe import Recipe
+from primezeta.construction.roots import Int32Digest, Roots, table_from_roots
+from primezeta.errors import InputError
+from primezeta.workflow.jobs.inputs import stored_ordinates
+from primezeta.workflow.jobs.per_token import PHASE_COLUMNS, SPINOR_COLUMNS, side_by_side
+
+if TYPE_CHECKING:
+    from primezeta.artifact.tokenizer import TokenMap
+
+
+def from_phases(
+    recipe: Recipe,
+    primes: Path,
+    ordinates: Path,
+    phases: list[Path],
+    spinors: list[Path],
+    placement: list[Path],
+    quota: Path,
+    roots: Path,
+    manifest: Path,
+    threads: int,
+    pins: Path | None = None,
+    tokenizer: str | None = None,
+    revision: str | None = None,
+) -> None:
+    tokens = _token_map(recipe, tokenizer, revision)
+    final = _roots(recipe, [roots])
+    book = Codebook(recipe, final, table_from_roots(final), stored_ordinates(ordinates, recipe))
+    with ThreadPoolExecutor(threads) as pool:
+        spinor_digest = pool.submit(_digest, recipe, spinors, SPINOR_COLUMNS)
+        census = pool.submit(
+            lambda: take_census(
+                book,
+                placement=_roots(recipe, placement),
+                after_quota=_roots(recipe, [quota]),
+                texts=None if tokens is None else tokens.texts,
+            )
+        )
+        phase_digest = pool.submit(_digest, recipe, phases, PHASE_COLUMNS)
+    if pins is not None:
+        check_pin(pins, recipe, book.digest, phase_digest.result(), spinor_digest.result())
+    write_codebook(
+        manifest.parent,
+        book,
+        census.result().to_json(),
+        primes=read_stage([primes], recipe.key, "prime")[0],
+        phases_sha256=phase_digest.result(),
+        spinors_sha256=spinor_digest.result(),
+        tokenizer=tokens,
+    )
+
+
+def from_draw(
+    recipe: Recipe,
+    roots: Path,
+    manifest: Path,
+    pins: Path | None = None,
+    tokenizer: str | None = None,
+    revision: str | None = None,
+) -> None:
+    tokens = _token_map(recipe, tokenizer, revision)
+    drawn = _roots(recipe, [roots])
+    book = Codebook(recipe, drawn, table_from_roots(drawn))
+    if pins is not None:
+        check_pin(pins, recipe, book.digest)
+    census = take_census(book, texts=None if tokens is None else tokens.texts)
+    write_codebook(manifest.parent, book, census.to_json(), tokenizer=tokens)
+
+
+def _roots(recipe: Recipe, paths: Sequence[Path]) -> Roots:
+    return read_stage(paths, recipe.key, "roots")[0]
+
+
+def _digest(recipe: Recipe, paths: Sequence[Path], columns: Sequence[str]) -> str:
+    digest = Int32Digest()
+    for group in read_groups(paths, recipe.key, columns):
+        digest.update(side_by_side(group, columns))
+    return digest.hexdigest()
+
+
+def _token_map(recipe: Recipe, source: str | None, revision: str | None) -> "TokenMap | None":
+    if source is None:
+        return None
+    from primezeta.artifact.tokenizer import read_tokenizer
+
+    tokens = read_tokenizer(source, revision)
+    if tokens.sha256 != recipe.tokenizer_sha256:
+        raise InputError(f"the tokenizer {source} changed while the build was running")
+    return tokens

@@ -1,0 +1,135 @@
+"""The configuration: what `config.yaml` may say, and what to answer when it says something else."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from primezeta.errors import InputError
+
+MAX_CONFIG_BYTES = 2**20
+MAX_SHARDS = 4096
+
+
+def _listed(value: Any) -> Any:
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a whole number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Texts = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class CodebookSettings(_Strict):
+    """One shape and choice of zeros, built for one or more arms."""
+
+    name: str | None = None
+    """The folder's name. By default v<V>_b<B>, plus a suffix for the other settings."""
+    vocabulary: Whole | None = None
+    """The number of rows. With a tokenizer it may only pad the tokenizer's size."""
+    tokenizer: str | None = None
+    """A tokenizer.json, a model folder or a Hugging Face name."""
+    revision: str | None = None
+    """The branch, tag or commit of a Hugging Face tokenizer."""
+    blocks: Whole | None = None
+    """The number of 8-value blocks in a row."""
+    width: Whole | None = None
+    """8 times blocks. By default the width in the tokenizer's model configuration."""
+    arms: Texts = Field(default=["prime_zeta"], min_length=1)
+    """Arms as typed, such as prime_zeta or random_injective:3."""
+    first_zero: Whole = 1
+    """The number of the zeta zero in channel 0."""
+    zero_stride: Whole = 1
+    """The step between the zero numbers of neighbouring channels."""
+    ordinates: str | None = None
+    """A file of ordinates to use in place of certified zeta zeros."""
+    reserve: Texts = []
+    """Texts of tokens that get the smallest primes."""
+    reserve_ids: Annotated[list[Whole], BeforeValidator(_listed)] = []
+    """Ids of tokens that get the smallest primes, after those in reserve."""
+    shards: Whole | None = Field(default=None, ge=1, le=MAX_SHARDS)
+    """How many token ranges the per-token stages are split into. It changes no table."""
+
+
+class Settings(_Strict):
+    """The configuration of the primezeta workflow."""
+
+    codebooks: Annotated[list[CodebookSettings], BeforeValidator(_listed)] = []
+    out: str = "artifacts"
+    """The folder that everything is written under."""
+    pins: str | None = None
+    """Expected digests. By default pins.json in the output folder, if it exists."""
+    checkpoint0: bool = True
+    """Whether the report waits for, and shows, the checkpoint-0 receipts."""
+    studies: Texts = []
+    """Names of packaged studies, or paths of study files."""
+
+
+def parse_settings(config: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(config)
+    except ValidationError as error:
+        problems = [_describe(problem) for problem in error.errors()[:5]]
+        raise InputError(f"in the configuration, {'; '.join(problems)}") from None
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    *parents, last = problem["loc"] or ("its top level",)
+    place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in (*parents, last))[1:]
+    if problem["type"] == "model_type":
+        return f"{place} should be a set of `key: value` lines"
+    if problem["type"] == "string_type":
+        return f"{place} should be text: put it in quotes"
+    if problem["type"] != "extra_forbidden":
+        return f"{place}: {problem['msg'].removeprefix('Value error, ')}"
+    if not parents and last in CodebookSettings.model_fields:
+        return f"{last!r} belongs in an entry under `codebooks`"
+    keys = list((CodebookSettings if parents else Settings).model_fields)
+    close = difflib.get_close_matches(str(last).lower(), keys, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(keys)}"
+    return f"unknown key {place!r} ({hint})"
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"{key.value!r} is set twice", key.start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
+def read_config(path: str | Path) -> dict[str, Any]:
+    """A YAML or JSON file's keys and values."""
+    try:
+        if Path(path).stat().st_size > MAX_CONFIG_BYTES:
+            raise InputError(f"{path} is over the limit of 1 MiB for a configuration")
+        config = yaml.load(Path(path).read_bytes(), _UniqueKeyLoader)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line} is not valid YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{path} is not UTF-8 text") from None
+    if isinstance(config, str) and config.startswith("version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the file: run `git lfs pull`")
+    if not isinstance(config, dict):
+        raise InputError(f"{path} should hold `key: value` lines, such as `codebooks:`")
+    return config
