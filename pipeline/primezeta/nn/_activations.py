@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from primezeta.errors import InputError
 from primezeta.nn import _checks
 from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
 from primezeta.nn._euler import prime_rates, product, softplus
@@ -59,13 +58,7 @@ def residual_pe_silu(
     alpha: Tensor | float = DEFAULT_ALPHA,
 ) -> Tensor:
     """`SiLU(z) · (1 + α · G(softplus z))`."""
-    if not isinstance(alpha, Tensor):
-        alpha = _checks.finite("alpha", alpha)
-    elif alpha.numel() != 1:
-        raise InputError(f"alpha must be one number, not a tensor of shape {tuple(alpha.shape)}")
-    else:
-        alpha = alpha.reshape(())
-    return activate(Form.RESIDUAL, z, primes, tau, alpha)
+    return activate(Form.RESIDUAL, z, primes, tau, _checks.scalar("alpha", alpha))
 
 
 def sigmoid_gate(z: Tensor, slope: float = CONTROL_SLOPE, shift: float = CONTROL_SHIFT) -> Tensor:

@@ -56,6 +56,18 @@ def floating(name: str, x: Tensor) -> None:
         raise InputError(f"{name} must be a floating-point tensor, not {found}")
 
 
+def scalar(name: str, value: Tensor | float) -> Tensor | float:
+    if not isinstance(value, Tensor):
+        return finite(name, value)
+    if value.numel() != 1:
+        raise InputError(f"{name} must be one number, not a tensor of shape {tuple(value.shape)}")
+    return value if value.dim() == 0 else value.reshape(())
+
+
+def tau(value: Tensor | float) -> Tensor | float:
+    return scalar("tau", value) if isinstance(value, Tensor) else positive("tau", value)
+
+
 def bases(values: Iterable[float], *, allow_nonprime: bool) -> tuple[float, ...]:
     """`values` as Python numbers, which no cast of a module can round."""
     if not isinstance(values, (tuple, list)):

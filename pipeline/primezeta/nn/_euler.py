@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from primezeta.errors import InputError
 from primezeta.nn import _checks
 from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
 from primezeta.nn._tensors import widest_dtype
@@ -31,12 +30,9 @@ _SERIES = (
 
 
 def prime_rates(primes: Sequence[float], tau: Tensor | float, dtype: torch.dtype) -> Rates:
-    if not isinstance(tau, Tensor):
-        tau = _checks.positive("tau", tau)
-    elif tau.numel() != 1:
-        raise InputError(f"tau must be one number, not a tensor of shape {tuple(tau.shape)}")
-    else:
-        tau = tau.reshape(()).to(dtype)
+    tau = _checks.tau(tau)
+    if isinstance(tau, Tensor):
+        tau = tau.to(dtype)
     return [tau * math.log(base) for base in _checks.bases(primes, allow_nonprime=True)]
 
 
@@ -95,6 +91,16 @@ def times_product(start: Tensor, v: Tensor, rates: Rates) -> Tensor:
     for rate in rates:
         start = start * torch.expm1(v * -rate)
     return -start if len(rates) % 2 else start
+
+
+def product_and_slope(v: Tensor, rates: Rates) -> tuple[Tensor, Tensor]:
+    """`G(v)` and `G′(v)` by the product rule; `G · d ln G/dv` would be 0 · ∞ near `v = 0`."""
+    gate, slope = torch.ones_like(v), torch.zeros_like(v)
+    for rate in rates:
+        x = v * rate
+        factor = one_minus_exp(x) if torch.compiler.is_compiling() else -torch.expm1(-x)
+        gate, slope = gate * factor, slope * factor + gate * rate * torch.exp(-x)
+    return gate, slope
 
 
 def euler_product(

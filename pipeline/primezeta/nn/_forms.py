@@ -5,7 +5,7 @@ from enum import IntEnum
 import torch
 from torch import Tensor
 
-from primezeta.nn._euler import Rates, softplus, times_product
+from primezeta.nn._euler import Rates, product_and_slope, softplus, times_product
 
 
 class Form(IntEnum):
@@ -22,3 +22,20 @@ def reference(form: Form, z: Tensor, rates: Rates, alpha: Tensor | float) -> Ten
     silu = z * torch.sigmoid(z)
     gated = times_product(silu, v, rates)
     return gated if form == Form.PE_SILU else silu + alpha * gated
+
+
+def reference_slopes(
+    form: Form, z: Tensor, rates: Rates, alpha: Tensor | float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The derivatives of `reference` by `z`, by `ln τ` and by `α`, themselves differentiable."""
+    v, sigmoid = softplus(z), torch.sigmoid(z)
+    gate, slope = product_and_slope(v, rates)
+    start, start_slope = z, torch.ones_like(z)
+    if form != Form.EULER_GATE:
+        start = z * sigmoid
+        start_slope = sigmoid + start * torch.sigmoid(-z)
+    by_v = start * slope
+    if form != Form.RESIDUAL:
+        return start_slope * gate + by_v * sigmoid, by_v * v, torch.zeros_like(z)
+    by_v = alpha * by_v
+    return start_slope * (1 + alpha * gate) + by_v * sigmoid, by_v * v, start * gate

@@ -1,16 +1,147 @@
-from collections.abc import Sequence
+"""Choose between the CPU kernel and the tensor operations, and give the kernel its autograd.
 
+The kernel serves plain eager calls and plain first derivatives. Whatever could differentiate,
+batch or record the call gets tensor operations, so no transform can miss a derivative.
+"""
+
+import math
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from primezeta.nn import _checks
 from primezeta.nn._euler import prime_rates
-from primezeta.nn._forms import Form, reference
-from primezeta.nn._tensors import working_dtype
+from primezeta.nn._forms import Form, reference, reference_slopes
+from primezeta.nn._tensors import has_values, working_dtype
+
+Scalar = Tensor | float
+
+
+@cache
+def _kernel() -> ModuleType | None:
+    try:
+        return import_module("primezeta.nn._kernel")
+    except (ImportError, OSError, AttributeError) as error:
+        warnings.warn(
+            f"primezeta's CPU kernel did not load, so activations will be slower: {error}",
+            stacklevel=1,
+        )
+        return None
+
+
+def _laid_out_like(out: Tensor, x: Tensor) -> Tensor:
+    if x.dtype == out.dtype and x.stride() == out.stride():
+        return x
+    return torch.empty_like(out).copy_(x)
+
+
+def _run_op(
+    z: Tensor, grad: Tensor | None, rates: Sequence[float], form: int, alpha: float
+) -> tuple[Tensor, Tensor]:
+    kernel = _kernel()
+    assert kernel is not None
+    # empty_like keeps a dense layout such as channels-last, and packs any other.
+    out = torch.empty_like(z, dtype=torch.float32)
+    grad = None if grad is None else _laid_out_like(out, grad)
+    sums = kernel.run(_laid_out_like(out, z), grad, out, rates, form, alpha)
+    return out.to(z.dtype), torch.from_numpy(sums)
+
+
+def _fake_op(z: Tensor, *_: object) -> tuple[Tensor, Tensor]:
+    return torch.empty_like(z), z.new_empty(2, dtype=torch.float64)
+
+
+# torch.library.custom_op would import Dynamo at the first call, which takes seconds.
+_LIBRARY = torch.library.Library("primezeta", "FRAGMENT")
+_LIBRARY.define(
+    "euler_activation(Tensor z, Tensor? grad, float[] rates, int form, float alpha)"
+    " -> (Tensor, Tensor)"
+)
+_LIBRARY.impl("euler_activation", _run_op, "CPU")
+_LIBRARY.impl("euler_activation", _fake_op, "Meta")
+_OP = torch.ops.primezeta.euler_activation.default
+
+
+def _is_plain(x: Scalar) -> bool:
+    return not isinstance(x, Tensor) or (
+        has_values(x) and x.is_cpu and x.layout == torch.strided and not x.is_nested
+    )
+
+
+def _is_plain_call(*inputs: Scalar) -> bool:
+    return (
+        not torch.compiler.is_compiling()
+        and not torch._C._are_functorch_transforms_active()
+        and forward_ad._current_level < 0
+        and all(map(_is_plain, inputs))
+    )
+
+
+def _number(x: Scalar) -> float:
+    return x.item() if isinstance(x, Tensor) else x
+
+
+def _as_it_was(x: Scalar, value: float) -> Scalar:
+    """`value`, with the place of `x` in the graph, even if an optimizer has since changed `x`."""
+    return (x - x.detach()).float() + value if isinstance(x, Tensor) else value
+
+
+class _KernelActivation(torch.autograd.Function):
+    """Saves only `z`, as SiLU does; the backward pass computes the factors again."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, z: Tensor, tau: Scalar, alpha: Scalar, form: Form, primes: Sequence[float]
+    ) -> Tensor:
+        ctx.save_for_backward(z)
+        ctx.form, ctx.primes, ctx.tau, ctx.alpha = form, primes, tau, alpha
+        ctx.tau_value, ctx.alpha_value = _number(tau), _number(alpha)
+        ctx.rates = prime_rates(primes, ctx.tau_value, torch.float32)
+        out: Tensor = _OP(z, None, ctx.rates, form, ctx.alpha_value)[0]
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (z,) = ctx.saved_tensors
+        _, needs_tau, needs_alpha, *_ = ctx.needs_input_grad
+        if _is_plain_call(grad) and not torch.is_grad_enabled():
+            by_z, sums = _OP(z, grad, ctx.rates, ctx.form, ctx.alpha_value)
+            weight = ctx.alpha_value if ctx.form == Form.RESIDUAL else 1.0
+            by_tau = sums[1] * (weight / ctx.tau_value) if needs_tau else None
+            return by_z, by_tau, sums[0] if needs_alpha else None, None, None
+
+        tau, alpha = _as_it_was(ctx.tau, ctx.tau_value), _as_it_was(ctx.alpha, ctx.alpha_value)
+        rates = prime_rates(ctx.primes, tau, torch.float32)
+        by_z, by_log_tau, by_alpha = reference_slopes(ctx.form, z.float(), rates, alpha)
+        return (
+            (grad * by_z).to(z.dtype),
+            (grad * by_log_tau).sum() / tau if needs_tau else None,
+            (grad * by_alpha).sum() if needs_alpha else None,
+            None,
+            None,
+        )
 
 
 def activate(
-    form: Form, z: Tensor, primes: Sequence[float], tau: Tensor | float, alpha: Tensor | float = 0.0
+    form: Form, z: Tensor, primes: Sequence[float], tau: Scalar, alpha: Scalar = 0.0
 ) -> Tensor:
     _checks.floating("z", z)
     dtype = working_dtype(z)
+    tau = _checks.tau(tau)
+    if (
+        dtype == torch.float32
+        and _is_plain_call(z, tau, alpha)
+        # A learned τ that has diverged gives NaN, as any other parameter would.
+        and 0 < _number(tau) < math.inf
+        and _kernel() is not None
+    ):
+        out: Tensor = _KernelActivation.apply(z, tau, alpha, form, primes)
+        return out
     return reference(form, z.to(dtype), prime_rates(primes, tau, dtype), alpha).to(z.dtype)

@@ -30,6 +30,7 @@ def has_values(x: Tensor) -> bool:
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
         or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
         or type(x) not in (Tensor, nn.Parameter)
         or x.is_meta
         or is_transformed(x)

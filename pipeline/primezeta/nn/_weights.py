@@ -127,8 +127,7 @@ def prime_weights(
     """
     _checks.floating("v", v)
     _check(_checks.count("blocks", blocks), mode, normalize, threshold, top_k)
-    if not isinstance(tau, Tensor):
-        _checks.positive("tau", tau)
+    tau = _checks.tau(tau)
     score = as_score(v, v).unsqueeze(-1)
     logs = [math.log(base) for base in block_bases(blocks, primes, allow_nonprime=True)]
     log_bases = torch.tensor(logs, dtype=score.dtype, device=score.device)

@@ -1,0 +1,231 @@
+"""The float32 CPU kernel of the activations, for any bases and τ. Imported on first use.
+
+Exponential and logarithm are short polynomials, with no branch or library call. The work is shared
+out by `torch_parallel_for` of torch's stable C interface, so the kernel runs on torch's own
+threads: it obeys `set_num_threads`, and has no pool to lose in a fork.
+"""
+
+import ctypes
+import math
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import torch
+from numba import carray, types
+from numpy.polynomial import Chebyshev, Polynomial
+from numpy.typing import NDArray
+from torch import Tensor
+
+from primezeta.nn._forms import Form
+from primezeta.nn._lanes import (
+    WIDTH,
+    filled,
+    floats_at,
+    if_above,
+    load,
+    low_bits_as_exponent,
+    minus_abs,
+    store,
+)
+
+Lanes = Any
+Floats = NDArray[np.float32]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+CHUNK = 2048
+_CHUNKS_PER_THREAD = 4
+_JOB = np.dtype(
+    [(address, np.int64) for address in ("z", "grad", "out", "rates", "sums")]
+    + [("length", np.int64), ("rate_count", np.int64), ("form", np.int64), ("alpha", np.float32)]
+)
+
+
+def _fit(function: Callable[[Any], Any], low: float, high: float, degree: int) -> tuple[float, ...]:
+    """Near-minimax coefficients, highest power first."""
+    fitted = Chebyshev.interpolate(function, degree, (low, high)).convert(kind=Polynomial)
+    return tuple(fitted.coef[::-1].tolist())
+
+
+_LN2 = math.log(2)
+# (2^r − 1) / r for |r| ≤ 1/2, and (2 atanh(s) − 2s) / s³ in q = s² for s ≤ 1/3. What they leave
+# in the results is under 2e-8, a third of a rounding.
+_EXP2 = _fit(lambda r: np.expm1(r * _LN2) / r, -0.5, 0.5, 5)
+_ATANH = _fit(lambda q: 2 * (np.arctanh(q**0.5) - q**0.5) / q**1.5, 0, 1 / 9, 3)
+# Adding this rounds to a whole k, and leaves k + 127, the exponent field of 2^k, in the low bits.
+_ROUNDER = 1.5 * 2**23 + 127
+# The leading bits of ln 2, few enough that their product with k is exact.
+_LN2_HIGH = 0.693359375
+
+
+def _inlined(function: Function) -> Function:
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))
+
+
+@_inlined
+def _exp2_slope(r: Lanes) -> Lanes:
+    a, b, c, d, e, f = _EXP2
+    return ((((a * r + b) * r + c) * r + d) * r + e) * r + f
+
+
+@_inlined
+def _decay(z: Lanes) -> Lanes:
+    """`exp(−|z|)`, and 0 where that is subnormal."""
+    x = minus_abs(z)
+    rounded = x * (1 / _LN2) + _ROUNDER
+    k, scale = rounded - _ROUNDER, low_bits_as_exponent(rounded)
+    r = (x - k * _LN2_HIGH) * (1 / _LN2) + k * (_LN2_HIGH / _LN2 - 1)
+    return if_above(x, -87.3, scale + scale * r * _exp2_slope(r), 0)
+
+
+@_inlined
+def _softplus(z: Lanes, decay: Lanes) -> Lanes:
+    """`max(z, 0) + 2 atanh(s)`, with `s = decay / (2 + decay)`.
+
+    The leading term `2s` is written `decay − s · decay`, which keeps the roundings of `s` out of
+    the negative tail, where every prime would repeat them.
+    """
+    a, b, c, d = _ATANH
+    s = decay / (2 + decay)
+    q = s * s
+    return if_above(z, 0, z, 0) + (decay - s * (decay - q * (((a * q + b) * q + c) * q + d)))
+
+
+@_inlined
+def _factor(exponent: Lanes) -> tuple[Lanes, Lanes]:
+    """`1 − 2^y` and `2^y` for `y ≤ 0`. Near 0 the scale is 1, so nothing cancels."""
+    y = if_above(exponent, -127, exponent, -127)
+    rounded = y + _ROUNDER
+    r, scale = y - (rounded - _ROUNDER), low_bits_as_exponent(rounded)
+    step, slope = scale * r, _exp2_slope(r)
+    return (1 - scale) - step * slope, scale + step * slope
+
+
+@_inlined
+def _forward(z: Lanes, rates: Floats, form: int, alpha: float) -> Lanes:
+    decay = _decay(z)
+    v = _softplus(z, decay)
+    start = z if form == Form.EULER_GATE else z * if_above(z, 0, 1, decay) / (1 + decay)
+    # As in the tensor form, the factors multiply into z or SiLU(z), to put off underflow.
+    gated = start
+    for i in range(len(rates)):
+        gated = gated * _factor(v * rates[i])[0]
+    return start + alpha * gated if form == Form.RESIDUAL else gated
+
+
+@_inlined
+def _slopes(z: Lanes, rates: Floats, form: int, alpha: float) -> tuple[Lanes, Lanes, Lanes]:
+    """As `reference_slopes`: the derivatives by `z`, by `ln τ` and by `α`."""
+    decay = _decay(z)
+    v = _softplus(z, decay)
+    gate, slope = filled(1), filled(0)
+    for i in range(len(rates)):
+        factor, power = _factor(v * rates[i])
+        gate, slope = gate * factor, slope * factor + gate * rates[i] * power
+    larger = 1 / (1 + decay)
+    smaller = decay * larger
+    sigmoid = if_above(z, 0, larger, smaller)
+    start, start_slope = z, filled(1)
+    if form != Form.EULER_GATE:
+        start, start_slope = z * sigmoid, sigmoid + z * larger * smaller
+    by_v, by_alpha = start * (slope * -_LN2), start * gate
+    if form == Form.RESIDUAL:
+        by_v, gate = alpha * by_v, 1 + alpha * gate
+    return start_slope * gate + by_v * sigmoid, by_v * v, by_alpha
+
+
+@_inlined
+def _run_span(job: Any, z: int, grad: int, out: int, length: int, sums: int) -> None:
+    """Work through a multiple of `WIDTH` values at these addresses."""
+    rates, form, alpha = carray(floats_at(job.rates), job.rate_count), job.form, job.alpha
+    if job.grad == 0:
+        for at in range(0, 4 * length, 4 * WIDTH):
+            store(out + at, _forward(load(z + at), rates, form, alpha))
+        return
+    tau_sum, alpha_sum = load(sums), load(sums + 4 * WIDTH)
+    for at in range(0, 4 * length, 4 * WIDTH):
+        by_z, by_log_tau, by_alpha = _slopes(load(z + at), rates, form, alpha)
+        upstream = load(grad + at)
+        store(out + at, upstream * by_z)
+        tau_sum, alpha_sum = tau_sum + upstream * by_log_tau, alpha_sum + upstream * by_alpha
+    store(sums, tau_sum)
+    store(sums + 4 * WIDTH, alpha_sum)
+
+
+def _run_chunks(first: int, last: int, context: Any) -> None:
+    job = carray(context, 1, _JOB)[0]
+    lane_sums = np.empty((2, WIDTH), np.float32)
+    padded = np.zeros((3, WIDTH), np.float32)
+    for chunk in range(first, last):
+        lane_sums[:] = 0
+        done, end = chunk * CHUNK, min((chunk + 1) * CHUNK, job.length)
+        while done < end:
+            z, grad, out = job.z + 4 * done, job.grad + 4 * done, job.out + 4 * done
+            whole = (end - done) // WIDTH * WIDTH
+            if whole == 0:
+                # The last few values go through zero-padded copies, with the same arithmetic.
+                for i in range(end - done):
+                    padded[0, i] = floats_at(z)[i]
+                    padded[1, i] = floats_at(grad)[i] if job.grad else 0
+                z = np.int64(padded.ctypes.data)
+                grad, out = z + 4 * WIDTH, z + 8 * WIDTH
+            _run_span(job, z, grad, out, max(whole, WIDTH), np.int64(lane_sums.ctypes.data))
+            if whole == 0:
+                for i in range(end - done):
+                    floats_at(job.out)[done + i] = padded[2, i]
+            done += max(whole, WIDTH)
+        if job.grad:
+            for row in range(2):
+                total = 0.0
+                for i in range(WIDTH):
+                    total += lane_sums[row, i]
+                floats_at(job.sums)[2 * chunk + row] = total
+
+
+def _compile_callback() -> Any:
+    signature = types.void(types.int64, types.int64, types.voidptr)
+    try:
+        return numba.cfunc(signature, error_model="numpy", cache=True)(_run_chunks)
+    except (RuntimeError, OSError):  # There is no folder that Numba can cache in.
+        return numba.cfunc(signature, error_model="numpy")(_run_chunks)
+
+
+def _load_parallel_for() -> Any:
+    names = {"darwin": "libtorch_cpu.dylib", "win32": "torch_cpu.dll"}
+    library = Path(torch.__file__).with_name("lib") / names.get(sys.platform, "libtorch_cpu.so")
+    function = ctypes.CDLL(str(library)).torch_parallel_for
+    function.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
+    function.restype = ctypes.c_int32
+    return function
+
+
+_parallel_for = _load_parallel_for()
+_callback = _compile_callback()
+
+
+def run(
+    z: Tensor, grad: Tensor | None, out: Tensor, rates: Sequence[float], form: int, alpha: float
+) -> NDArray[np.float64]:
+    """Fill `out` with the activation or, given `grad`, with the gradient of `z`.
+
+    All must be float32, dense and laid out alike; `out` may be `z` or `grad`. The result is the
+    gradients of `ln τ` and `α`, summed by chunk so as not to depend on the number of threads.
+    """
+    chunks = -(-z.numel() // CHUNK)
+    exponent_rates = np.array([-rate / _LN2 for rate in rates], np.float32)
+    sums = np.zeros((0 if grad is None else chunks, 2), np.float32)
+    addresses = (
+        z.data_ptr(),
+        0 if grad is None else grad.data_ptr(),
+        out.data_ptr(),
+        exponent_rates.ctypes.data,
+        sums.ctypes.data,
+    )
+    job = np.array((*addresses, z.numel(), len(rates), form, alpha), _JOB)
+    if _parallel_for(0, chunks, _CHUNKS_PER_THREAD, _callback.address, job.ctypes.data):
+        raise RuntimeError("torch could not run the activation kernel on its threads")
+    return cast(NDArray[np.float64], sums.sum(0, np.float64))
