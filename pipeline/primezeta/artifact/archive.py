@@ -13,16 +13,14 @@ from primezeta.artifact.checksums import HEAD_BYTES, check_index, damage
 from primezeta.artifact.contents import Contents, read_checked
 from primezeta.artifact.layout import CHECKSUMS, FILE_NAME_PATTERN, MANIFEST, MAX_INDEX_BYTES
 from primezeta.artifact.manifest import MAX_FILES, Manifest, parse_manifest, size_limit
+from primezeta.artifact.pieces import PIECE_VALUES, progress_if_long
 from primezeta.construction.limits import MAX_BLOCKS, MAX_VALUES
 from primezeta.errors import DamagedFileError, InputError
-from primezeta.terminal import progress
 
 GZIP_MAGIC = b"\x1f\x8b"
 
 # On table values, level 6 takes three times as long as this one to save a fifth.
 _COMPRESSION_LEVEL = 4
-_PIECE_BYTES = 2**22
-_PIECES_WORTH_A_BAR = 32
 _MAX_HEADER_BYTES = 2**15
 _MAX_MEMBERS = 2 * MAX_FILES
 
@@ -34,15 +32,14 @@ def write_archive(path: Path, folder: str, files: Mapping[str, bytes | memoryvie
         header = tarfile.TarInfo(f"{folder}/{name}")
         header.size, header.mode, header.mtime = len(content), 0o644, 0
         pieces.append(header.tobuf(tarfile.PAX_FORMAT))
-        pieces += (content[at : at + _PIECE_BYTES] for at in range(0, header.size, _PIECE_BYTES))
+        pieces += (content[at : at + PIECE_VALUES] for at in range(0, header.size, PIECE_VALUES))
         pieces.append(bytes(-header.size % tarfile.BLOCKSIZE))
     pieces.append(bytes(2 * tarfile.BLOCKSIZE))
-    is_long = sum(map(len, pieces)) >= _PIECES_WORTH_A_BAR * _PIECE_BYTES
     with (
         path.open("wb") as file,
         gzip.GzipFile("", "wb", _COMPRESSION_LEVEL, file, mtime=0) as packed,
     ):
-        for piece in progress(pieces, "Packing") if is_long else pieces:
+        for piece in progress_if_long(pieces, "Packing"):
             packed.write(piece)
 
 
@@ -93,7 +90,7 @@ def _read_files(path: Path, manifest: Manifest, keep: Container[str]) -> dict[st
         files[name] = read_checked(stream, record, path / name, keep=name in keep)
     if missing := sorted(manifest.files.keys() - files.keys()):
         raise DamagedFileError(f"{path / missing[0]} is missing")
-    return files
+    return {name: content for name, content in files.items() if name in keep}
 
 
 class _FencedGzip(gzip.GzipFile):

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -42,12 +43,17 @@ def check_file(path: str | Path, sha256: str, size: int | None = None) -> None:
         raise _damage_on_disk(path, size)
 
 
-def check_size(path: Path, size: int | None) -> None:
-    """Raise `DamagedFileError` unless `path` is a file, of this size if one is given."""
-    if not path.is_file():
-        raise DamagedFileError(f"{path} is {'not a file' if path.exists() else 'missing'}")
-    if size is not None and path.stat().st_size != size:
+def check_size(path: Path, size: int | None = None) -> int:
+    """The size of `path`. Raises `DamagedFileError` unless it is a file, of `size` if given."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise DamagedFileError(f"{path} is missing") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise DamagedFileError(f"{path} is not a plain file")
+    if size not in (None, status.st_size):
         raise _damage_on_disk(path, size)
+    return status.st_size
 
 
 def _damage_on_disk(path: Path, size: int | None) -> DamagedFileError:
@@ -89,8 +95,7 @@ def refuse_placeholder(shown: object, head: bytes) -> None:
 
 def read_limited(path: Path, limit: int = MAX_INDEX_BYTES) -> bytes:
     """The bytes of a file whose size nothing declares."""
-    check_size(path, None)
-    if path.stat().st_size > limit:
+    if check_size(path) > limit:
         raise InputError(f"{path} is over the limit of {limit >> 20} MiB for such a file")
     return path.read_bytes()
 
@@ -170,8 +175,12 @@ def read_index(folder: Path) -> dict[str, Any]:
 
 
 def check_folder(folder: str | Path) -> None:
-    """Check every file in a codebook's SHA256SUMS, and that SHA256SUMS is complete and right."""
+    """Check that a codebook's files, SHA256SUMS among them, are still as they were written."""
     folder = Path(folder)
+    hashes = {}
     for name, record in read_index(folder)["files"].items():
-        size = record.get("bytes")
-        check_file(folder / name, record["sha256"], size if isinstance(size, int) else None)
+        size, hashes[name] = record.get("bytes"), record["sha256"]
+        check_file(folder / name, hashes[name], size if isinstance(size, int) else None)
+    hashes[MANIFEST] = sha256_file(folder / MANIFEST)
+    if (folder / CHECKSUMS).read_bytes() != format_checksums(hashes).encode():
+        raise DamagedFileError(f"{folder / CHECKSUMS} was altered: it is not as the build wrote it")

@@ -48,10 +48,12 @@ def read_checked(
 def read_folder(folder: Path, keep: Container[str]) -> Contents:
     """Check every file that the folder's manifest lists."""
     manifest = read_manifest(folder)
-    for name, record in manifest.files.items():
-        check_size(folder / name, record.bytes)
     files = {}
     for name, record in manifest.files.items():
-        with (folder / name).open("rb") as stream:
-            files[name] = read_checked(stream, record, folder / name, keep=name in keep)
+        path = folder / name
+        check_size(path, record.bytes)
+        with path.open("rb") as stream:
+            content = read_checked(stream, record, path, keep=name in keep)
+        if name in keep:
+            files[name] = content
     return Contents(folder, manifest, files)

@@ -31,8 +31,9 @@ class DeclaredCounts(BaseModel):
 def decode_codebook(contents: Contents) -> Codebook:
     """Needs the bytes of table.safetensors, census.json and ordinates.txt."""
     manifest, location = contents.manifest, contents.location
-    roots, table = view_tensors(contents.files[TENSORS], manifest.recipe, location / TENSORS)
-    check_roots(roots, table, location / TENSORS)
+    shown = location / TENSORS
+    roots, table = view_tensors(contents.files[TENSORS], manifest.recipe, shown)
+    check_roots(roots, table, shown)
     book = Codebook(manifest.recipe, roots, table, _ordinates(contents), source=str(location))
     check_digest(book, manifest.table_sha256, location / MANIFEST)
     check_counts(book, declared_counts(contents).model_dump(), location / CENSUS)

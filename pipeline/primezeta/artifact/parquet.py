@@ -14,16 +14,13 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from primezeta.artifact.columns import COLUMNS, Column
+from primezeta.artifact.pieces import PIECE_VALUES, progress_if_long
 from primezeta.construction.codebook import Codebook
 from primezeta.construction.roots import cells_of
 from primezeta.errors import DamagedFileError
-from primezeta.terminal import progress
 
 Primes = NDArray[np.integer[Any]]
 Texts = Sequence[str | None]
-
-_GROUP_VALUES = 2**22
-_GROUPS_WORTH_A_BAR = 32
 
 
 def _field(column: Column, blocks: int) -> pa.Field:
@@ -73,12 +70,11 @@ def _rows(
 
 
 def _group_rows(book: Codebook) -> int:
-    return _GROUP_VALUES // book.recipe.width
+    return PIECE_VALUES // book.recipe.width
 
 
 def write_parquet(path: Path, book: Codebook, primes: Primes | None, texts: Texts | None) -> None:
     step = _group_rows(book)
-    starts = range(0, len(book.roots), step)
     # A dictionary packs a table value into 2 bits. Plain int32 pages are written twice as fast,
     # but take 25 times the space.
     with (
@@ -91,8 +87,7 @@ def write_parquet(path: Path, book: Codebook, primes: Primes | None, texts: Text
             write_statistics=["token_id"],
         ) as writer,
     ):
-        is_long = len(starts) >= _GROUPS_WORTH_A_BAR
-        for start in progress(starts, "Writing the table") if is_long else starts:
+        for start in progress_if_long(range(0, len(book.roots), step), "Writing the table"):
             writer.write_batch(_rows(book, primes, texts, start, start + step))
 
 

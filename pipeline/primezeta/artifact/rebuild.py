@@ -1,15 +1,22 @@
 """Compute a table again from its recipe, to catch files that are consistent but false."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from primezeta.artifact.contents import Contents
 from primezeta.artifact.decoding import decode_texts
-from primezeta.artifact.layout import ORDINATES, PARQUET
+from primezeta.artifact.layout import MANIFEST, ORDINATES, PARQUET
 from primezeta.artifact.parquet import differing_column
+from primezeta.artifact.pieces import PIECE_VALUES, progress_if_long
 from primezeta.artifact.uor_r4 import is_rebuildable
+from primezeta.construction.channels import Channels
 from primezeta.construction.codebook import Codebook
 from primezeta.construction.in_memory import construct_recipe
-from primezeta.construction.primes import token_primes
+from primezeta.construction.logarithm import correctly_rounded_ln
+from primezeta.construction.phases import phases_q29
+from primezeta.construction.primes import token_positions, token_primes
+from primezeta.construction.roots import Int32Digest
+from primezeta.construction.spinors import spinors_q30
 from primezeta.errors import InputError, VerificationError
 
 
@@ -23,6 +30,8 @@ def check_rebuild(book: Codebook, contents: Contents | None) -> None:
     if column := differing_column(contents.files[PARQUET], book, primes, shown):
         raise VerificationError(f"the column {column!r} of {shown} is not what its recipe gives")
     decode_texts(contents)
+    if primes is not None:
+        _check_stages(book, primes, contents)
 
 
 def _check_table(book: Codebook) -> None:
@@ -47,4 +56,26 @@ def _check_table(book: Codebook) -> None:
             raise VerificationError(
                 f"{book.source}: {ORDINATES} has {ordinate} for zero {number}, "
                 f"but a rebuild gives {rebuilt.ordinates[number]}"
+            )
+
+
+def _check_stages(book: Codebook, primes: NDArray[np.int32], contents: Contents) -> None:
+    """Digest the phases and spinors a range of tokens at a time: whole, they dwarf the table."""
+    recipe, logs = book.recipe, correctly_rounded_ln(primes)
+    channels = Channels.of(recipe, book.ordinates, token_positions(recipe), primes, logs)
+    phases, spinors = Int32Digest(), Int32Digest()
+    step = PIECE_VALUES // recipe.width
+    for start in progress_if_long(range(0, recipe.vocabulary, step), "Rebuilding the stages"):
+        some = channels.tokens(slice(start, start + step))
+        phases.update(phases_q29(some.logs, some.frequencies))
+        spinors.update(spinors_q30(some))
+    digests = {
+        "phases_sha256": (contents.manifest.phases_sha256, phases.hexdigest()),
+        "spinors_sha256": (contents.manifest.spinors_sha256, spinors.hexdigest()),
+    }
+    for name, (declared, rebuilt) in digests.items():
+        if declared not in (None, rebuilt):
+            raise VerificationError(
+                f"{contents.location / MANIFEST} declares {name} {declared}, "
+                f"but a rebuild gives {rebuilt}"
             )

@@ -40,8 +40,6 @@ def view_tensors(content: memoryview, recipe: Recipe, shown: Path) -> tuple[Root
     if header.keys() != wanted.keys():
         raise DamagedFileError(f"{shown} holds {sorted(header)[:4]}, not 'roots' and 'table'")
 
-    values = np.frombuffer(content, np.uint8, offset=header_end)
-    views = {}
     for name, (dtype, columns) in wanted.items():
         entry = header[name] if isinstance(header[name], dict) else {}
         shape = [recipe.vocabulary, columns]
@@ -50,11 +48,14 @@ def view_tensors(content: memoryview, recipe: Recipe, shown: Path) -> tuple[Root
                 f"{shown}: {name!r} has type {entry.get('dtype')} and shape {entry.get('shape')}, "
                 f"but the manifest's recipe needs {dtype} and {shape}"
             )
-        size, total = recipe.vocabulary * columns, 9 * recipe.vocabulary * recipe.blocks
-        start = 0 if entry.get("data_offsets") == [0, size] else total - size
-        if len(values) != total or entry.get("data_offsets") != [start, start + size]:
-            raise DamagedFileError(f"{shown}: the bytes of {name!r} are not where its header says")
-        views[name] = values[start : start + size].reshape(shape)
-    if np.may_share_memory(views["roots"], views["table"]):
-        raise DamagedFileError(f"{shown}: its two tensors overlap")
-    return views["roots"], views["table"].view(np.int8)
+
+    values = np.frombuffer(content, np.uint8, offset=header_end)
+    size = recipe.vocabulary * recipe.blocks
+    offsets = [header[name].get("data_offsets") for name in wanted]
+    table_first = [[8 * size, 9 * size], [0, 8 * size]]
+    if len(values) != 9 * size or offsets not in (table_first, [[0, size], [size, 9 * size]]):
+        raise DamagedFileError(f"{shown}: its tensors are not where its header says")
+    roots, table = (
+        values[int(start) : int(stop)].reshape(recipe.vocabulary, -1) for start, stop in offsets
+    )
+    return roots, table.view(np.int8)
