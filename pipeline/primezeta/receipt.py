@@ -1,22 +1,17 @@
 """What a verification reports: a receipt for a pass, a failure for anything else."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import Field
 
+from primezeta.artifact.validation import Sha256, StoredModel
 from primezeta.construction.codebook import Authority, Codebook
 from primezeta.construction.recipe import Recipe
 from primezeta.errors import VerificationError
 
-Sha256 = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 
-
-class _Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
-
-
-class VerifiedTensor(_Record):
+class VerifiedTensor(StoredModel):
     """The tensor that was compared with the table."""
 
     name: str
@@ -40,20 +35,20 @@ class VerifiedTensor(_Record):
     """The files that it was read from, without their folder; empty for a live model."""
 
 
-class Receipt(_Record):
+class Receipt(StoredModel):
     """Evidence that a codebook is intact and, if `tensor` is set, that the tensor holds it."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1]
     verdict: Literal["matches", "matches up to scale", "intact"]
     """`matches up to scale` if no scale was given; `intact` if no tensor was checked."""
     recipe: Recipe
     table_sha256: Sha256
     checked_against: tuple[Authority | Literal["codebook"], ...] = Field(min_length=1)
     """What vouches for the digest. `codebook` means nothing but the codebook itself."""
-    tokenizer_checked: bool = False
+    tokenizer_checked: bool
     """Whether a tokenizer was compared with the recipe's fingerprint."""
-    tensor: VerifiedTensor | None = None
-    step_counters: dict[str, int] = {}
+    tensor: VerifiedTensor | None
+    step_counters: dict[str, int]
     """The step counters found beside the weights, by name. They do not affect the verdict."""
 
     @classmethod
@@ -67,16 +62,18 @@ class Receipt(_Record):
     ) -> Self:
         """The receipt for checks that `book`, and `tensor` if there is one, have passed."""
         return cls(
+            format_version=1,
             verdict=("matches" if scale_given else "matches up to scale") if tensor else "intact",
             recipe=book.recipe,
             table_sha256=book.digest,
             checked_against=book.checked_against or ("codebook",),
+            tokenizer_checked=False,
             tensor=tensor,
             step_counters=dict(step_counters or {}),
         )
 
 
-class Drift(_Record):
+class Drift(StoredModel):
     """How far a tensor is from the scaled table."""
 
     scale: float
@@ -92,7 +89,7 @@ class Drift(_Record):
     """That token's lowest block that differs."""
 
 
-class Failure(_Record):
+class Failure(StoredModel):
     """What `primezeta verify --json` prints in place of a receipt."""
 
     format_version: Literal[1] = 1

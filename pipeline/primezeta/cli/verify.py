@@ -1,0 +1,195 @@
+"""`primezeta verify`."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from primezeta.errors import InputError, PrimezetaError, VerificationError
+from primezeta.terminal import printable
+
+if TYPE_CHECKING:
+    from primezeta.construction.codebook import Codebook
+    from primezeta.receipt import Failure, Receipt, VerifiedTensor
+
+_AUTHORITIES = {
+    "pin": "a pin",
+    "expect": "--expect",
+    "rebuild": "a rebuild",
+    "codebook": "only the codebook itself (--expect, --pins or --rebuild would vouch for it)",
+}
+
+
+def verify(
+    codebook: Annotated[Path, typer.Argument(help="An arm's folder, a release or a uor-r4 file.")],
+    expect: Annotated[
+        str | None, typer.Option(metavar="SHA256", help="The digest that the table must have.")
+    ] = None,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Compute the table again from its recipe.")
+    ] = False,
+    pins: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Pinned digests. Default: pins.json two folders up, if any."
+        ),
+    ] = None,
+    tokenizer: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE|DIR|HUB_NAME", help="The tokenizer that the table must be built for."
+        ),
+    ] = None,
+    revision: Annotated[
+        str | None, typer.Option(metavar="REV", help="That tokenizer's Hugging Face revision.")
+    ] = None,
+    checkpoint: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="A weight file or folder that must hold the table."),
+    ] = None,
+    key: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The tensor to check. Default: the input embedding."),
+    ] = None,
+    scale: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="The scale that it must have. Default: any positive one."),
+    ] = None,
+    padding_row: Annotated[
+        int | None, typer.Option(metavar="N", help="A row that must be zero instead.")
+    ] = None,
+    allow_extra_rows: Annotated[
+        bool, typer.Option("--allow-extra-rows", help="Accept rows after the table's last.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the receipt, or the failure, as JSON.")
+    ] = False,
+) -> None:
+    """Check a codebook and, if given one, that a checkpoint holds exactly its table."""
+    from primezeta.artifact.loader import load
+    from primezeta.receipt import Receipt
+
+    try:
+        _require("--tokenizer", tokenizer, {"--revision": revision})
+        tensor_options = {
+            "--key": key,
+            "--scale": scale,
+            "--padding-row": padding_row,
+            "--allow-extra-rows": allow_extra_rows or None,
+        }
+        _require("--checkpoint", checkpoint, tensor_options)
+        if checkpoint == "":
+            # An unset shell variable must not come to mean the current folder.
+            raise InputError("--checkpoint is empty: give a weight file or a folder")
+        book = load(codebook, expect, rebuild=rebuild, pins=pins)
+        if pins is not None and "pin" not in book.checked_against:
+            raise InputError(f"{pins} has no pin for {book.recipe.key}")
+        if tokenizer is not None:
+            from primezeta.artifact.tokenizer import check_tokenizer
+
+            check_tokenizer(book, tokenizer, revision)
+        if checkpoint is None:
+            receipt = Receipt.of(book)
+        else:
+            receipt = _verify_tensor(checkpoint, book, key, scale, padding_row, allow_extra_rows)
+    except (PrimezetaError, OSError) as error:
+        if as_json:
+            print(_as_json(_failure(error)))
+        raise
+    receipt = receipt.model_copy(update={"tokenizer_checked": tokenizer is not None})
+    print(_as_json(receipt) if as_json else _in_words(receipt))
+
+
+def _require(option: str, value: object, dependents: dict[str, object]) -> None:
+    """An option that would be ignored must not look as if it had been checked."""
+    for name, given in dependents.items():
+        if value is None and given is not None:
+            raise InputError(f"{name} needs {option}")
+
+
+def _verify_tensor(
+    path: str,
+    book: "Codebook",
+    key: str | None,
+    scale: float | None,
+    padding_row: int | None,
+    allow_extra_rows: bool,
+) -> "Receipt":
+    from primezeta.torch import MismatchError, verify_checkpoint
+
+    try:
+        return verify_checkpoint(
+            path, book, scale, padding_row=padding_row, allow_extra_rows=allow_extra_rows, key=key
+        )
+    except MismatchError as error:
+        if owner := _owner_of(error.other_table_sha256, book):
+            error.args = (f"{error}\n  it is the table of: {owner}",)
+        raise
+
+
+def _owner_of(digest: str | None, book: "Codebook") -> str | None:
+    """The recipe that has this digest, among the codebooks that were built beside `book`."""
+    from primezeta.artifact.layout import MANIFEST
+    from primezeta.artifact.manifest import read_manifest
+
+    if digest is None or book.source is None:
+        return None
+    arms = Path(book.source).resolve().parent
+    for path in [*arms.glob(f"*/{MANIFEST}"), *arms.parent.glob(f"*/*/{MANIFEST}")]:
+        with suppress(InputError, OSError):
+            manifest = read_manifest(path.parent)
+            if manifest.table_sha256 == digest:
+                return str(manifest.recipe)
+    return None
+
+
+def _failure(error: Exception) -> "Failure":
+    from primezeta.receipt import Failure, MismatchError
+
+    return Failure(
+        verdict="differs" if isinstance(error, VerificationError) else "unusable",
+        message="\n".join(map(printable, str(error).split("\n"))),
+        drift=error.drift if isinstance(error, MismatchError) else None,
+    )
+
+
+def _as_json(record: "Receipt | Failure") -> str:
+    # In ASCII, so that a tensor's name cannot carry control characters to a terminal.
+    return json.dumps(record.model_dump(mode="json"), indent=2)
+
+
+def _in_words(receipt: "Receipt") -> str:
+    facts = {
+        "recipe": str(receipt.recipe),
+        "table_sha256": receipt.table_sha256,
+        "checked against": ", ".join(_AUTHORITIES[name] for name in receipt.checked_against),
+    }
+    if receipt.tokenizer_checked:
+        facts["tokenizer"] = "the one that the table was built for"
+    headline = "intact: the codebook passes every check"
+    if (tensor := receipt.tensor) is not None:
+        headline = f"{receipt.verdict}: {tensor.name} holds the table at scale {tensor.scale}"
+        facts |= _tensor_facts(tensor)
+        counters = ", ".join(f"{name} = {n}" for name, n in receipt.step_counters.items())
+        facts["step counters"] = counters or "none found"
+        if any(receipt.step_counters.values()):
+            facts["note"] = "this is not step 0; a table that does not train passes at any step"
+    lines = [headline, *(f"  {name:<16} {fact}" for name, fact in facts.items())]
+    return "\n".join(map(printable, lines))
+
+
+def _tensor_facts(tensor: "VerifiedTensor") -> dict[str, str]:
+    form = ", stored as roots" if tensor.form == "roots" else ""
+    facts = {
+        "tensor": f"{tensor.dtype} {list(tensor.shape)}{form}, in {', '.join(tensor.files)}",
+        "tensor sha256": tensor.sha256,
+    }
+    if tensor.tied_names:
+        facts["tied to"] = ", ".join(tensor.tied_names)
+    if tensor.padding_row is not None:
+        facts["padding row"] = f"{tensor.padding_row}, which is zero"
+    if tensor.extra_rows:
+        facts["extra rows"] = f"{tensor.extra_rows}, not compared"
+    return facts
