@@ -1,6 +1,7 @@
 from functools import cache
 
 import numpy as np
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from primezeta import Codebook, Recipe
 from primezeta.artifact.writer import write_codebook
@@ -55,3 +56,11 @@ def _stages(recipe):
         "phases_sha256": digest_of(stages.phases),
         "spinors_sha256": digest_of(stages.spinors),
     }
+
+
+def word_tokenizer(words):
+    """Id 0 is the unknown word, and `words` follow."""
+    ids = {word: token for token, word in enumerate(["[UNK]", *words])}
+    tokenizer = Tokenizer(models.WordLevel(ids, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    return tokenizer

@@ -9,10 +9,12 @@ from primezeta.construction.recipe import Recipe
 _ROUND_STRIDES = tuple(digit * 10**power for power in range(8) for digit in (1, 2, 5))
 # normal_null starts up to 47 strides later; the advice has to suit every arm of a build.
 _MOST_SKIPPED = 47
-# Measured from 1000 × 8 to 4194304 × 8: a turn of 0.2 brings the median to within one block of
-# that of random rows, and 0.75 leaves no excess of near-duplicates. Lower zeros certify faster.
+# Measured from 1000 × 8 to 4194304 × 8: a turn of 0.25 brings the median to that of random rows,
+# and 0.75 leaves no excess of near-duplicates. More would only take longer to certify.
 _LEAST_TURN = 0.25
 _AMPLE_TURN = 0.75
+# normal_null's magnitudes favour some roots. With few blocks, that crowds its rows at any stride.
+_NORMAL_NULL_LEAST_MEDIAN = 6
 
 
 def build_warnings(recipe: Recipe, census: Census) -> list[str]:
@@ -60,8 +62,14 @@ def curing_stride(recipe: Recipe, census: Census) -> int | None:
     movable = recipe.has_phases and recipe.is_injective and recipe.ordinates_sha256 is None
     if not (movable and has_near_duplicates(census)):
         return None
-    most = (MAX_ZERO_NUMBER - recipe.first_zero) // (4 * recipe.blocks - 1 + _MOST_SKIPPED)
-    allowed = [stride for stride in _ROUND_STRIDES if stride <= most]
+    is_narrow = census.nearest_neighbours.random.median < _NORMAL_NULL_LEAST_MEDIAN
+    if recipe.parsed_arm.kind == "normal_null" and is_narrow:
+        return None
+    steps = 4 * recipe.blocks - 1
+    most = (MAX_ZERO_NUMBER - recipe.first_zero) // (steps + _MOST_SKIPPED)
+    # Zeros that span less than their own number are almost evenly spaced. All phases then follow
+    # from two angles, which leaves too little room for the tokens.
+    allowed = [stride for stride in _ROUND_STRIDES if recipe.first_zero / steps <= stride <= most]
     ample = (stride for stride in allowed if _twin_turn(recipe, stride) >= _AMPLE_TURN)
     stride = next(ample, max(allowed, default=1))
     if stride <= recipe.zero_stride or _twin_turn(recipe, stride) < _LEAST_TURN:

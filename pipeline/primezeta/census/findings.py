@@ -25,6 +25,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def span(least: int, most: int) -> str:
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+
+
 def method(census: Census) -> str:
     found = census.nearest_neighbours
     if found.method == "exact":
@@ -62,5 +66,5 @@ def separation(census: Census, recipe: Recipe | None) -> str:
     if recipe.ordinates_sha256:
         return f"{sentence} Ordinates that lie further apart separate the rows."
     if recipe.has_phases:
-        return f"{sentence} No zero_stride within the limit cures this; more blocks would help."
+        return f"{sentence} No larger zero_stride is known to cure this; more blocks would help."
     return sentence

@@ -21,7 +21,7 @@ SAMPLE_ROWS = 512
 _EXACT_WORK = 2**26
 _CHUNK_ROOTS = 2**20
 
-_TILE_BYTES = 2**17
+_TILE_BYTES = 2**18
 
 
 def measured_rows(vocabulary: int, blocks: int) -> Ids:

@@ -155,7 +155,7 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
                     str(number),
                     arm.distinct_vectors,
                     arm.tie_mass,
-                    f"{arm.min_cell:,}–{arm.max_cell:,}",
+                    findings.span(arm.min_cell, arm.max_cell),
                     arm.cell_collision_pairs,
                     arm.median_nearest_neighbour,
                 )

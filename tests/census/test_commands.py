@@ -1,0 +1,114 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from census.helpers import view, word_tokenizer, write_arm
+from primezeta.artifact.tokenizer import read_tokenizer
+from primezeta.census.corpus import corpus_census
+
+WORDS = ["\x1b[2J[bold]\u202e\n", *(f"w{number}" for number in range(2, 300))]
+
+
+@pytest.fixture(scope="module")
+def arms(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("arms")
+    write_arm(folder / "prime_zeta")
+    write_arm(folder / "tangent_null", "tangent_null")
+    tokenizer = word_tokenizer(WORDS)
+    tokenizer.enable_truncation(2)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    tokens = read_tokenizer(folder / "tokenizer.json")
+    write_arm(folder / "worded", "xorshift_baseline:0", 300, 4, tokens)
+    return folder
+
+
+def test_census_prints_the_figures_of_the_report(cli, arms):
+    result = cli("census", arms / "prime_zeta")
+    assert (result.status, result.err) == (0, "")
+    text = " ".join(result.out.split())
+    assert str(view().recipe) in text
+    assert "distinct rows 4,096 alias groups 0 tie mass 0 occupied cells 256" in text
+    assert "collision pairs 30,720" in text
+    assert "placement 1,268" in text
+
+
+@pytest.mark.parametrize("name", ["prime_zeta", "worded"])
+def test_json_is_the_stored_census(cli, arms, name):
+    assert cli("census", arms / name, "--json").out == (arms / name / "census.json").read_text()
+
+
+def test_a_release_and_a_uor_r4_file_are_counted_too(cli, arms, tmp_path):
+    stored = json.loads((arms / "prime_zeta" / "census.json").read_text())
+    assert cli("release", arms / "prime_zeta", "--out", tmp_path / "r.tar.gz").status == 0
+    assert json.loads(cli("census", tmp_path / "r.tar.gz", "--json").out) == stored
+    assert cli("export", arms / "prime_zeta", "--out", tmp_path / "t.json").status == 0
+    assert json.loads(cli("census", tmp_path / "t.json", "--json").out) == stored | {"passes": None}
+
+    assert cli("export", arms / "worded", "--out", tmp_path / "w.json").status == 0
+    first, second = json.loads(cli("diff", arms / "worded", tmp_path / "w.json", "--json").out)[
+        "arms"
+    ]
+    assert first["key"] == second["key"]
+
+
+def test_token_text_stays_text_in_the_terminal(cli, arms):
+    out = cli("census", arms / "worded").out
+    assert r"1 “\x1b[2J[bold]\u202e\n”" in out
+    assert not set(out) & {"\x1b", "\u202e"}
+
+
+def test_diff(cli, arms):
+    pair = arms / "prime_zeta", arms / "tangent_null"
+    result = cli("diff", *pair)
+    assert result.status == 0
+    assert "1 and 2 4,090 4,074 16,221 55,088 123,960" in " ".join(result.out.split())
+    assert "identical" not in result.out
+    assert json.loads(cli("diff", *pair, "--json").out)["differences"][0]["l1"] == 123960
+    assert "The tables are identical." in cli("diff", pair[0], pair[0]).out
+
+
+def test_text_and_its_ids_give_the_same_corpus_figures(cli, arms, tmp_path):
+    ids = np.random.default_rng(0).integers(2, 300, 500)
+    (tmp_path / "a.txt").write_text(" ".join(f"w{token}" for token in ids))
+    np.save(tmp_path / "a.npy", ids)
+    expected = corpus_census(view("xorshift_baseline:0", 300, 4).roots, [ids])
+    as_text = ["--corpus", tmp_path / "a.txt", "--tokenizer", arms / "tokenizer.json"]
+    for options in (as_text, ["--corpus", tmp_path / "a.npy"]):
+        result = cli("census", arms / "worded", *options, "--json")
+        assert json.loads(result.out)["corpus"] == expected.model_dump()
+    text = " ".join(cli("census", arms / "worded", *as_text).out.split())
+    at = expected.admission[0]
+    assert f"tied rows {expected.tied_rows}" in text
+    assert f"K = 8 {at.share:.2%} {at.shuffled:.2%} {at.chance:.2%}" in text
+
+
+def test_another_tokenizer_is_refused(cli, arms, tmp_path):
+    word_tokenizer(WORDS[::-1]).save(str(tmp_path / "other.json"))
+    result = cli("census", arms / "worded", "--tokenizer", tmp_path / "other.json")
+    assert (result.status, result.out) == (1, "")
+    small = write_arm(tmp_path / "small", "random_injective:0", 50, 3)
+    result = cli("census", small, "--tokenizer", tmp_path / "other.json")
+    assert result.status == 2
+    assert "300 tokens do not fit in the table's 50 rows" in result.err
+
+
+def test_bad_input_prints_a_cause_and_no_figures(cli, arms, tmp_path):
+    damaged = shutil.copytree(arms / "prime_zeta", tmp_path / "damaged")
+    (damaged / "census.json").write_text("{}")
+    book = arms / "prime_zeta"
+    for arguments, cause in [
+        (["census"], "one codebook or one checkpoint"),
+        (["census", book, "--checkpoint", book], "one codebook or one checkpoint"),
+        (["census", arms], "give one arm's folder"),
+        (["census", book / "table.safetensors"], "give the folder"),
+        (["census", damaged], "census.json"),
+        (["census", book, "--revision", "main"], "needs --tokenizer"),
+        (["census", book, "--corpus", tmp_path / "missing"], "does not exist"),
+        (["diff", book], "two codebooks"),
+        (["diff", book, arms / "worded"], "only tables of one shape"),
+    ]:
+        result = cli(*arguments)
+        assert (result.status, result.out) == (2, "")
+        assert cause in result.err

@@ -1,0 +1,114 @@
+import json
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+
+from census.helpers import DEFAULT_ARMS, view
+from primezeta import InputError
+from primezeta.census import figures
+from primezeta.census.comparison import Comparison
+from primezeta.census.report import write_report
+
+
+class Page(HTMLParser):
+    def __init__(self, folder, arms, name="test"):
+        super().__init__()
+        write_report(name, arms, folder / "report.html", folder / "comparison.json")
+        self.source = (folder / "report.html").read_text(encoding="utf-8")
+        self.tags, self.attributes, self.sections, self.pieces = set(), set(), [], []
+        self.feed(self.source)
+        self.text = " ".join(" ".join(self.pieces).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(dict(attributes))
+        if tag == "section":
+            self.sections.append(attributes[0][1])
+
+    def handle_data(self, data):
+        self.pieces.append(data)
+
+
+def test_the_default_report(tmp_path):
+    arms = [view(arm) for arm in reversed(DEFAULT_ARMS)]
+    page = Page(tmp_path, arms)
+    assert page.sections == ["verdict", "board", "arms", "neighbours", "phases", "recipes"]
+    verdict = page.text[page.text.index("Verdict") : page.text.index("The board")]
+    assert "equal to the table for all 6 arms" in verdict
+    assert "Placement alone gives 1,268 distinct rows" in verdict
+    assert "xorshift_baseline_seed_0 (16 distinct rows)" in verdict
+    assert "No benefit of zeta phases" in verdict
+    assert "tangent_null_delta_1.0 4,090 4,074 16,221 99.0% 55,088 123,960" in page.text
+    assert all(arm.digest in page.text for arm in arms)
+
+    assert not page.tags & {"script", "link", "img", "iframe"}
+    assert not page.attributes & {"src", "href"}
+    assert "url(" not in page.source
+    assert Page(tmp_path / "again", arms).source == page.source
+
+    comparison = Comparison.model_validate(json.loads((tmp_path / "comparison.json").read_text()))
+    assert comparison.arms[0].recipe == view().recipe
+    assert len(comparison.differences) == 15
+
+
+def test_the_verdict_claims_only_what_was_checked(tmp_path):
+    unchecked = replace(view(), pinned=False, verified=None)
+    alone = Page(tmp_path, [unchecked]).text
+    assert "Not tried in this build" in alone
+    assert "No pin covers this recipe" in alone
+    assert "for 1 of 2 arms" in Page(tmp_path, [unchecked, view("tangent_null")]).text
+    failed = Page(tmp_path, [view(), replace(view("tangent_null"), verified=False)]).text
+    assert "Does not hold the table of tangent_null_delta_1.0" in failed
+    assert "found equal" not in failed
+
+
+def test_near_duplicates_and_their_cure_are_in_the_verdict(tmp_path):
+    text = Page(tmp_path, [view("prime_zeta", 4096, 16)]).text
+    assert "in 1 of 16 blocks, against 10 for random rows. A zero_stride of 500 cures" in text
+
+
+def test_the_whole_recipe_is_shown(tmp_path):
+    arm = view("tangent_null", 9000, 4, None, first_zero=3, zero_stride=2, reserve=(9, 4))
+    recipe = replace(arm.recipe, ordinates_sha256="a" * 64, tokenizer_sha256="b" * 64)
+    text = Page(tmp_path, [replace(arm, recipe=recipe)]).text
+    assert f"first_zero 3 zero_stride 2 ordinates the user's own, {'a' * 64}" in text
+    assert f"reserved ids 9, 4 tokenizer {'b' * 64}" in text
+    assert "a sample of 512 rows, each against all 9,000" in text
+    assert "3,000 evenly spread tokens" in text
+
+
+def test_many_arms_without_phases(tmp_path):
+    page = Page(tmp_path, [view(f"random_injective:{seed}", 50, 3) for seed in range(13)])
+    assert page.sections == ["verdict", "board", "arms", "neighbours", "recipes"]
+    assert "random_injective_seed_12" in page.text
+    assert "quota pass" not in page.text
+    assert "has every pair" not in page.text
+
+
+def test_the_smallest_table_and_no_table(tmp_path):
+    assert "All 2 tokens" in Page(tmp_path, [view("prime_zeta", 2, 2)]).text
+    with pytest.raises(InputError, match="at least one arm"):
+        Page(tmp_path, [])
+
+
+def test_token_text_and_names_stay_text(tmp_path):
+    texts = ("</bdi><script>x</script>", "{{ 7 * 7 }}&amp;", "\u202e\x1b[2J\n", "y" * 9999) * 100
+    page = Page(tmp_path, [view("prime_zeta", 400, 2, texts)], name="<img src=x>")
+    assert not page.tags & {"script", "img"}
+    for shown in ("<img src=x>", *texts[:2], r"\u202e\x1b[2J\n", "y" * 40 + "…"):
+        assert shown in page.text
+    assert not set(page.source) & {"\u202e", "\x1b"}
+
+
+def test_a_board_has_the_first_root_down_and_the_last_across():
+    counts = [0] * 256
+    counts[16 * 3 + 5] = 9
+    (full,) = (square for square in figures.board(counts, 9) if square.is_dark)
+    assert (full.row, full.column, full.tokens) == (3, 5, 9)
+
+
+def test_the_neighbour_plot_puts_each_bar_at_its_distance():
+    chart = figures.neighbour_chart(view("xorshift_baseline:0").census.nearest_neighbours)
+    assert chart.paths["own"] == "M4.2 120v-120.0h21.8V120z"
+    assert chart.x_ticks[:2] == [(26, "0"), (78, "1")]
