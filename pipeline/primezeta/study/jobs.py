@@ -49,7 +49,7 @@ def train(
     if seed is None:
         results = runner.whole_arm(arm)
     elif rate_index is None:
-        results = [runner.test(arm, seed, _read_runs(runs))]
+        results = [runner.test(arm, seed, read_runs(runs))]
     else:
         results = [runner.search(arm, rate_index, seed)]
     for result in results:
@@ -78,7 +78,7 @@ def collect(folder: Path) -> None:
         diagnostics=_DIAGNOSTICS.validate_json((folder / "runs/diagnostics.json").read_bytes()),
         **json.loads((folder / "data" / "prepared.json").read_bytes()),
     )
-    results = Results.gather(folder.name, study, about, _read_runs(run_files(study, folder)))
+    results = Results.gather(folder.name, study, about, read_runs(run_files(study, folder)))
     results.write(folder)
     write_report(results, folder / "report.html")
 
@@ -91,7 +91,7 @@ def _by_recipe_key(checksum_files: Sequence[Path]) -> dict[str, Path]:
     return {read_manifest(path.parent).recipe.key: path.parent for path in checksum_files}
 
 
-def _read_runs(paths: Sequence[Path]) -> list[RunResult]:
+def read_runs(paths: Sequence[Path]) -> list[RunResult]:
     runs = []
     for path in paths:
         try:

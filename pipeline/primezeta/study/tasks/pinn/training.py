@@ -1,0 +1,54 @@
+"""One run of the physics-informed task."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from primezeta.nn import MultiplicativeLoss
+from primezeta.study.task import Run
+from primezeta.study.tasks.activations.controls import product_options
+from primezeta.study.tasks.activations.fitting import Stream, fit, log_error, seed_weights
+from primezeta.study.tasks.activations.layers import perceptron
+from primezeta.study.tasks.pinn import PinnSettings
+from primezeta.study.tasks.pinn.derivatives import derivatives
+from primezeta.study.tasks.pinn.equations import EQUATIONS
+
+_MEASURED_POINTS = 2048
+
+
+def train(run: Run[PinnSettings]) -> dict[str, float]:
+    settings, equation = run.settings, EQUATIONS[run.settings.equation]
+    seed_weights(run)
+    network = perceptron(settings.activation, 2, settings.width, settings.layers, 1).to(run.device)
+    combine, training = _combination(settings), Stream(run, "train")
+
+    def mean_squares(points: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the error on the boundary, and of the residual within."""
+        boundary = equation.onto_boundary(points)
+        misfit = network(boundary).squeeze(-1) - equation.solution(boundary)
+        residual = equation.residual(points, *derivatives(network, points))
+        return misfit.square().mean(), residual.square().mean()
+
+    def error(points: Tensor) -> float:
+        return log_error(network(points).squeeze(-1), equation.solution(points))
+
+    watched = Stream(run, "validation").uniform(_MEASURED_POINTS, 2)
+    fit(
+        run,
+        network,
+        lambda: combine(*mean_squares(training.uniform(settings.batch, 2))),
+        lambda: error(watched),
+    )
+    points = Stream(run, run.split).uniform(_MEASURED_POINTS, 2)
+    boundary_error, residual = (value.sqrt().log10().item() for value in mean_squares(points))
+    return {"error": error(points), "residual": residual, "boundary_error": boundary_error}
+
+
+def _combination(settings: PinnSettings) -> Callable[[Tensor, Tensor], Tensor]:
+    if settings.loss == "additive":
+        return lambda data_loss, violation: data_loss + settings.weight * violation
+    return MultiplicativeLoss(
+        gamma=settings.weight,
+        combine="max" if settings.loss == "multiplicative" else "product",
+        **product_options(settings.bases),
+    )

@@ -1,0 +1,103 @@
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from primezeta.errors import DamagedFileError
+from primezeta.study import jobs
+from primezeta.study.layout import run_files, search_files
+from primezeta.study.publish import publish, render_page
+from primezeta.study.report import write_report
+from primezeta.study.results import Results
+from primezeta.study.source import open_study, packaged_names
+from study.helpers import design, finish, save
+
+ROOT = Path(__file__).parents[2]
+PUBLISHED = sorted(path.parent for path in ROOT.glob("results/*/study.json"))
+
+
+def test_the_results_page_is_what_the_committed_tables_give():
+    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    assert page == render_page(ROOT / "results"), "run python -m primezeta.study.publish"
+
+
+@pytest.mark.parametrize("folder", PUBLISHED, ids=lambda folder: folder.name)
+def test_published_results_come_from_the_packaged_study_file(folder):
+    assert folder.name in packaged_names()
+    results = Results.read(folder)
+    assert results.about.study_sha256 == open_study(folder.name).study.sha256
+    stored = pq.read_table(folder / "comparisons.parquet")["verdict"].to_pylist()
+    assert stored == [item.verdict for item in results.comparisons]
+
+
+def rewrite_runs(folder, change):
+    rows = pq.read_table(folder / "runs.parquet").to_pylist()
+    pq.write_table(pa.Table.from_pylist(change(rows)), folder / "runs.parquet")
+
+
+def test_publishing_copies_the_tables_and_the_page_follows_them(tmp_path):
+    (tmp_path / "docs").mkdir()
+    content = design(question="Is <b>a|b</b> [x](y) *better*?")
+    publish([save(finish(content), tmp_path / "out" / "trial")], tmp_path)
+    page = (tmp_path / "docs/results.md").read_text(encoding="utf-8")
+    assert "| other | base | +1.000 [+1.000, +1.000] | 0.000 | worse |" in page
+    assert r"Is \<b\>a\|b\</b\> [x]\(y) \*better\*?" in page
+    assert "| Command | run it |" in page
+
+    lower = lambda rows: [r | {"error": r["error"] - 3 * (r["arm"] == "other")} for r in rows]  # noqa: E731
+    rewrite_runs(tmp_path / "results/trial", lower)
+    assert "| -2.000 [-2.000, -2.000] | 0.000 | better |" in render_page(tmp_path / "results")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: rewrite_runs(folder, lambda rows: rows[:-1]), "each seed once"),
+        (lambda folder: (folder / "runs.parquet").write_bytes(b"junk"), "damaged"),
+        (lambda folder: (folder / "about.json").unlink(), "has no about.json"),
+        (
+            lambda folder: (folder / "study.json").write_text(
+                (folder / "study.json").read_text().replace('"error": 0.1', '"error": 5.0')
+            ),
+            "another study file",
+        ),
+    ],
+)
+def test_damaged_results_are_not_published(tmp_path, damage, message):
+    (tmp_path / "docs").mkdir()
+    folder = save(finish(design()), tmp_path / "trial")
+    damage(folder)
+    with pytest.raises(DamagedFileError, match=message):
+        publish([folder], tmp_path)
+    assert not (tmp_path / "results").exists()
+
+
+def test_the_report_is_offline_and_keeps_text_inert(tmp_path):
+    arms = {"other": {"offset": 1}, "fragile": {"nan_seed": 0}}
+    write_report(finish(design(arms, question="<script>?")), tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;?" in page
+    assert '<td class="worse">worse</td>' in page
+    assert "none: 1 of 6 pairs diverged" in page
+    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data", "data"]
+
+
+def test_one_job_a_run_gives_what_one_job_an_arm_gives(tmp_path):
+    whole = finish(design({"other": {"best_rate": 1, "noise": 0.3}}))
+    study = whole.study
+    (tmp_path / "study.json").write_text(study.to_json())
+    for arm in study.arms:
+        searches = search_files(study, tmp_path, arm)
+        for path, (rate, seed) in zip(searches, study.searches, strict=True):
+            jobs.train(tmp_path, path, arm, seed, rate, [], [])
+        for seed in range(study.seeds):
+            out = tmp_path / "runs" / arm / f"seed_{seed}.json"
+            jobs.train(tmp_path, out, arm, seed, None, [], searches)
+    runs = jobs.read_runs(run_files(study, tmp_path))
+    assert Results.gather("trial", study, whole.about, runs).comparisons == whole.comparisons
+
+    searches[0].write_text("[{")
+    with pytest.raises(DamagedFileError, match="delete it"):
+        jobs.read_runs(searches)
