@@ -16,6 +16,7 @@ from primezeta.artifact.loader import load_token_texts
 from primezeta.artifact.manifest import read_manifest
 from primezeta.artifact.pins import check_pin
 from primezeta.artifact.tokenizer import read_tokenizer
+from primezeta.construction.arms import KINDS
 from primezeta.construction.roots import table_from_roots
 
 OTHER = "0" * 64
@@ -97,6 +98,19 @@ def test_pins_as_people_save_them(book, tmp_path):
     pins.write_text(text.replace("table_sha256", "table_sha"))
     with pytest.raises(InputError, match=r"unknown key .*table_sha'"):
         check_pin(pins, book.recipe, book.digest)
+
+
+def test_a_pin_that_could_never_apply_is_refused(tmp_path):
+    pins, pin = tmp_path / "pins.json", {"table_sha256": OTHER}
+    for arm in KINDS:
+        for reserve in ([4, 1], range(9)):
+            recipe = Recipe(300, 3, arm, 2, 7, tuple(reserve), "ab" * 32, "cd" * 32)
+            pins.write_text(json.dumps({recipe.key: pin}))
+            assert check_pin(pins, recipe, OTHER)
+    for key in ("mine/prime_zeta", "v300_b3/prime-zeta", "v300_b3/normal_null:0", "v300_b3"):
+        pins.write_text(json.dumps({key: pin}))
+        with pytest.raises(InputError, match="is not a recipe's key"):
+            check_pin(pins, recipe, OTHER)
 
 
 def test_pins_that_were_asked_for_must_exist(folder, tmp_path):

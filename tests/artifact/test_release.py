@@ -143,6 +143,8 @@ def _header(name, kind=tarfile.REGTYPE, **fields):
         (_header(f"{TOP}/manifest.json"), "twice"),
         (_header("second/census.json"), "outside its one folder"),
         (_header(f"{TOP}/x", pax_headers={"comment": "x" * 10**5}), "header is too long"),
+        (_header(f"{TOP}/x", pax_headers={"GNU.sparse.map": "one,two"}), "corrupted"),
+        (_header(f"{TOP}/x", pax_headers={"GNU.sparse.map": "0,0"}), "not a plain file"),
     ],
     ids=lambda value: getattr(value, "name", value),
 )
@@ -188,6 +190,9 @@ def test_bytes_after_the_last_file_are_refused(archive, tail):
 
 
 def test_a_cut_or_foreign_archive_is_named(archive):
+    archive.with_suffix("").write_bytes(gzip.decompress(archive.read_bytes()))
+    with pytest.raises(InputError, match="without gzip: unpack it"):
+        load(archive.with_suffix(""))
     archive.write_bytes(archive.read_bytes()[:-5])
     with pytest.raises(InputError, match="is truncated"):
         load(archive)

@@ -1,8 +1,9 @@
 import json
+from unittest.mock import Mock
 
 import huggingface_hub
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, errors
 
 from artifact.helpers import LFS_POINTER, build, edit_json, save_tokenizer, sha256
 from primezeta import InputError, VerificationError, load
@@ -152,6 +153,23 @@ def test_what_is_not_cached_is_not_guessed(offline_cache, model, monkeypatch):
     monkeypatch.chdir(model.parent)
     with pytest.raises(InputError, match=r"model/typo: no such file or folder$"):
         read_tokenizer("model/typo")
+
+
+@pytest.mark.parametrize(
+    ("refusal", "status", "message"),
+    [
+        (errors.GatedRepoError, 401, "gated: ask for access"),
+        (errors.RepositoryNotFoundError, 401, "no such model"),
+        (errors.RevisionNotFoundError, 404, "no revision 'v9'"),
+        (errors.RemoteEntryNotFoundError, 404, r"no tokenizer\.json for it at revision 'v9'"),
+        (errors.HfHubHTTPError, 503, "answered HTTP 503"),
+    ],
+)
+def test_the_hubs_refusals_are_explained(offline_cache, monkeypatch, refusal, status, message):
+    error = refusal("a long page", response=Mock(status_code=status, headers={}))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", Mock(side_effect=error))
+    with pytest.raises(InputError, match=message):
+        read_tokenizer("someone/else", revision="v9")
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,9 @@ def read_archive(path: Path, keep: Container[str]) -> Contents:
         return Contents(path, manifest, _read_files(path, manifest, keep))
     except EOFError:
         raise DamagedFileError(f"{path} is truncated") from None
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, RecursionError) as error:
+    except InputError:
+        raise
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, ValueError, RecursionError) as error:
         raise DamagedFileError(f"{path} is corrupted, or is not a release: {error}") from None
 
 

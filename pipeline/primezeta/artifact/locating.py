@@ -10,6 +10,7 @@ from primezeta.artifact.layout import CHECKSUMS, MANIFEST, PARQUET, TENSORS
 from primezeta.artifact.uor_r4 import SCHEMA
 from primezeta.errors import InputError
 
+_TAR_MAGIC, _TAR_MAGIC_OFFSET = b"ustar", 257
 _FORMS = "a codebook is an arm's folder, a release archive (.tar.gz) or a uor-r4 table file"
 
 
@@ -38,6 +39,9 @@ def form_of(path: Path) -> Form:
     if folder := _enclosing_codebook(path):
         raise InputError(f"{path} is one file in a codebook: give the folder, {folder}")
     refuse_placeholder(path, head)
+    # Some browsers take the gzip layer off a download.
+    if head.startswith(_TAR_MAGIC, _TAR_MAGIC_OFFSET):
+        raise InputError(f"{path} is a tar file without gzip: unpack it, and give the folder")
     if head.decode("utf-8-sig", "replace").lstrip().startswith("{"):
         return Form.UOR_R4
     raise InputError(f"{path} is not a codebook, or its first bytes are corrupted: {_FORMS}")

@@ -42,11 +42,11 @@ def _in_folder(folder: Path) -> ModelFiles:
 
 
 def _download(name: str, revision: str | None) -> ModelFiles:
-    model = name if revision is None else f"{name} at revision {revision}"
+    where = "" if revision is None else f" at revision {revision!r}"
     try:
         tokenizer = _fetch(name, TOKENIZER, revision)
         if tokenizer is None:
-            raise _FetchError(f"Hugging Face has no {TOKENIZER} for {model}")
+            raise _FetchError(f"Hugging Face has no {TOKENIZER} for it{where}")
     except _FetchError as problem:
         if "/" in name and Path(name).parent.is_dir():
             raise InputError(f"tokenizer {name}: no such file or folder") from None
@@ -58,7 +58,7 @@ def _download(name: str, revision: str | None) -> ModelFiles:
         config, extra = (_fetch(name, file, commit) for file in _CONFIGS)
     except _FetchError as problem:
         # Going on without a config could silently give another size or fingerprint.
-        raise InputError(f"tokenizer {model}: {problem}") from None
+        raise InputError(f"tokenizer {name}{where}: {problem}") from None
     return ModelFiles(tokenizer, config, extra, commit)
 
 
@@ -82,7 +82,7 @@ def _fetch(name: str, file: str, revision: str | None) -> Path | None:
         raise _FetchError(f"Hugging Face has no revision {revision!r} of it") from None
     except errors.HFValidationError:
         raise _FetchError("it is not a valid Hugging Face name") from None
-    except (OSError, errors.HTTPError) as error:
+    except Exception as error:  # The client passes on the errors of whichever HTTP library it uses.
         # When the client falls back to its cache in vain, the server's answer is the cause.
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         status = getattr(response, "status_code", None)
@@ -91,8 +91,8 @@ def _fetch(name: str, file: str, revision: str | None) -> Path | None:
             return None
         if status is not None:
             raise _FetchError(f"Hugging Face answered HTTP {status} for its {file}") from None
-        if isinstance(error, errors.LocalEntryNotFoundError | errors.HTTPError):
+        if isinstance(error, errors.LocalEntryNotFoundError):
             raise _FetchError(
                 f"Hugging Face cannot be reached and its {file} is not in the local cache"
             ) from None
-        raise
+        raise _FetchError(f"the download of its {file} failed: {error}") from None

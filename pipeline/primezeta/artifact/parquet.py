@@ -54,7 +54,7 @@ def _rows(
     book: Codebook, primes: Primes | None, texts: Texts | None, start: int, stop: int
 ) -> pa.RecordBatch:
     schema, roots = _schema(book.recipe.blocks), book.roots[start:stop]
-    numbers = {
+    numbers: dict[str, NDArray[Any]] = {
         "token_id": np.arange(start, start + len(roots)),
         "cell": cells_of(roots),
         "roots": roots,

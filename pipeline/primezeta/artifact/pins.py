@@ -1,13 +1,18 @@
 """pins.json: the digests that recipes are known to give."""
 
+import re
 from pathlib import Path
 
 from pydantic import RootModel, field_validator
 
 from primezeta.artifact.checksums import parse_json_object, read_limited
 from primezeta.artifact.validation import Sha256, StoredModel, validating
+from primezeta.construction.arms import KINDS, Arm
 from primezeta.construction.recipe import Recipe
-from primezeta.errors import VerificationError
+from primezeta.errors import InputError, VerificationError
+
+_LABELS = [Arm(kind).label.replace("_seed_0", r"_seed_\d+") for kind in KINDS]
+_KEY = re.compile(rf"v\d+_b\d+(_[zsort][0-9a-fx-]+)*/({'|'.join(_LABELS)})")
 
 
 class Pin(StoredModel):
@@ -29,6 +34,13 @@ class Pins(RootModel[dict[str, Pin]]):
 
 def read_pins(path: str | Path) -> dict[str, Pin]:
     fields = parse_json_object(read_limited(Path(path)), path)
+    # A key that no recipe has would pin nothing, and nobody would notice.
+    for key in fields:
+        if not _KEY.fullmatch(key):
+            raise InputError(
+                f"{path}: {key[:100]!r} is not a recipe's key, which is its default name and its "
+                "arm's label, as in v4096_b4/normal_null_seed_0"
+            )
     with validating(path):
         return Pins.model_validate(fields).root
 

@@ -27,7 +27,7 @@ def export(
     kept_cells: Annotated[
         int | None,
         typer.Option(
-            metavar="N", help="uor-r4's kept_cells, 1 to 16. Default: 8, or fewer if tokens are."
+            metavar="N", help="uor-r4's kept_cells, 1 to 16.  [default: min(8, vocabulary)]"
         ),
     ] = None,
     expect: _Expect = None,
@@ -38,7 +38,7 @@ def export(
 
     book = load(codebook, expect)
     digest = write_uor_r4(book, out, context=context, kept_cells=kept_cells)
-    say(f"exported {book.recipe} for {file_format}")
+    say(f"exported for {file_format}: {book.recipe}")
     print(f"{digest}  {printable(out)}")
 
 
