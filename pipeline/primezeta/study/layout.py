@@ -3,6 +3,8 @@
 Every Snakefile parse imports this, so what reads a study is imported only when one is asked for.
 """
 
+import shlex
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,6 +93,16 @@ def check_studies(studies: Iterable[str | Path], out: Path) -> list["StudyFile"]
                 "give the study file a new name, or delete that folder"
             )
     return list(files.values())
+
+
+def study_job(wildcards: object, threads: int) -> str:
+    """The start of a job's command line. Rayon is the tokenizer's thread pool.
+
+    Snakemake does not track a parameter that depends on `threads`, so a study can be resumed
+    from another interpreter path without running again.
+    """
+    command = shlex.join([sys.executable, "-P", "-m", "primezeta.study.jobs"])
+    return f"RAYON_NUM_THREADS={threads} {command}"
 
 
 def reports(layouts: Mapping[str, Layout]) -> list[Path]:

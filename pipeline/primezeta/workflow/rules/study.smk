@@ -1,11 +1,8 @@
 # Trained studies, outside `all`: snakemake study --config studies=[codebook]
-import sys
-
-from primezeta.study.layout import lay_out, reports
+from primezeta.study.layout import lay_out, reports, study_job
 
 with plain_errors():
     STUDIES = lay_out(plan.settings.studies, plan.out, plan.add)
-STUDY = plan.path("studies/{study}")
 
 
 wildcard_constraints:
@@ -17,29 +14,29 @@ wildcard_constraints:
 
 rule study:
     input:
-        lambda _: reports(STUDIES),
+        plain_errors()(lambda _: reports(STUDIES)),
 
 
 rule study_prepare:
     input:
         lambda w: STUDIES[w.study].sources(),
     output:
-        design=STUDY + "/study.json",
-        data=STUDY + "/data/prepared.json",
+        design=plan.path("studies/{study}/study.json"),
+        data=plan.path("studies/{study}/data/prepared.json"),
     log:
-        STUDY + "/logs/prepare.log",
+        plan.path("studies/{study}/logs/prepare.log"),
     conda:
         ENVIRONMENT
     threads: 1
     resources:
         mem_mb=2000,
     params:
+        job=study_job,
         source=lambda w: STUDIES[w.study].file.location,
         sha256=lambda w: STUDIES[w.study].file.study.sha256,
     shell:
-        "RAYON_NUM_THREADS={threads} {sys.executable:q} -P -m primezeta.study.jobs prepare"
-        " {output.design:q} --source={params.source:q} --sha256 {params.sha256}"
-        " 2>&1 | tee {log:q}"
+        "{params.job} prepare {output.design:q} --source={params.source:q}"
+        " --sha256 {params.sha256} 2>&1 | tee {log:q}"
 
 
 # Codebooks are ancient: a recipe fixes its table, so rebuilding it is no reason to train again.
@@ -49,19 +46,20 @@ rule study_search:
         data=rules.study_prepare.output.data,
         codebooks=lambda w: ancient(STUDIES[w.study].codebooks([w.study_arm], [int(w.study_seed)])),
     output:
-        STUDY + "/runs/{study_arm}/search_{study_rate}_{study_seed}.json",
+        plan.path("studies/{study}/runs/{study_arm}/search_{study_rate}_{study_seed}.json"),
     log:
-        STUDY + "/logs/{study_arm}/search_{study_rate}_{study_seed}.log",
+        plan.path("studies/{study}/logs/{study_arm}/search_{study_rate}_{study_seed}.log"),
     conda:
         ENVIRONMENT
     threads: 1
     resources:
         mem_mb=2000,
+    params:
+        job=study_job,
     shell:
-        "{sys.executable:q} -P -m primezeta.study.jobs train {input.design:q} --out {output:q}"
+        "{params.job} train {input.design:q} --out {output:q}"
         " --arm {wildcards.study_arm} --seed {wildcards.study_seed}"
-        " --rate-index {wildcards.study_rate} --codebooks {input.codebooks:q}"
-        " 2>&1 | tee {log:q}"
+        " --rate-index {wildcards.study_rate} --codebooks {input.codebooks:q} 2>&1 | tee {log:q}"
 
 
 rule study_run:
@@ -71,19 +69,20 @@ rule study_run:
         codebooks=lambda w: ancient(STUDIES[w.study].codebooks([w.study_arm], [int(w.study_seed)])),
         searches=lambda w: STUDIES[w.study].searches(w.study_arm),
     output:
-        STUDY + "/runs/{study_arm}/seed_{study_seed}.json",
+        plan.path("studies/{study}/runs/{study_arm}/seed_{study_seed}.json"),
     log:
-        STUDY + "/logs/{study_arm}/seed_{study_seed}.log",
+        plan.path("studies/{study}/logs/{study_arm}/seed_{study_seed}.log"),
     conda:
         ENVIRONMENT
     threads: 1
     resources:
         mem_mb=2000,
+    params:
+        job=study_job,
     shell:
-        "{sys.executable:q} -P -m primezeta.study.jobs train {input.design:q} --out {output:q}"
+        "{params.job} train {input.design:q} --out {output:q}"
         " --arm {wildcards.study_arm} --seed {wildcards.study_seed}"
-        " --runs {input.searches:q} --codebooks {input.codebooks:q}"
-        " 2>&1 | tee {log:q}"
+        " --runs {input.searches:q} --codebooks {input.codebooks:q} 2>&1 | tee {log:q}"
 
 
 rule study_arm:
@@ -92,18 +91,19 @@ rule study_arm:
         data=rules.study_prepare.output.data,
         codebooks=lambda w: ancient(STUDIES[w.study].codebooks([w.study_arm])),
     output:
-        STUDY + "/runs/{study_arm}/all.json",
+        plan.path("studies/{study}/runs/{study_arm}/all.json"),
     log:
-        STUDY + "/logs/{study_arm}/all.log",
+        plan.path("studies/{study}/logs/{study_arm}/all.log"),
     conda:
         ENVIRONMENT
     threads: 1
     resources:
         mem_mb=2000,
+    params:
+        job=study_job,
     shell:
-        "{sys.executable:q} -P -m primezeta.study.jobs train {input.design:q} --out {output:q}"
-        " --arm {wildcards.study_arm} --codebooks {input.codebooks:q}"
-        " 2>&1 | tee {log:q}"
+        "{params.job} train {input.design:q} --out {output:q}"
+        " --arm {wildcards.study_arm} --codebooks {input.codebooks:q} 2>&1 | tee {log:q}"
 
 
 rule study_diagnose:
@@ -112,18 +112,19 @@ rule study_diagnose:
         data=rules.study_prepare.output.data,
         codebooks=lambda w: ancient(STUDIES[w.study].codebooks(seeds=[0])),
     output:
-        STUDY + "/runs/diagnostics.json",
+        plan.path("studies/{study}/runs/diagnostics.json"),
     log:
-        STUDY + "/logs/diagnose.log",
+        plan.path("studies/{study}/logs/diagnose.log"),
     conda:
         ENVIRONMENT
     threads: 1
     resources:
         mem_mb=2000,
+    params:
+        job=study_job,
     shell:
-        "{sys.executable:q} -P -m primezeta.study.jobs diagnose {input.design:q} --out {output:q}"
-        " --codebooks {input.codebooks:q}"
-        " 2>&1 | tee {log:q}"
+        "{params.job} diagnose {input.design:q} --out {output:q}"
+        " --codebooks {input.codebooks:q} 2>&1 | tee {log:q}"
 
 
 rule study_report:
@@ -133,18 +134,19 @@ rule study_report:
         diagnostics=rules.study_diagnose.output,
         runs=lambda w: STUDIES[w.study].runs(),
     output:
-        report=STUDY + "/report.html",
-        about=STUDY + "/about.json",
-        runs=STUDY + "/runs.parquet",
-        curves=STUDY + "/curves.parquet",
-        comparisons=STUDY + "/comparisons.parquet",
+        report=plan.path("studies/{study}/report.html"),
+        about=plan.path("studies/{study}/about.json"),
+        runs=plan.path("studies/{study}/runs.parquet"),
+        curves=plan.path("studies/{study}/curves.parquet"),
+        comparisons=plan.path("studies/{study}/comparisons.parquet"),
     log:
-        STUDY + "/logs/report.log",
+        plan.path("studies/{study}/logs/report.log"),
     conda:
         ENVIRONMENT
     threads: 1
     resources:
         mem_mb=1000,
+    params:
+        job=study_job,
     shell:
-        "{sys.executable:q} -P -m primezeta.study.jobs collect {input.design:q}"
-        " 2>&1 | tee {log:q}"
+        "{params.job} collect {input.design:q} 2>&1 | tee {log:q}"
