@@ -1,6 +1,7 @@
 """`primezeta verify`."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -102,7 +103,7 @@ def verify(
     print(_as_json(receipt) if as_json else _in_words(receipt))
 
 
-def _require(option: str, value: object, dependents: dict[str, object]) -> None:
+def _require(option: str, value: object, dependents: Mapping[str, object]) -> None:
     """An option that would be ignored must not look as if it had been checked."""
     for name, given in dependents.items():
         if value is None and given is not None:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from primezeta.errors import InputError
 from primezeta.terminal import printable
-from primezeta.torch.names import Role, answers_to, shared_name
+from primezeta.torch.names import Role, answers_to, shared_name, unwrapped
 
 _MOST_LISTED = 6
 _KEY_OPTION = "--key (key= in Python)"
@@ -135,7 +135,7 @@ def _is_tied(first: Entry, other: Entry) -> bool:
     if first.memory is not None and first.memory == other.memory:
         return True
     # Most formats forget what was tied. These copies are compared once they are read.
-    return shared_name(other.name) == shared_name(first.name) and ".embed_tokens" in other.name
+    return unwrapped(other.name) != unwrapped(first.name) == shared_name(other.name)
 
 
 def _having(entries: Sequence[Entry], role: Role) -> list[Entry]:

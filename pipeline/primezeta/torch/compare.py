@@ -58,5 +58,8 @@ class Comparison:
         table = self.book.table
         rows = slice(0, len(table), max(1, len(table) // _SAMPLED_ROWS))
         sizes = self.embedding[rows][torch.from_numpy(table[rows] != 0)].double().abs()
-        sizes = sizes[(sizes > 0) & sizes.isfinite()]
+        sizes = sizes[(sizes / 2 > 0) & sizes.isfinite()]
+        if not self.embedding.dtype.is_floating_point:
+            # In int8, a magnitude of 128 would wrap around and give both signs the same value.
+            sizes = sizes.clamp(max=min(torch.iinfo(self.embedding.dtype).max, 2**53))
         return sizes.median().item() if len(sizes) else None

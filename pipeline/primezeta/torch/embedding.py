@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from primezeta.errors import InputError, VerificationError
 from primezeta.terminal import printable
 from primezeta.torch.choose import Entry
+from primezeta.torch.fill import is_sharded
 from primezeta.torch.values import check_type, expand_roots, row_chunks, type_name
 
 
@@ -33,10 +34,15 @@ class Embedding:
     def _plain(self, tensor: Tensor) -> Tensor:
         if tensor.is_meta:
             raise InputError(f"{self.label} is a meta tensor, which has no values")
-        # A subclass may be one rank's shard or a quantized weight, and define its own equality.
+        if is_sharded(tensor):
+            raise InputError(
+                f"{self.label} is a DTensor, and its file has only one rank's shards: save the "
+                "model with torch.distributed.checkpoint"
+            )
+        # A subclass, such as a quantized weight, may define its own equality.
         if type(tensor) not in (Tensor, nn.Parameter) or tensor.layout != torch.strided:
             raise InputError(f"{self.label} is not a plain dense tensor")
-        return tensor.detach()
+        return tensor.detach().resolve_neg()
 
     def _check_root_numbers(self, limit: int) -> None:
         if self._stored.dtype != torch.uint8:
@@ -57,7 +63,7 @@ class Embedding:
     def sha256(self) -> str:
         digest = hashlib.sha256()
         for rows in row_chunks(self.rows, self.width, "Hashing the embedding"):
-            digest.update(self._stored[rows].cpu().reshape(-1).view(torch.uint8).numpy().data)
+            digest.update(_bytes(self._stored[rows]).numpy().data)
         return digest.hexdigest()
 
     def agrees_with(self, other: "Embedding") -> bool:
@@ -67,9 +73,13 @@ class Embedding:
             return False
         # As bytes, so that two copies of a NaN agree and the NaN is what gets reported.
         return all(
-            torch.equal(*(one[rows].reshape(-1).view(torch.uint8) for one in (self, other)))
+            torch.equal(_bytes(self[rows]), _bytes(other[rows]))
             for rows in row_chunks(self.rows, self.width, "Comparing copies")
         )
+
+
+def _bytes(values: Tensor) -> Tensor:
+    return values.cpu().contiguous().view(-1).view(torch.uint8)
 
 
 def read_tied(entries: Sequence[Entry]) -> Embedding:

@@ -11,7 +11,7 @@ from primezeta.errors import InputError
 from primezeta.torch.choose import Entry, Wanted, choose
 from primezeta.torch.fill import is_sharded
 from primezeta.torch.modules import CodebookEmbedding, FrozenCodebookEmbedding
-from primezeta.torch.names import Role, role_of
+from primezeta.torch.names import Role, role_of, shared_name
 
 Layer: TypeAlias = nn.Embedding | nn.EmbeddingBag | FrozenCodebookEmbedding
 
@@ -21,14 +21,18 @@ def find_layers(model: nn.Module, wanted: Wanted, key: str | None) -> dict[Entry
     if not isinstance(model, nn.Module):
         raise InputError(f"expected a torch.nn.Module, not a {type(model).__name__}")
     _reshard(model)
-    declared = _declared_inputs(model)
-    layers = {
-        _entry(name, module, module in declared): module
+    names = {
+        _tensor_name(name, module): module
         for name, module in model.named_modules(remove_duplicate=False)
         if isinstance(module, Layer)
     }
-    if not layers:
+    if not names:
         raise InputError(f"the model, a {type(model).__name__}, has no nn.Embedding")
+    declared = _declared_roles(model, names)
+    layers = {
+        _entry(name, layer, declared.get(name) or _role(name, layer)): layer
+        for name, layer in names.items()
+    }
     return {entry: layers[entry] for entry in choose(list(layers), "the model", wanted, key)}
 
 
@@ -38,27 +42,49 @@ def _reshard(model: nn.Module) -> None:
         for module in model.modules():
             if isinstance(module, fsdp.FSDPModule):
                 module.reshard()
+            elif isinstance(module, fsdp.FullyShardedDataParallel):
+                raise InputError(
+                    "FullyShardedDataParallel flattens the embedding: use the model before it is "
+                    "wrapped, or shard it with FSDP2's fully_shard"
+                )
 
 
-def _declared_inputs(model: nn.Module) -> set[nn.Module]:
-    """What the transformers models inside `model` call their input embeddings."""
-    declared = set()
-    for module in model.modules():
+def _declared_roles(model: nn.Module, names: dict[str, Layer]) -> dict[str, Role]:
+    """Inside a transformers model, its own word on the input embedding overrules the names."""
+    roles: dict[str, Role] = {}
+    for prefix, module in model.named_modules():
+        declared = None
         if callable(getter := getattr(module, "get_input_embeddings", None)):
             # Parts that read no tokens inherit the method, and fail in either way.
             with suppress(NotImplementedError, AttributeError):
-                declared.add(getter())
-    return declared
+                declared = getter()
+        if not isinstance(declared, Layer):
+            continue
+        family = {shared_name(name) for name, layer in names.items() if layer is declared}
+        for name in names:
+            if not prefix or name.startswith(f"{prefix}."):
+                # Outer models come first, and keep their say.
+                roles.setdefault(
+                    name, Role.TOKENS if shared_name(name) in family else Role.UNRELATED
+                )
+    return roles
 
 
-def _entry(layer_name: str, layer: Layer, declared: bool) -> Entry:
-    frozen = isinstance(layer, FrozenCodebookEmbedding)
-    name = f"{layer_name}.{'roots' if frozen else 'weight'}".removeprefix(".")
+def _tensor_name(layer_name: str, layer: Layer) -> str:
+    tensor = "roots" if isinstance(layer, FrozenCodebookEmbedding) else "weight"
+    return f"{layer_name}.{tensor}".removeprefix(".")
+
+
+def _role(name: str, layer: Layer) -> Role:
     role = role_of(name)
-    if declared or frozen or isinstance(layer, CodebookEmbedding):
-        role = Role.TOKENS
-    elif role is Role.UNKNOWN:
-        role = Role.EMBEDDING  # Unlike a file, a model shows each layer's type.
+    # Unlike a file, a model shows each layer's type.
+    if role in (Role.UNKNOWN, Role.EMBEDDING):
+        ours = isinstance(layer, CodebookEmbedding | FrozenCodebookEmbedding)
+        return Role.TOKENS if ours else Role.EMBEDDING
+    return role
+
+
+def _entry(name: str, layer: Layer, role: Role) -> Entry:
     if isinstance(layer, FrozenCodebookEmbedding):
         shape = (len(layer.roots), 8 * layer.roots.shape[1])
         roots, vectors = partial(_whole, layer.roots), partial(_whole, layer.root_vectors)

@@ -20,9 +20,9 @@ _TOKEN_LAYER = re.compile(
     r"wte|shared|embed_in|embed_tokens|tokens_embed"
     r"|((tok|token|word|input|vocab)_?)?(emb|embed|embeds|embedding|embeddings)"
 )
-_EMBEDDING_WORD = re.compile(r".*emb(ed.*|s)?|tok|tokens?|words?|vocab|table|codebook|wte")
+_VAGUE_LAYER = re.compile(r"emb(ed|s?(_|$))|(^|_)(table|codebook|wte)$|^(tok|tokens?|encoder)$")
 _HEAD_WORD = re.compile(
-    r"(lm)?head|out|output|(un|de)emb.*|logits?|classifier|proj|projection|fc|linear|generator"
+    r"(lm)?head|(read)?out|output|(un|de)emb.*|logits?|classifier|pred.*|proj.*|fc|linear|generator"
 )
 _UNRELATED_WORD = re.compile(
     r"wpe|pe|pos(emb.*|itions?|itional)?|types?|segments?|rel|relative|rotary|patch|time"
@@ -62,7 +62,7 @@ def role_of(name: str) -> Role:
     if in_layer and _TOKEN_LAYER.fullmatch(layer) and not _any(_SPARE_COPY_WORD, parent_words):
         return Role.TOKENS
     saved_alone = in_layer and not parents and layer in ("", "model", "state_dict")
-    if saved_alone or _TOKEN_LAYER.fullmatch(layer) or _any(_EMBEDDING_WORD, words):
+    if saved_alone or (in_layer and _TOKEN_LAYER.fullmatch(layer)) or _VAGUE_LAYER.search(layer):
         return Role.EMBEDDING
     return Role.UNKNOWN
 

@@ -58,6 +58,8 @@ def open_checkpoint(path: Path, wanted: Wanted | None, key: str | None) -> Check
                 f"disagree about {embedding.label}: one of them is stale. Remove it, or give the "
                 "path of the file to verify"
             )
+    if path.is_dir() and key is None:
+        _check_vocabulary(folder, embedding)
     counters = _trainer_step(folder)
     for each, _ in chosen:
         for name, count in each.step_counters.items():
@@ -84,7 +86,13 @@ def _weights_in(folder: Path) -> list[Weights]:
     loose = [path for path in paths if _is_weight_file(path.name) and path.name not in listed]
     if not sets and all(_SHARD.fullmatch(path.name) for path in loose):
         raise InputError(_why_no_weights(folder, paths, loose))
-    return sets + [open_file(path) for path in loose]
+    try:
+        return sets + [open_file(path) for path in loose]
+    except InputError as error:
+        if len(sets) + len(loose) == 1:
+            raise
+        advice = "Every weight file in a folder is read: to verify one alone, give its path"
+        raise type(error)(f"{error}. {advice}") from None
 
 
 def _is_weight_file(name: str) -> bool:
@@ -136,11 +144,25 @@ def _json_beside(folder: Path, name: str) -> dict[str, Any]:
     return read_json_object(folder / name) if (folder / name).is_file() else {}
 
 
-def _head_is_tied(folder: Path) -> bool:
+def _setting(folder: Path, name: str) -> object:
+    """A value in config.json. Multimodal models keep their text settings one level down."""
     config = _json_beside(folder, "config.json")
     text_config = config.get("text_config")
-    nested = text_config.get("tie_word_embeddings") if isinstance(text_config, dict) else None
-    return config.get("tie_word_embeddings", nested) is True
+    return config.get(name, text_config.get(name) if isinstance(text_config, dict) else None)
+
+
+def _head_is_tied(folder: Path) -> bool:
+    return _setting(folder, "tie_word_embeddings") is True
+
+
+def _check_vocabulary(folder: Path, embedding: Embedding) -> None:
+    # Only too few rows prove a mix-up: some models add rows that their config does not count.
+    tokens = _setting(folder, "vocab_size")
+    if isinstance(tokens, int) and embedding.rows < tokens:
+        raise VerificationError(
+            f"{embedding.label} has {embedding.rows} rows, but config.json in {folder} has "
+            f"vocab_size {tokens}: one of them is from another checkpoint"
+        )
 
 
 def _trainer_step(folder: Path) -> dict[str, int]:

@@ -6,6 +6,7 @@ read as inert records; each chunk is a `torch.save` archive at an offset in a `.
 
 import math
 import pickle
+import pickletools
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
@@ -62,7 +63,13 @@ class _Chunk:
 
 class _MetadataUnpickler(pickle.Unpickler):
     def __init__(self, path: Path) -> None:
-        super().__init__(BytesIO(path.read_bytes()))
+        content = path.read_bytes()
+        # The unpickler allocates whatever a length or a memo index asks for. This dry run
+        # holds both to the size of the file.
+        for opcode, argument, _ in pickletools.genops(content):
+            if opcode.name.endswith("PUT") and index(argument or 0) > len(content):
+                raise ValueError("memo index out of range")
+        super().__init__(BytesIO(content))
         self._path = path
 
     def find_class(self, module: str, name: str) -> Any:

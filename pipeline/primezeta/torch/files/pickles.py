@@ -69,7 +69,7 @@ def load_safely(source: Path | BytesIO, where: object, *, mmap: bool = False) ->
         with torch.serialization.safe_globals(_STAND_INS), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return torch.load(source, map_location="cpu", weights_only=True, mmap=mmap)
-    except (MemoryError, PermissionError):
+    except PermissionError:
         raise
     except Exception as error:  # A damaged pickle can fail in any way.
         raise _explained(error, where) from None
@@ -90,6 +90,8 @@ def _explained(error: Exception, where: object) -> InputError:
                 f"{where} uses pickle protocol 4 or later, which torch cannot load safely: "
                 "save it with torch.save and its default protocol"
             )
+    if isinstance(error, MemoryError):
+        return InputError(f"{where} is damaged, or needs more memory than there is")
     if "TorchScript" in text:
         return InputError(f"{where} is a TorchScript program: save its state_dict instead")
     return DamagedFileError(f"{where} is truncated or damaged, or torch.save did not write it")

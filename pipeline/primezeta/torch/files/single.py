@@ -9,6 +9,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from primezeta.artifact.checksums import refuse_placeholder
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.terminal import printable
 from primezeta.torch.choose import Entry
@@ -27,10 +28,7 @@ def open_file(path: Path) -> Weights:
     if start.startswith((b"PK\x03\x04", pickle.PROTO)):
         # The format of torch 1.5 and earlier is no zip archive, and has to be read whole.
         return _list_tensors(path, load_safely(path, path, mmap=start.startswith(b"PK")))
-    if not start:
-        raise DamagedFileError(f"{path} is empty")
-    if start.startswith(b"version https://git-lfs"):
-        raise DamagedFileError(f"{path} is a Git LFS pointer: fetch the file with `git lfs pull`")
+    refuse_placeholder(path, start)
     raise InputError(f"{path} is neither a safetensors file nor one that torch.save wrote")
 
 

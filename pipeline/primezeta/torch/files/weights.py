@@ -1,6 +1,5 @@
 """What every format is read into, and the checks that they share."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,16 +8,18 @@ from typing import Any
 
 from torch import Tensor
 
+from primezeta.artifact.checksums import parse_json_object
 from primezeta.errors import DamagedFileError
 from primezeta.torch.choose import Entry
 from primezeta.torch.names import Role
 from primezeta.torch.values import ZERO_ROOT
 
 _STEP_NAME = re.compile(
-    r"((global|train|training|current|completed|optimizer|num|n)_)?"
-    r"(steps?|iters?|iterations?|updates)(_num|_count)?",
-    re.IGNORECASE,
+    r"((global|current|completed)_)?steps?|(train|training|optimizer)_step|step_(count|num)"
+    r"|iter|iter_num|iteration|num_updates"
 )
+# Under these, `steps` is how long the run is meant to be.
+_SETTINGS = {"args", "cfg", "config", "hparams", "hyper_parameters"}
 _PER_PARAMETER = re.compile(r"(^|\.)state\..+(?=\.step$)")
 _MOST_COUNTERS = 16
 
@@ -36,7 +37,8 @@ class Weights:
 
 
 def is_step_name(name: str) -> bool:
-    return _STEP_NAME.fullmatch(name.rpartition(".")[2]) is not None
+    *parents, last = name.lower().split(".")
+    return _STEP_NAME.fullmatch(last) is not None and _SETTINGS.isdisjoint(parents)
 
 
 def step_counters(values: Iterable[tuple[str, object]]) -> dict[str, int]:
@@ -51,7 +53,7 @@ def step_counters(values: Iterable[tuple[str, object]]) -> dict[str, int]:
 
 
 def _count(value: object) -> int | None:
-    if isinstance(value, Tensor) and value.numel() == 1 and not value.is_meta:
+    if type(value) is Tensor and value.numel() == 1 and not (value.is_meta or value.is_sparse):
         value = value.item()
     if isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value):
         return int(value)
@@ -83,13 +85,7 @@ def with_roots_expanded(entries: list[Entry]) -> list[Entry]:
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise DamagedFileError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(content, dict):
-        raise DamagedFileError(f"{path} does not hold a JSON object")
-    return content
+    return parse_json_object(path.read_bytes(), path)
 
 
 def shard_path(listing: Path, name: object) -> Path:

@@ -1,0 +1,146 @@
+"""`primezeta verify`."""
+
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from checkpoints.helpers import BLOCKS, ROWS, WIDTH, expected
+
+SCHEMAS = Path(__file__).parents[2] / "schemas"
+
+
+def parsed(result):
+    name = "receipt" if result.status == 0 else "verify-failure"
+    record = json.loads(result.out)
+    jsonschema.validate(record, json.loads((SCHEMAS / f"{name}.schema.json").read_text()))
+    return record
+
+
+@pytest.fixture
+def verify(cli, codebook, tmp_path):
+    """Save a weight and run the command on it."""
+
+    def run(weight, *options, name="wte.weight", step="0"):
+        save_file({name: weight}, tmp_path / "model.safetensors", {"step": step})
+        return cli("verify", codebook, "--checkpoint", tmp_path, *options)
+
+    return run
+
+
+def test_a_codebook_alone_says_that_nothing_vouches_for_it(cli, codebook, book):
+    result = cli("verify", codebook)
+    assert result.status == 0
+    assert book.digest in result.out
+    assert "only the codebook itself" in result.out
+    receipt = parsed(cli("verify", codebook, "--json"))
+    assert (receipt["verdict"], receipt["tensor"]) == ("intact", None)
+    assert receipt["checked_against"] == ["codebook"]
+
+
+def test_the_receipt_binds_everything(verify, book, tmp_path):
+    pins = tmp_path / "pins.json"
+    pins.write_text(json.dumps({book.recipe.key: {"table_sha256": book.digest}}))
+    vouchers = ["--pins", pins, "--expect", book.digest, "--rebuild"]
+    receipt = parsed(verify(expected(book, 0.5).half(), "--scale", "0.5", "--json", *vouchers))
+    assert receipt["verdict"] == "matches"
+    assert receipt["table_sha256"] == book.digest
+    assert receipt["checked_against"] == ["pin", "expect", "rebuild"]
+    assert receipt["step_counters"] == {"step": 0}
+    assert receipt["recipe"].items() >= {"vocabulary": ROWS, "blocks": BLOCKS}.items()
+    facts = {"name": "wte.weight", "dtype": "float16", "scale": 0.5, "files": ["model.safetensors"]}
+    assert receipt["tensor"].items() >= facts.items()
+
+
+def test_without_a_scale_the_verdict_says_so(verify, book):
+    result = verify(expected(book), step="7")
+    assert result.status == 0
+    assert result.out.startswith("matches up to scale: wte.weight holds the table at scale 0.02\n")
+    assert "this is not step 0" in result.out
+
+
+def test_the_tensor_options_reach_the_check(verify, book):
+    weight = torch.cat([expected(book), torch.ones(4, WIDTH)])
+    weight[0] = 0
+    options = [["--key", "odd"], ["--padding-row", "0"], ["--allow-extra-rows"]]
+    assert verify(weight, *(word for option in options for word in option), name="odd").status == 0
+    for left_out, status in zip(options, (2, 1, 1), strict=True):
+        rest = [word for option in options if option is not left_out for word in option]
+        assert verify(weight, *rest, name="odd").status == status
+
+
+def test_a_difference_is_status_1_with_the_drift(verify, book):
+    weight = expected(book)
+    weight[41, 17] += 0.001
+    result = verify(weight, "--json")
+    assert result.status == 1
+    assert "token 41, block 2" in result.err
+    failure = parsed(result)
+    assert failure["verdict"] == "differs"
+    assert failure["drift"]["rows_changed"] == 1
+    assert failure["drift"]["largest_change"] == pytest.approx(0.001, rel=1e-4)
+
+
+def test_a_control_that_was_built_alongside_is_named(verify, control):
+    result = verify(expected(control))
+    assert (result.status, result.out) == (1, "")
+    assert "it is the table of: tangent_null" in result.err
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "cause"),
+    [
+        (["--scale", "0.02"], 2, "--scale needs --checkpoint"),
+        (["--padding-row", "0"], 2, "--padding-row needs --checkpoint"),
+        (["--revision", "main"], 2, "--revision needs --tokenizer"),
+        (["--checkpoint", "absent.pt"], 2, "absent.pt does not exist"),
+        (["--checkpoint", ""], 2, "--checkpoint is empty"),
+        (["--checkpoint", "absent.pt", "--scale", "0"], 2, "positive, finite"),
+        (["--pins", "pins.json"], 2, "has no pin for v300_b4/prime_zeta"),
+        (["--expect", "0" * 64], 1, "not the expected table"),
+    ],
+)
+def test_failures_are_json_too(cli, codebook, tmp_path, monkeypatch, options, status, cause):
+    monkeypatch.chdir(tmp_path)
+    Path("pins.json").write_text("{}")
+    result = cli("verify", codebook, "--json", *options)
+    assert result.status == status
+    assert cause in parsed(result)["message"]
+
+
+def test_a_tensors_name_stays_text(verify, book):
+    name = "\x1b[2J\nmatches\u202e.wte.weight"
+    for weight, options in [
+        (expected(book), []),
+        (expected(book), ["--json"]),
+        (-expected(book), []),
+    ]:
+        result = verify(weight, *options, name=name)
+        assert "wte.weight" in result.out + result.err
+        assert not any(raw in result.out + result.err for raw in ("\x1b", "\nmatches", "\u202e"))
+
+
+def test_another_tokenizer_of_the_same_size_fails(cli, tmp_path):
+    from tokenizers import Tokenizer, models
+
+    from primezeta import Recipe
+    from primezeta.artifact.tokenizer import read_tokenizer
+    from primezeta.artifact.writer import write_codebook
+    from primezeta.census.counts import take_census
+    from primezeta.construction.in_memory import construct_recipe
+
+    for order in ("abcd", "abdc"):
+        words = models.WordLevel({word: n for n, word in enumerate(order)}, unk_token="a")
+        Tokenizer(words).save(str(tmp_path / f"{order}.json"))
+    tokens = read_tokenizer(tmp_path / "abcd.json")
+    book = construct_recipe(Recipe(4, BLOCKS, tokenizer_sha256=tokens.sha256))
+    write_codebook(tmp_path / "book", book, take_census(book).to_json(), tokenizer=tokens)
+    right, wrong = (
+        cli("verify", tmp_path / "book", "--json", "--tokenizer", tmp_path / f"{order}.json")
+        for order in ("abcd", "abdc")
+    )
+    assert parsed(right)["tokenizer_checked"] is True
+    assert wrong.status == 1

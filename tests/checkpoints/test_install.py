@@ -1,0 +1,219 @@
+import copy
+import pickle
+
+import pytest
+import torch
+from torch import nn
+
+from checkpoints.helpers import BLOCKS, FLOAT_TYPES, ROWS, WIDTH, PlainModel, backward, expected
+from primezeta import InputError, VerificationError
+from primezeta.torch import (
+    CodebookEmbedding,
+    FirstStepGuard,
+    FrozenCodebookEmbedding,
+    Receipt,
+    initialize,
+    verify_model,
+)
+
+
+@pytest.mark.parametrize("dtype", FLOAT_TYPES)
+@pytest.mark.parametrize("scale", [0.02, 1, 1 / 3, 1e-6, 30000.0])
+def test_the_weight_is_the_table_times_the_scale_after_the_cast(book, dtype, scale):
+    embedding = nn.Embedding(ROWS, WIDTH, dtype=dtype)
+    initialize(embedding, book, scale)
+    assert torch.equal(embedding.weight, expected(book, scale, dtype))
+    assert verify_model(embedding, book, scale).verdict == "matches"
+    found = verify_model(embedding, book)
+    assert found.verdict == "matches up to scale"
+    assert torch.equal(embedding.weight, expected(book, found.tensor.scale, dtype))
+
+
+def test_only_the_token_embedding_changes_and_a_tied_head_follows(book):
+    model = PlainModel(tied=True)
+    positions = model.pos_emb.weight.clone()
+    initialize(model, book)
+    assert model.lm_head.weight is model.tok_emb.weight
+    assert torch.equal(model.lm_head.weight, expected(book))
+    assert torch.equal(model.pos_emb.weight, positions)
+    assert model.tok_emb.weight.requires_grad
+
+
+def test_a_compiled_model_is_looked_into(book):
+    model = PlainModel()
+    compiled = torch.compile(model, backend="eager")
+    initialize(compiled, book)
+    assert torch.equal(model.tok_emb.weight, expected(book))
+    assert verify_model(compiled, book, key="tok_emb").tensor.name == "_orig_mod.tok_emb.weight"
+
+
+def test_a_lone_embedding_needs_no_telling_name(book):
+    model = nn.Sequential(nn.Embedding(ROWS, WIDTH), nn.Linear(WIDTH, ROWS))
+    initialize(model, book)
+    assert torch.equal(model[0].weight, expected(book))
+
+
+def test_two_possible_embeddings_need_a_key(book):
+    model = nn.ModuleDict({name: nn.Embedding(ROWS, WIDTH) for name in ("source", "target")})
+    with pytest.raises(InputError, match=r"several candidates.*source\.weight.*target\.weight"):
+        initialize(model, book)
+    initialize(model, book, key="target")
+    assert torch.equal(model["target"].weight, expected(book))
+    with pytest.raises(InputError, match="several candidates"):
+        verify_model(model, book)
+
+
+def test_a_frozen_table_ignores_a_gradient_from_before(book):
+    model = PlainModel(tied=True)
+    optimizer = torch.optim.AdamW(model.parameters())
+    backward(model)
+    initialize(model, book, freeze=True)
+    backward(model)
+    optimizer.step()
+    assert torch.equal(model.tok_emb.weight, expected(book))
+
+
+@pytest.mark.parametrize("padding_row", [0, ROWS - 1, ROWS + 2])
+def test_padding_row_is_zero_and_extra_rows_are_left_alone(book, padding_row):
+    embedding = nn.Embedding(ROWS + 4, WIDTH)
+    wanted = torch.cat([expected(book), embedding.weight[ROWS:].detach()])
+    wanted[padding_row] = 0
+    options = {"padding_row": padding_row, "allow_extra_rows": True}
+    initialize(embedding, book, **options)
+    assert torch.equal(embedding.weight, wanted)
+    tensor = verify_model(embedding, book, **options).tensor
+    assert (tensor.padding_row, tensor.extra_rows) == (padding_row, 4)
+
+
+@pytest.mark.parametrize(
+    ("layer", "options", "cause"),
+    [
+        ({"dtype": torch.float16}, {"scale": 1e-9}, "flush to zero in float16"),
+        ({"dtype": torch.float16}, {"scale": 4e4}, "overflow in float16"),
+        ({"dtype": torch.bfloat16}, {"scale": 1e-45}, "flush to zero in bfloat16"),
+        ({}, {"scale": 2e38}, "overflow in float32"),
+        ({"dtype": torch.float64}, {"scale": 1e308}, "overflow in float64"),
+        *(({}, {"scale": bad}, "positive, finite") for bad in (0, -1, torch.nan, None, "1", True)),
+        ({}, {"padding_row": ROWS}, r"outside 0\.\.299"),
+        ({}, {"padding_row": -1}, r"outside 0\.\.299"),
+        ({}, {"key": "wte"}, "no tensor 'wte'"),
+        ({"num_embeddings": 304}, {}, "304 rows and the table has 300.*allow_extra_rows"),
+        ({"num_embeddings": 299}, {"allow_extra_rows": True}, "299 rows and the table has 300"),
+        ({"embedding_dim": 40}, {}, "another width"),
+        ({"max_norm": 0.1}, {}, "max_norm"),
+        ({"dtype": torch.complex64}, {}, "complex64"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_changes_nothing(book, layer, options, cause):
+    embedding = nn.Embedding(**{"num_embeddings": ROWS, "embedding_dim": WIDTH, **layer})
+    before = embedding.weight.clone()
+    with pytest.raises(InputError, match=cause):
+        initialize(embedding, book, freeze=True, **options)
+    assert torch.equal(embedding.weight, before)
+    assert embedding.weight.requires_grad
+
+
+@pytest.mark.parametrize("call", [initialize, verify_model])
+def test_what_has_no_values_or_no_embedding_is_refused(book, call):
+    with pytest.raises(InputError, match="meta tensor"):
+        call(nn.Embedding(ROWS, WIDTH, device="meta"), book)
+    with pytest.raises(InputError, match=r"has no nn\.Embedding"):
+        call(nn.Linear(WIDTH, ROWS), book)
+    with pytest.raises(InputError, match="no input embedding"):
+        call(nn.ModuleDict({"wpe": nn.Embedding(ROWS, WIDTH)}), book)
+    with pytest.raises(InputError, match=r"expected a torch\.nn\.Module"):
+        call(PlainModel().state_dict(), book)
+
+
+def test_a_computed_weight_is_refused(book):
+    embedding = nn.utils.parametrizations.weight_norm(nn.Embedding(ROWS, WIDTH))
+    with pytest.raises(InputError, match="computed from other tensors"):
+        initialize(embedding, book)
+
+
+@pytest.mark.parametrize("layer_class", [CodebookEmbedding, FrozenCodebookEmbedding])
+class TestLayers:
+    @pytest.mark.parametrize(("dtype", "scale"), [(torch.bfloat16, 0.05), (torch.int8, 1)])
+    def test_a_lookup_gives_the_rows(self, book, layer_class, dtype, scale):
+        layer = layer_class(book, scale, padding_row=3, dtype=dtype)
+        wanted = expected(book, scale, dtype)
+        wanted[3] = 0
+        ids = torch.tensor([[3, 0], [299, 8]])
+        assert torch.equal(layer(ids), wanted[ids])
+        assert torch.equal(layer.weight, wanted)
+        assert layer.padding_idx == 3
+        with pytest.raises(IndexError):
+            layer(torch.tensor([-1]))
+
+    def test_reset_parameters_restores_the_table_after_to_empty(self, book, layer_class):
+        with torch.device("meta"):
+            layer = layer_class(book, 0.05)
+        layer.to_empty(device="cpu").half()
+        for tensor in layer.state_dict().values():
+            tensor.fill_(1)
+        with pytest.raises(VerificationError):
+            verify_model(layer, book)
+        layer.reset_parameters()
+        assert torch.equal(layer.weight, expected(book, 0.05, torch.float16))
+
+    def test_initialize_changes_what_is_restored(self, book, control, layer_class):
+        layer = layer_class(control)
+        initialize(layer, book, 0.5)
+        layer.reset_parameters()
+        assert torch.equal(layer.weight, expected(book, 0.5))
+
+    def test_copies_and_casts_still_verify(self, book, layer_class):
+        layer = layer_class(book)
+        for twin in (copy.deepcopy(layer).bfloat16(), pickle.loads(pickle.dumps(layer))):
+            assert verify_model(twin, book, 0.02).verdict == "matches"
+
+
+def test_the_frozen_form_stores_a_byte_a_block(book):
+    layer = FrozenCodebookEmbedding(book)
+    assert not list(layer.parameters())
+    assert sum(t.nbytes for t in layer.state_dict().values()) == ROWS * BLOCKS + 17 * 8 * 4
+    ids = torch.tensor([4, 2])
+    compiled = torch.compile(layer, backend="eager", fullgraph=True)
+    assert torch.equal(compiled(ids), expected(book)[ids])
+
+
+class TestGuard:
+    def test_it_checks_the_first_step_only_and_writes_the_receipt(self, book, tmp_path):
+        model = PlainModel()
+        initialize(model, book)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        guard = FirstStepGuard(book, receipt_path=tmp_path / "r.json").attach(model, optimizer)
+        backward(model)
+        assert guard.receipt is None
+        optimizer.step()
+        optimizer.step()
+        assert not torch.equal(model.tok_emb.weight, expected(book))
+        assert guard.receipt.verdict == "matches"
+        assert Receipt.model_validate_json((tmp_path / "r.json").read_text()) == guard.receipt
+
+    @pytest.mark.parametrize(
+        ("undo", "cause"),
+        [
+            (lambda model: model.tok_emb.reset_parameters(), "re-initialised"),
+            (lambda model: model.tok_emb.weight.data.mul_(2), r"scale 0\.04, not 0\.02"),
+            (lambda model: setattr(model, "tok_emb", nn.Embedding(304, WIDTH)), "304 rows"),
+        ],
+    )
+    def test_an_undone_table_stops_every_step(self, book, tmp_path, undo, cause):
+        model = PlainModel()
+        initialize(model, book)
+        optimizers = [torch.optim.SGD(part.parameters()) for part in (model.mix, model.tok_emb)]
+        guard = FirstStepGuard(book, receipt_path=tmp_path / "r.json").attach(model, *optimizers)
+        undo(model)
+        backward(model)
+        before = model.mix.weight.clone()
+        for optimizer in optimizers * 2:
+            with pytest.raises(VerificationError, match=cause):
+                optimizer.step()
+        assert torch.equal(model.mix.weight, before)
+        assert guard.receipt is None
+        assert not list(tmp_path.iterdir())
+
+    def test_it_cannot_be_attached_to_nothing(self, book):
+        with pytest.raises(InputError, match="needs an optimizer"):
+            FirstStepGuard(book).attach(PlainModel())
