@@ -90,10 +90,10 @@ def _draw_curves(results: Results) -> Picture:
         axes.set_title(arm, fontsize=8)
     for axes in panels[len(arms) :]:
         axes.set_visible(False)
-    figure.supxlabel("step", fontsize=10)
+    figure.supxlabel(results.study.runner.curve_axis, fontsize=10)
     figure.supylabel(results.study.runner.curve_label, fontsize=10)
     return Picture(
-        "Learning curves: each arm's mean and range over its seeds, with the other arms in grey.",
+        "Curves: each arm's mean and range over its seeds, with the other arms in grey.",
         _svg(figure),
     )
 

@@ -79,6 +79,8 @@ class Task(ABC, Generic[Settings]):
     metrics: Mapping[str, Metric]
     curve_label: str
     """What `Run.record` is given."""
+    curve_axis = "step"
+    """What the first argument of `Run.record` counts."""
     shared_settings: tuple[str, ...] = ()
     """Settings that no arm may change, such as those that `prepare` reads."""
 
