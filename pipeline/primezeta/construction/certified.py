@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 from primezeta.errors import InputError
 from primezeta.terminal import progress
@@ -33,18 +34,25 @@ def certified_ordinates(numbers: Sequence[int]) -> dict[int, str]:
                 "CREATE TABLE IF NOT EXISTS zeros (number INTEGER PRIMARY KEY, text, crc)"
             )
             known = {n: text for n in numbers if (text := _cached(cache, n))}
-            missing = [n for n in numbers if n not in known]
-            shown = len(missing) >= _QUIET_COUNT
-            for n in progress(missing, "Certifying zeta zeros") if shown else missing:
-                known[n] = _cached(cache, n) or certify(n)
-                cache.execute(
-                    "REPLACE INTO zeros VALUES (?, ?, ?)", (n, known[n], _crc(n, known[n]))
-                )
+            if missing := [n for n in numbers if n not in known]:
+                # The arms of one build want the same zeros: one computes them, the others wait.
+                with FileLock(path.with_suffix(".lock")):
+                    known |= _certify_into(cache, missing)
     except (OSError, sqlite3.Error) as error:
         raise InputError(
             f"cannot use the cache of zeros {path} ({error}): delete it, or set PRIMEZETA_CACHE "
             "to another folder"
         ) from None
+    return known
+
+
+def _certify_into(cache: sqlite3.Connection, numbers: list[int]) -> dict[int, str]:
+    known = {n: text for n in numbers if (text := _cached(cache, n))}
+    missing = [n for n in numbers if n not in known]
+    shown = len(missing) >= _QUIET_COUNT
+    for n in progress(missing, "Certifying zeta zeros") if shown else missing:
+        known[n] = certify(n)
+        cache.execute("REPLACE INTO zeros VALUES (?, ?, ?)", (n, known[n], _crc(n, known[n])))
     return known
 
 

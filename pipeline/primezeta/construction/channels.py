@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +48,7 @@ class Channels:
     def blocks(self) -> int:
         return len(self.frequencies) // 4
 
-    def tokens(self, rows: slice | NDArray[np.intp]) -> "Channels":
+    def tokens(self, rows: slice | NDArray[np.integer[Any]]) -> "Channels":
         return Channels(self.frequencies, self.primes[rows], self.logs[rows], self.exponents[rows])
 
     def in_blocks(self, blocks: list[int]) -> "Channels":

@@ -32,4 +32,4 @@ def kernel(*arguments: Any, **options: Any) -> Callable[[Function], Function]:
 
 def helper(function: Function) -> Function:
     """A function that kernels call."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))

@@ -51,6 +51,8 @@ def construct(
     """
     if threads is not None and whole_number("threads", threads) < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
+    if not isinstance(reserve, Iterable):
+        raise InputError(f"reserve must be a list of ids, not {reserve!r}")
     own = None if ordinates is None else read_ordinates(ordinates)
     fingerprint = None if own is None else ordinates_fingerprint(own)
     recipe = Recipe(vocabulary, blocks, arm, first_zero, zero_stride, tuple(reserve), fingerprint)
@@ -89,9 +91,10 @@ def _channels(recipe: Recipe, ordinates: Mapping[int, str]) -> Channels:
 
 def _roots_from_phases(recipe: Recipe, channels: Channels, threads: int | None) -> Roots:
     roots, order = place_directly(channels, threads), token_order(recipe)
-    spinors = spinors_q30(channels.in_blocks(pass_blocks(recipe)), threads)
-    quota_pass(roots, spinors, order)
-    uniqueness_pass(roots, spinors, order, threads)
+    first, *inner, last = pass_blocks(recipe)
+    quota_pass(roots, spinors_q30(channels.in_blocks([first, last]), threads), order)
+    scored = channels.in_blocks(inner)
+    uniqueness_pass(roots, lambda ids: spinors_q30(scored.tokens(ids), threads=1), order, threads)
     return roots
 
 
@@ -121,7 +124,7 @@ def run_stages(
     after_quota = placement.copy()
     quota_pass(after_quota, scored, order)
     roots = after_quota.copy()
-    uniqueness_pass(roots, scored, order, threads)
+    uniqueness_pass(roots, lambda ids: scored[ids, 1:-1], order, threads)
     phases = phases_q29(channels.logs, channels.frequencies, threads)
     halves = spinors.reshape(recipe.vocabulary, -1, 4)
     return Stages(channels.primes, phases, halves, placement, after_quota, roots)

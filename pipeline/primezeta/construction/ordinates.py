@@ -14,7 +14,8 @@ from primezeta.errors import DamagedFileError, InputError
 PINNED_FILE = Path(__file__).with_name("data") / "ordinates.txt"
 MAX_FILE_BYTES = 2**28
 
-_ROW = re.compile(r"(?:(\d{1,20})(?:\.0*)?[\s,;:|]+)?(\d*\.?\d+(?:e[+-]?\d{1,3})?)", re.IGNORECASE)
+_NUMBER = r"(\d{1,20}(?:\.\d*)?(?:[eE][+-]?\d{1,2})?)"
+_ROW = re.compile(rf"(?:{_NUMBER}[\s,;:|]+)?{_NUMBER}")
 _DECIMAL_COMMA = re.compile(r"(?:\d+[\s;]+)?\d+,\d+")
 
 
@@ -93,12 +94,12 @@ def parse_ordinates(lines: Iterable[str], source: str) -> dict[int, str]:
         try:
             if _DECIMAL_COMMA.fullmatch(text):
                 raise ValueError("seems to have a decimal comma: write the ordinate with a point")
-            if row is None:
+            if row is None or (row[1] and not float(row[1]).is_integer()):
                 raise ValueError("is not an ordinate, nor a zero's number and an ordinate")
             if numbered not in (None, row[1] is not None):
                 raise ValueError("differs from the rows above: number all of them, or none")
             numbered = row[1] is not None
-            number, value = int(row[1] or last_number + 1), Decimal(row[2])
+            number, value = int(Decimal(row[1] or last_number + 1)), Decimal(row[2])
             if number < 1:
                 raise ValueError("has number 0, but zeros count from 1")
             if not 0 < value <= MAX_ORDINATE:
@@ -116,4 +117,4 @@ def parse_ordinates(lines: Iterable[str], source: str) -> dict[int, str]:
 
 def _is_title(text: str) -> bool:
     # A mistyped first ordinate must not pass for a title: every later zero would be renumbered.
-    return not re.match(r"\W*(\d+\W+)?\d+[.,]\d", text) and any(c.isalpha() for c in text)
+    return not re.search(r"\d[.,]\d{4}|^\d+[.,]\d", text) and any(c.isalpha() for c in text)

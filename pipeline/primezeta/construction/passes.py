@@ -1,10 +1,10 @@
 """Stages 4 and 5: the quota pass and the uniqueness pass.
 
-Both change `roots` in place. `spinors` holds the blocks that `pass_blocks` names, and `order` the
-token ids in the order of their turns.
+Both change `roots` in place, and `order` lists the token ids in the order of their turns.
 """
 
 import hashlib
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,144 +13,172 @@ from primezeta.construction.compiled import helper, kernel, reads, writes
 from primezeta.construction.placement import SCORE_WEIGHTS
 from primezeta.construction.recipe import CELLS
 from primezeta.construction.roots import Roots, cells_of
-from primezeta.construction.threads import for_row_ranges
+from primezeta.construction.threads import for_row_ranges, split_evenly
 
 Ints = NDArray[np.int32]
-Keys = NDArray[np.int64]
-Masks = NDArray[np.uint16]
+Keys = NDArray[np.float64]
+"""Whole numbers below 2^53, which binary64 holds exactly and compares without branching."""
 
+_BATCH_TOKENS = 1 << 13
 _FULL = 0xFFFF
-_LOWEST = -(1 << 62)
+_LOWEST = -(2.0**50)
 _AXIS = np.abs(SCORE_WEIGHTS).argmax(axis=1)
-_FIRST_WEIGHT = SCORE_WEIGHTS[np.arange(16), _AXIS]
-_SECOND_WEIGHT = SCORE_WEIGHTS[np.arange(16), _AXIS + 1]
+_FIRST_WEIGHT = 256.0 * SCORE_WEIGHTS[np.arange(16), _AXIS]
+_SECOND_WEIGHT = 256.0 * SCORE_WEIGHTS[np.arange(16), _AXIS + 1]
+
+
+@helper
+def _larger(a: float, b: float) -> float:
+    return a if a > b else b
 
 
 @helper
 def _fill_keys(keys: Keys, spinors: Ints, token: int, slot: int, place_value: int) -> None:
-    """Scores with the tie-break in their low byte: the larger key, or sum of two, always wins."""
+    """256 · score, plus the tie-break: the larger key, or sum of two, always wins."""
     for root in range(16):
         x, y = spinors[token, slot, _AXIS[root]], spinors[token, slot, _AXIS[root] + 1]
-        score = _FIRST_WEIGHT[root] * x + _SECOND_WEIGHT[root] * y
-        keys[root] = 256 * score + place_value * (15 - root)
+        keys[root] = _FIRST_WEIGHT[root] * x + _SECOND_WEIGHT[root] * y + place_value * (15 - root)
 
 
 @helper
-def _best_free_pair(first: Keys, second: Keys, taken: Masks, favourite: int) -> int:
-    """The best 16·r + s whose bit `s` of `taken[r]` is clear, or -1. Row `favourite` goes first."""
-    best, top_second = _LOWEST, _LOWEST
-    for s in range(16):
-        top_second = max(top_second, second[s])
-    for step in range(16):
-        r = step ^ favourite
-        if taken[r] != _FULL and first[r] + top_second > best:
-            for s in range(16):
-                best = max(best, _LOWEST if taken[r] >> s & 1 else first[r] + second[s])
-    return -1 if best == _LOWEST else 255 - (best & 255)
+def _best_free_pair(
+    first: Keys, second: Keys, taken: NDArray[np.uint16], owner: int, tops: Keys
+) -> int:
+    """The best 16·r + s whose bit `s` in `taken[owner, r]` is clear. `tops` is scratch space."""
+    # tops[n, bits] is the best of roots 4n..4n+3 when `bits` of them are taken.
+    for n in range(4):
+        a, b, c, d = second[4 * n], second[4 * n + 1], second[4 * n + 2], second[4 * n + 3]
+        low, high = (_larger(a, b), b, a, _LOWEST), (_larger(c, d), d, c, _LOWEST)
+        for bits in range(16):
+            tops[n, bits] = _larger(low[bits & 3], high[bits >> 2])
+    best = _LOWEST
+    for r in range(16):
+        bits = taken[owner, r]
+        lower = _larger(tops[0, bits & 15], tops[1, bits >> 4 & 15])
+        upper = _larger(tops[2, bits >> 8 & 15], tops[3, bits >> 12])
+        best = _larger(best, first[r] + _larger(lower, upper))
+    return 255 - (int(best) & 255)
 
 
 @helper
-def _root_of_rank(keys: Keys, rank: int) -> int:
-    ceiling = -_LOWEST
-    for _ in range(rank + 1):
-        best = _LOWEST
-        for root in range(16):
-            best = max(best, keys[root] if keys[root] < ceiling else _LOWEST)
-        ceiling = best
-    return 15 - (ceiling & 15)
+def _next_root(keys: Keys, root: int) -> int:
+    """Strike `root` out and return the best root left, or 16 plus the first if none is left."""
+    keys[root] += _LOWEST
+    one = other = 4 * _LOWEST
+    for r in range(8):
+        one, other = _larger(one, keys[r]), _larger(other, keys[r + 8])
+    best = int(_larger(one, other))
+    return (15 - (best & 15)) | (16 if best < _LOWEST / 2 else 0)
 
 
 @kernel(writes("u1", 2), reads("i4", 3), reads("i4"))
 def quota_pass(roots: Roots, spinors: Ints, order: Ints) -> None:
-    """Give each token in turn its best cell that still has room."""
+    """Give each token in turn its best cell with room. `spinors` starts and ends as a row does."""
     quota, last = -(-len(roots) // CELLS), roots.shape[1] - 1
-    counts, full = np.zeros(CELLS, np.int64), np.zeros(16, np.uint16)
-    first, second = np.empty(16, np.int64), np.empty(16, np.int64)
+    counts, full = np.zeros(CELLS, np.int64), np.zeros((1, 16), np.uint16)
+    first, second, tops = np.empty(16), np.empty(16), np.empty((4, 16))
     for token in order:
         cell = 16 * np.int64(roots[token, 0]) + np.int64(roots[token, last])
         if counts[cell] == quota:
             _fill_keys(first, spinors, token, 0, 16)
             _fill_keys(second, spinors, token, spinors.shape[1] - 1, 1)
-            cell = np.int64(_best_free_pair(first, second, full, int(cell >> 4)))
+            cell = np.int64(_best_free_pair(first, second, full, 0, tops))
             roots[token, 0], roots[token, last] = cell >> 4, cell & 15
         counts[cell] += 1
         if counts[cell] == quota:
-            full[cell >> 4] |= 1 << (cell & 15)
+            full[0, cell >> 4] |= 1 << (cell & 15)
 
 
 @helper
-def _slot_of_tail(roots: Roots, token: int, owners: Ints, salts: NDArray[np.uint32]) -> int:
-    """Open addressing: the slot owned by a token with this token's tail, or else a free one."""
-    tail, mixed = roots[token, 3:-1], np.uint32(0)
-    for i in range(len(tail)):
-        mixed = np.uint32(mixed + salts[i] * tail[i])
+def _slot_of_tail(rows: Roots, member: int, owners: Ints, salts: NDArray[np.uint32]) -> int:
+    """Open addressing: the slot owned by a row with this row's tail, or else a free one."""
+    end, mixed = np.uint64(rows.shape[1] - 1), np.uint32(0)
+    for block in range(np.uint64(3), end):
+        mixed = np.uint32(mixed + salts[block] * rows[member, block])
     slot = np.int64(mixed) * len(owners) >> 32
     while owners[slot] >= 0:
-        other, different = roots[owners[slot], 3:-1], np.uint8(0)
-        for i in range(len(tail)):
-            different = np.uint8(different | (tail[i] ^ other[i]))
+        owner, different = owners[slot], np.uint8(0)
+        for block in range(np.uint64(3), end):
+            different = np.uint8(different | (rows[member, block] ^ rows[owner, block]))
         if not different:
             break
         slot = (slot + 1) & (len(owners) - 1)
     return int(slot)
 
 
-@kernel(writes("u1", 2), reads("i4", 3), reads("i4"), reads("i8"), reads("u4"))
-def _make_unique(
-    roots: Roots, spinors: Ints, by_cell: Ints, bounds: Keys, salts: NDArray[np.uint32]
+@kernel(writes("u1", 2), reads("i4", 3), reads("i8"), writes("i4"), reads("u4"))
+def _settle_cells(
+    rows: Roots, spinors: Ints, bounds: NDArray[np.int64], owners: Ints, salts: NDArray[np.uint32]
 ) -> None:
-    slots = 4
-    while slots < 3 * -(-len(roots) // CELLS):
-        slots *= 2
-    # For each tail in the cell: a token that has it, and which pairs of blocks 1 and 2 are taken.
-    owners, taken = np.empty(slots, np.int32), np.empty((slots, 16), np.uint16)
-    first, second = np.empty(16, np.int64), np.empty(16, np.int64)
+    """`rows` is sorted by cell. A cell's first row with some tail keeps that tail's records."""
+    taken, room = np.empty((len(rows), 16), np.uint16), np.empty(len(rows), np.int32)
+    first, second, tops = np.empty(16), np.full(16, 15.0), np.empty((4, 16))
+    wheels = np.empty((max(0, spinors.shape[1] - 2), 16))
     # With three blocks only block 1 is free: its roots are pairs whose second root is always 0.
-    paired = roots.shape[1] > 3
+    paired = rows.shape[1] > 3
     for cell in range(len(bounds) - 1):
         owners[:] = -1
-        for token in by_cell[bounds[cell] : bounds[cell + 1]]:
-            favourite = np.int64(roots[token, 1])
-            wanted = 16 * favourite + (np.int64(roots[token, 2]) if paired else 0)
-            pair, tail = wanted, 0
-            while True:
-                slot = _slot_of_tail(roots, token, owners, salts)
-                if owners[slot] < 0:
-                    owners[slot] = token
-                    taken[slot] = 0 if paired else _FULL - 1
-                if taken[slot, favourite] >> (wanted & 15) & 1:
-                    _fill_keys(first, spinors, token, 1, 16)
-                    _fill_keys(second, spinors, token, 2, 1)
-                    pair = np.int64(_best_free_pair(first, second, taken[slot], int(favourite)))
-                if pair >= 0:
-                    break
-                pair, tail = wanted, tail + 1
-                block, digits = 3, tail
-                while digits:
-                    _fill_keys(first, spinors, token, block, 1)
-                    roots[token, block] = _root_of_rank(first, digits & 15)
-                    block, digits = block + 1, digits >> 4
-            taken[slot, pair >> 4] |= 1 << (pair & 15)
-            roots[token, 1] = pair >> 4
-            if paired:
-                roots[token, 2] = pair & 15
+        for member in range(bounds[cell], bounds[cell + 1]):
+            slot, ranked = _slot_of_tail(rows, member, owners, salts), 0
+            while owners[slot] >= 0 and not room[owners[slot]]:
+                # Count the tail up by one, like an odometer whose wheels are the blocks' ranks.
+                for digit in range(len(wheels)):
+                    if digit == ranked:
+                        _fill_keys(wheels[digit], spinors, member, 2 + digit, 1)
+                        ranked += 1
+                    root = _next_root(wheels[digit], rows[member, 3 + digit])
+                    rows[member, 3 + digit] = root & 15
+                    if root < 16:
+                        break
+                    _fill_keys(wheels[digit], spinors, member, 2 + digit, 1)
+                slot = _slot_of_tail(rows, member, owners, salts)
+            if owners[slot] < 0:
+                owners[slot], room[member] = member, 256
+                for r in range(16):
+                    taken[member, r] = 0 if paired else _FULL - 1
+            owner = owners[slot]
+            pair = 16 * np.int64(rows[member, 1]) + (np.int64(rows[member, 2]) if paired else 0)
+            if taken[owner, pair >> 4] >> (pair & 15) & 1:
+                _fill_keys(first, spinors, member, 0, 16)
+                if paired:
+                    _fill_keys(second, spinors, member, 1, 1)
+                pair = np.int64(_best_free_pair(first, second, taken, owner, tops))
+                rows[member, 1] = pair >> 4
+                if paired:
+                    rows[member, 2] = pair & 15
+            taken[owner, pair >> 4] |= 1 << (pair & 15)
+            room[owner] -= 1
 
 
-def uniqueness_pass(roots: Roots, spinors: Ints, order: Ints, threads: int | None = None) -> None:
-    """Give each token in turn its best row that no earlier token of its cell has."""
+def uniqueness_pass(
+    roots: Roots, spinors_of: Callable[[Ints], Ints], order: Ints, threads: int | None = None
+) -> None:
+    """Give each token in turn its best row that no earlier token of its cell has.
+
+    `spinors_of(tokens)` gives their spinors in `pass_blocks`, less the first and the last.
+    """
     if roots.shape[1] == 2:
         return
     cells = cells_of(roots)[order]
     counts = np.bincount(cells, minlength=CELLS)
     if counts.max() > -(-len(roots) // CELLS):
-        # The kernel sizes its tables by the quota, and does not check its indices.
+        # The quota is what keeps the kernel, which checks no index, inside its arrays.
         raise ValueError("the uniqueness pass needs the roots that the quota pass leaves")
     by_cell = order[np.argsort(cells, kind="stable")]
     bounds = np.concatenate([[0], np.cumsum(counts)])
     # These spread tails over a hash table; no result depends on them.
     salts = np.frombuffer(hashlib.shake_128().digest(4 * roots.shape[1]), np.uint32)
+    # Cells are independent. A few at a time, gathered, stay in the cache while they are settled.
+    batches = split_evenly(CELLS, min(CELLS, -(-len(roots) // _BATCH_TOKENS)))
+    whole_rows = roots.view(f"V{roots.shape[1]}")[:, 0]
 
     def settle(some: slice) -> None:
-        _make_unique(roots, spinors, by_cell, bounds[some.start : some.stop + 1], salts)
+        owners = np.empty(1 << int(2 * counts.max()).bit_length(), np.int32)
+        for batch in batches[some]:
+            ends = bounds[batch.start : batch.stop + 1]
+            members = by_cell[ends[0] : ends[-1]]
+            rows = roots.take(members, axis=0)
+            _settle_cells(rows, spinors_of(members), ends - ends[0], owners, salts)
+            whole_rows[members] = rows.view(whole_rows.dtype)[:, 0]
 
-    for_row_ranges(settle, CELLS, len(roots) // 8, threads)
+    for_row_ranges(settle, len(batches), 16 * _BATCH_TOKENS, threads)

@@ -28,6 +28,8 @@ def _primes_up_to(limit: int) -> NDArray[np.int32]:
         is_prime = np.ones(min(_SEGMENT, end - start), bool)
         for factor in odd_factors:
             square = factor * factor // 2 - start
+            if square >= len(is_prime):
+                break
             is_prime[max(square, square % factor) :: factor] = False
         found.append((2 * (np.flatnonzero(is_prime) + start) + 1).astype(np.int32))
     return np.concatenate(found)

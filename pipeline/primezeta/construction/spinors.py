@@ -57,17 +57,20 @@ def _fill(
     # Each step runs over a flat tile of (token, channel), so that it vectorises at any width.
     width = len(frequencies)
     tile_tokens = max(1, _TILE_CHANNELS // width)
-    products, scales = np.empty(tile_tokens * width), np.empty(tile_tokens * width)
+    angles, scales = np.empty(tile_tokens * width), np.empty(tile_tokens * width)
     xs, ys = np.empty(tile_tokens * width), np.empty(tile_tokens * width)
     for first in range(0, len(logs), tile_tokens):
         tokens = min(tile_tokens, len(logs) - first)
         for token in range(tokens):
             log, offset = logs[first + token], np.uint64(token * width)
             for channel in range(width):
-                products[offset + np.uint64(channel)] = frequencies[channel] * log
+                angles[offset + np.uint64(channel)] = frequencies[channel] * log
                 scales[offset + np.uint64(channel)] = magnitudes[first + token, channel & 3]
+        # Two loops, because one long chain of dependent operations would stall the processor.
         for i in range(tokens * width):
-            cosine, sine = cos_sin(_angle(products[i]))
+            angles[i] = _angle(angles[i])
+        for i in range(tokens * width):
+            cosine, sine = cos_sin(angles[i])
             xs[i], ys[i] = scales[i] * cosine, scales[i] * sine
         out, flags = spinors[2 * first * width :], doubtful[first * width // 2 :]
         for half in range(tokens * width // 2):

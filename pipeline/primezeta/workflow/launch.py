@@ -78,7 +78,7 @@ def _seen_from_out(plan: Plan) -> dict[str, Any]:
 
 
 def _failure(out: Path, started: float) -> PrimezetaError:
-    """Snakemake exits with 1 whatever went wrong; the jobs' logs tell a difference from the rest."""
+    """Snakemake exits with 1 whatever went wrong; the jobs' logs tell what it was."""
     for log in out.glob("*/logs/**/*.log"):
         if log.stat().st_mtime >= started and log.read_bytes().startswith(DIFFERENCE.encode()):
             return VerificationError(f"the build stopped at a difference, recorded in {log}")

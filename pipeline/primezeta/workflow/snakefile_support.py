@@ -92,9 +92,7 @@ def memory_mb(plan: Plan, per_block: int = 0, per_token: int = 0) -> Callable[[A
     """A job's memory: the interpreter and one row group, plus so many bytes a block and token."""
 
     def estimate(wildcards: Any) -> int:
-        builds = (
-            [plan.build(wildcards)] if "label" in wildcards.keys() else plan.reports[wildcards.name]
-        )  # noqa: SIM118
+        builds = [plan.build(wildcards)] if wildcards.get("label") else plan.reports[wildcards.name]
         sizes = (b.recipe.vocabulary * (per_block * b.recipe.blocks + per_token) for b in builds)
         return _BASE_MEMORY_MB + sum(sizes) // 10**6
 

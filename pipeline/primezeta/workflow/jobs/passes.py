@@ -18,5 +18,6 @@ def quota(recipe: Recipe, placement: list[Path], out: Path) -> None:
 def uniqueness(recipe: Recipe, placement: list[Path], quota: Path, out: Path, threads: int) -> None:
     (spinors,) = read_stage(placement, recipe.key, "pass_spinors")
     (roots,) = read_stage([quota], recipe.key, "roots")
-    uniqueness_pass(roots, spinors.reshape(len(roots), -1, 8), token_order(recipe), threads)
+    scored = spinors.reshape(len(roots), -1, 8)
+    uniqueness_pass(roots, lambda ids: scored[ids, 1:-1], token_order(recipe), threads)
     write_roots(out, recipe, roots)
