@@ -82,6 +82,7 @@ def read(*paths, tokenizer=None):
         ("ids.txt", b"5 0 17", [[5, 0, 17]]),
         ("ids.txt", b"\xef\xbb\xbf5\r\n\r\n0\r\n17\r\n", [[5, 0, 17]]),
         ("ids.csv", b'"5";"0";\t17,\n', [[5, 0, 17]]),
+        ("ids.txt", b"5.0 0E+00 1.700000000000000000e+01", [[5, 0, 17]]),
         ("ids.txt", b" \n", [[]]),
         ("IDS.JSON", b"\xef\xbb\xbf[5, 0, 17]", [[5, 0, 17]]),
         ("ids.json", b"[[5, 0], [17]]", [[5, 0], [17]]),
@@ -106,7 +107,8 @@ def test_ids_in_an_array(tmp_path, shape, documents):
     ("name", "content", "cause"),
     [
         ("a.txt", b"1 2\nFour score", "line 2: 'Four' is not a token id.*--tokenizer"),
-        ("a.txt", b"1 2.0", "'2.0' is not a token id"),
+        ("a.txt", b"1 2.000", "'2.000' is not a token id"),
+        ("a.txt", b"1 2.5e+00", "2.5 is not a token id"),
         ("a.txt", b"1,024", "'024' is not a token id"),
         ("a.txt", b"1 " + b"9" * 30, "is not a token id"),
         ("a.txt", b"1 100", "a.txt has token id 100"),

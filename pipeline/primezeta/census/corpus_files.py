@@ -20,10 +20,10 @@ Document: TypeAlias = NDArray[np.integer[Any]]
 
 _FORMS = "a corpus is UTF-8 text, or token ids as text, .json, .jsonl or .npy"
 _SEPARATORS = ' \t\n,;"'
-# No leading zeros: in "1,024" they betray a thousands separator.
-_NOT_AN_ID = re.compile(
-    rf"(?<![^{_SEPARATORS}])(?!(?:0|[1-9][0-9]{{0,17}})(?![^{_SEPARATORS}]))[^{_SEPARATORS}]+"
-)
+# As in 17, 17.0 and numpy.savetxt's 1.700e+01. "1,024" and "1.000" may hold thousands separators.
+_ID = r"(?:0|[1-9][0-9]{0,14})(?:\.0)?|[0-9](?:\.[0-9]+)?[eE]\+0[0-9]"
+_IN_WORD = f"[^{_SEPARATORS}]"
+_NOT_AN_ID = re.compile(f"(?<!{_IN_WORD})(?!(?:{_ID})(?!{_IN_WORD})){_IN_WORD}+")
 _WORD_END = re.compile(r"(?<=\w)\s")
 # Encoding takes over 100 bytes a character, so a long text goes in pieces.
 _PIECE_CHARACTERS = 1 << 17
@@ -77,7 +77,7 @@ def _documents_in(file: Path, tokenizer: "Tokenizer | None", *, quiet: bool) -> 
 
 def _array_documents(file: Path) -> list[Document]:
     try:
-        array = np.lib.format.open_memmap(file, mode="r")  # type: ignore[no-untyped-call]
+        array = np.lib.format.open_memmap(file, mode="r")
     except ValueError as error:
         raise InputError(f"{file} is not a NumPy array of token ids: {error}") from None
     if array.ndim != 2:
@@ -114,7 +114,11 @@ def _listed_ids(text: str, file: Path) -> Document:
             "numbers, or give --tokenizer if the file is text"
         )
     spaced = text.translate(dict.fromkeys(map(ord, _SEPARATORS), " ")).strip()
-    return np.fromstring(spaced, np.int64, sep=" ")
+    numbers = np.fromstring(spaced, np.float64, sep=" ")
+    ids = numbers.astype(np.int64)
+    if (fractions := numbers[ids != numbers]).size:
+        raise InputError(f"{file}: {fractions[0]} is not a token id. List only whole numbers")
+    return ids
 
 
 def _encode(text: str, tokenizer: "Tokenizer", *, quiet: bool) -> Document:
@@ -126,7 +130,7 @@ def _encode(text: str, tokenizer: "Tokenizer", *, quiet: bool) -> Document:
     encoded = []
     for piece in progress(pieces, "Encoding the corpus") if shown else pieces:
         try:
-            ids = tokenizer.encode(text[piece], add_special_tokens=False).ids
+            ids = tokenizer.encode_batch_fast([text[piece]], add_special_tokens=False)[0].ids
         except Exception as error:  # The library raises nothing narrower.
             raise InputError(f"the tokenizer cannot encode the corpus: {error}") from None
         encoded.append(np.array(ids, np.int32))

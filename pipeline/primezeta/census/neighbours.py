@@ -36,7 +36,8 @@ def sample_rows(vocabulary: int) -> Ids:
     count = min(SAMPLE_ROWS, vocabulary)
     edges = np.arange(count + 1) * vocabulary // count
     draws = np.frombuffer(hashlib.shake_128(b"primezeta census sample").digest(4 * count), "<u4")
-    return edges[:-1] + draws % np.diff(edges)
+    tokens: Ids = edges[:-1] + draws % np.diff(edges)
+    return tokens
 
 
 def nearest_distances(roots: Roots, tokens: Ids) -> NDArray[np.uint16]:

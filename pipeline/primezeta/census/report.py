@@ -140,7 +140,7 @@ def _pin_finding(arms: Sequence[ArmView]) -> Finding:
     if pinned := sum(arm.pinned for arm in arms):
         text = f"Equal to the pinned ones for {_some_of(pinned, arms)}."
         return Finding("good" if pinned == len(arms) else "note", "Digests", text)
-    return Finding("note", "Digests", "No pin covers this recipe; they are listed at the end.")
+    return Finding("note", "Digests", "Listed at the end. No pin covers this recipe.")
 
 
 def _some_of(count: int, arms: Sequence[ArmView]) -> str:
