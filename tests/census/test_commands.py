@@ -1,5 +1,7 @@
+import io
 import json
 import shutil
+from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
@@ -57,6 +59,12 @@ def test_token_text_stays_text_in_the_terminal(cli, arms):
     out = cli("census", arms / "worded").out
     assert r"1 “\x1b[2J[bold]\u202e\n”" in out
     assert not set(out) & {"\x1b", "\u202e"}
+
+
+def test_an_ascii_terminal_gets_escapes(cli, arms):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)) as out:
+        assert cli("census", arms / "worded").status == 0
+    assert rb"300 tokens \xd7 4 blocks" in out.buffer.getvalue()
 
 
 def test_diff(cli, arms):

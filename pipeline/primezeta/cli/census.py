@@ -1,5 +1,8 @@
 """`primezeta census` and `primezeta diff`."""
 
+import io
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -69,8 +72,7 @@ def census(
             document["corpus"] = on_corpus.model_dump(mode="json")
         print(json.dumps(document, indent=2))
     else:
-        for line in (*subject.lines, *(corpus_lines(on_corpus) if on_corpus else ())):
-            print(printable(line))
+        _print_lines([*subject.lines, *(corpus_lines(on_corpus) if on_corpus else ())])
 
 
 def diff(
@@ -94,4 +96,11 @@ def diff(
     if as_json:
         print(comparison.to_json(), end="")
     else:
-        print("\n".join(comparison_lines(comparison)))
+        _print_lines(comparison_lines(comparison))
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    # Token text can be in any script, and standard output in any encoding.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    print("\n".join(map(printable, lines)))
