@@ -218,13 +218,13 @@ def test_the_permutation_finds_real_likeness_and_forgives_frequency():
     noise = generator.random((256, 256), np.float32) / 10
     topic, stratum = contexts.tokens % 4, np.arange(256) // 16
 
-    near, overall = contexts.test((topic[:, None] != topic) + noise)
+    near, overall = contexts.test((topic[:, None] != topic) + noise, 999)
     assert near.p == overall.p == 0.002
     assert near.observed > near.expected
     assert overall.observed < overall.expected
 
     # Nearness in frequency alone goes with likeness too, and the null expects just that.
-    _, overall = contexts.test((stratum[:, None] + stratum + noise).astype(np.float32))
+    _, overall = contexts.test((stratum[:, None] + stratum + noise).astype(np.float32), 999)
     assert overall.expected < -0.03
     assert overall.observed == pytest.approx(overall.expected, abs=0.02)
     assert overall.p > 0.01

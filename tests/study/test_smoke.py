@@ -17,8 +17,14 @@ def test_the_smoke_study_runs_through_snakemake_and_resumes(cli, tmp_path):
     assert results.about.study_sha256 in (folder / "report.html").read_text(encoding="utf-8")
     digest = primezeta.construct(512, 4).digest
     starts = [(run["table_sha256"], run["checkpoint0"]) for run in results.runs]
-    assert starts == 2 * [(digest, "matches")] + 2 * [(None, None)]
-    assert pq.read_table(folder / "curves.parquet").num_rows == 4 * 6
+    assert starts == 2 * (2 * [(digest, "matches")] + 2 * [(None, None)])
+    assert pq.read_table(folder / "curves.parquet").num_rows == 8 * 6
+    for arm in results.study.arms:
+        searches = [
+            run for run in results.runs if (run["arm"], run["split"]) == (arm, "validation")
+        ]
+        best = min(searches, key=lambda run: run["loss"])["learning_rate"]
+        assert [run["learning_rate"] for run in results.tests(arm)] == [best, best]
     zero_updates, likeness = results.about.diagnostics
     assert zero_updates.rows[0]["Tied rows"] == 0
     assert len(likeness.rows) == 2

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from primezeta.study.design import Study
     from primezeta.study.source import StudyFile
 
+RESULT_FILES = ("study.json", "about.json", "runs.parquet", "curves.parquet", "comparisons.parquet")
+
 
 def search_files(study: "Study", folder: Path, arm: str) -> list[Path]:
     return [folder / "runs" / arm / f"search_{rate}_{seed}.json" for rate, seed in study.searches]
@@ -106,6 +108,8 @@ def study_job(wildcards: object, threads: int) -> str:
 
 
 def reports(layouts: Mapping[str, Layout]) -> list[Path]:
+    """Every final file by name, so that a missing one is made again."""
     if not layouts:
         raise InputError("no study is named: add --config studies=[codebook], for example")
-    return [layout.folder / "report.html" for layout in layouts.values()]
+    names = ("report.html", *RESULT_FILES)
+    return [layout.folder / name for layout in layouts.values() for name in names]

@@ -11,7 +11,8 @@ from pathlib import Path
 from primezeta.atomic import atomic_path, write_atomically
 from primezeta.errors import InputError, PrimezetaError
 from primezeta.study import summary
-from primezeta.study.results import FILES, Results
+from primezeta.study.layout import RESULT_FILES
+from primezeta.study.results import Results
 from primezeta.terminal import printable, say
 
 INTRODUCTION = """\
@@ -32,7 +33,7 @@ def publish(folders: Sequence[Path], root: Path) -> None:
     if not (root / "docs").is_dir():
         raise InputError(f"{root.resolve()} has no docs folder: run this at the repository's root")
     for folder, results in [(folder, Results.read(folder)) for folder in folders]:
-        for name in FILES:
+        for name in RESULT_FILES:
             with atomic_path(root / "results" / results.name / name) as partial:
                 partial.write_bytes((folder / name).read_bytes())
     write_atomically(root / "docs" / "results.md", render_page(root / "results"))
@@ -61,7 +62,7 @@ def render_page(results_folder: Path) -> str:
 
 def _section(results: Results) -> Iterator[str]:
     yield f"## {_text(results.name)}"
-    yield _text(results.study.question)
+    yield f"{_text(results.study.question)} [Design](../results/{results.name}/study.json)."
     for table in summary.verdict_tables(results) + summary.detail_tables(results):
         yield f"### {_text(table.title)}"
         yield _text(table.note)

@@ -31,6 +31,7 @@ def write_report(results: Results, path: Path) -> None:
             for picture in draw_all(results)
         ],
         details=summary.detail_tables(results),
+        design=results.study.to_json(),
         colours=VERDICT_COLOURS,
     )
     write_atomically(path, page)

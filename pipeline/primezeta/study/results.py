@@ -13,13 +13,13 @@ from pydantic import BaseModel, ValidationError
 from primezeta.atomic import atomic_path, write_atomically
 from primezeta.errors import DamagedFileError
 from primezeta.study.design import Study
+from primezeta.study.layout import RESULT_FILES
 from primezeta.study.runner import RunResult
 from primezeta.study.source import read_fixed
 from primezeta.study.statistics import Comparison, compare
 from primezeta.study.task import Diagnostic
 
 Row: TypeAlias = dict[str, Any]
-FILES = ("study.json", "about.json", "runs.parquet", "curves.parquet", "comparisons.parquet")
 
 
 class About(BaseModel):
@@ -68,7 +68,7 @@ class Results:
     @classmethod
     def read(cls, folder: Path) -> "Results":
         """Read a folder of results. Its verdicts are computed afresh from the runs."""
-        for name in FILES:
+        for name in RESULT_FILES:
             if not (folder / name).is_file():
                 raise DamagedFileError(f"{folder} has no {name}: has the study finished?")
         try:
@@ -77,8 +77,11 @@ class Results:
                 pq.ParquetFile(folder / f"{name}.parquet").read().to_pylist()
                 for name in ("runs", "curves")
             )
-        except (ValidationError, pa.ArrowException) as error:
-            raise DamagedFileError(f"{folder} holds a damaged file: {error}") from None
+        except (ValidationError, pa.ArrowException):
+            raise DamagedFileError(
+                f"{folder} holds a damaged table: delete about.json and run the study again, "
+                "which trains nothing twice"
+            ) from None
         return cls(folder.resolve().name, read_fixed(folder), about, runs, curves)
 
     def write(self, folder: Path) -> None:

@@ -1,9 +1,9 @@
-# Exercises the whole instrument in under a minute. Its results mean nothing.
+# Exercises the whole instrument with tiny runs. Its results mean nothing.
 question: Does the study machinery work from end to end?
 task: language_model
 seeds: 2
 steps: 30
-learning_rates: [0.01]
+learning_rates: [0.003, 0.01]
 settings:
   max_documents: 6
   vocabulary: 512

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from primezeta.atomic import atomic_path, write_atomically
+from primezeta.census import corpus_files
 from primezeta.errors import InputError
 from primezeta.study.tasks.language.documents import find_documents, split_documents
 from primezeta.study.tasks.language.settings import LanguageSettings
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 Tokens: TypeAlias = NDArray[np.int32]
+_PIECE = 1 << 20
 
 
 def prepare_corpus(settings: LanguageSettings, base: Path, data: Path) -> dict[str, str]:
@@ -38,11 +40,8 @@ def prepare_corpus(settings: LanguageSettings, base: Path, data: Path) -> dict[s
         "Tokenizer": f"{origin}, {tokenizer.get_vocab_size():,} tokens",
     }
     for split, paths in splits.items():
-        documents = [
-            np.array(tokenizer.encode(text, add_special_tokens=False).ids, np.int32)
-            for text in texts[split]
-        ]
-        tokens = np.concatenate(documents)
+        documents = list(corpus_files.read_documents(paths, settings.vocabulary, tokenizer))
+        tokens = np.concatenate(documents, dtype=np.int32)
         if len(tokens) <= settings.context:
             raise InputError(
                 f"the {split} split has {len(tokens)} tokens, too few for a context of "
@@ -85,7 +84,9 @@ def _train_bpe(texts: Sequence[str], vocabulary: int) -> "Tokenizer":
     trainer = trainers.BpeTrainer(
         vocab_size=vocabulary, initial_alphabet=alphabet, show_progress=False
     )
-    tokenizer.train_from_iterator(texts, trainer)
+    # The library needs over 100 bytes a character for the text in hand.
+    pieces = (text[at : at + _PIECE] for text in texts for at in range(0, len(text), _PIECE))
+    tokenizer.train_from_iterator(pieces, trainer)
     return tokenizer
 
 

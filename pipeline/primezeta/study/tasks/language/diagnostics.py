@@ -50,12 +50,14 @@ def _phase_likeness(books: Sequence[Codebook], documents: Sequence[Tokens]) -> D
     tokens = contexts.tokens
     findings = {}
     recipes = [book.recipe for book in books if book.recipe.has_phases]
+    # Enough that the smallest possible p is still significant after the correction.
+    permutations = max(999, 100 * (len(recipes) + 1))
     if recipes and len(tokens) > likeness.STRATUM:
         for recipe in recipes:
             phases = run_stages(recipe).phases[tokens]
-            findings[recipe.key] = contexts.test(likeness.phase_distance(phases))
+            findings[recipe.key] = contexts.test(likeness.phase_distance(phases), permutations)
         ids = tokens.astype(np.float32)
-        findings["token ids alone"] = contexts.test(np.abs(ids[:, None] - ids))
+        findings["token ids alone"] = contexts.test(np.abs(ids[:, None] - ids), permutations)
 
     rows: list[dict[str, Value]] = []
     for name, (near, overall) in findings.items():
@@ -77,7 +79,7 @@ def _phase_likeness(books: Sequence[Codebook], documents: Sequence[Tokens]) -> D
         title="Do phase-near tokens behave alike?",
         note=f"The {len(tokens):,} commonest training tokens. Likeness is the cosine similarity of "
         f"their contexts; neighbours are the {likeness.NEIGHBOURS} nearest; the correlation is of "
-        f"distance with likeness over random pairs. The {likeness.PERMUTATIONS} permutations swap "
+        f"distance with likeness over random pairs. The {permutations} permutations swap "
         f"tokens only within groups of {likeness.STRATUM} of nearly equal frequency, and p is "
         "two-sided and Bonferroni-corrected over the table. The last row uses the difference of "
         "ids, and no primes or zeros.",

@@ -16,7 +16,6 @@ MAX_TOKENS = 4096
 CONTEXT_TOKENS = 512
 NEIGHBOURS = 8
 STRATUM = 16
-PERMUTATIONS = 999
 _PAIRS = 20_000
 
 
@@ -49,7 +48,7 @@ class ContextLikeness:
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         self._similarity = vectors @ vectors.T
 
-    def test(self, distance: Matrix) -> tuple[Finding, Finding]:
+    def test(self, distance: Matrix, permutations: int) -> tuple[Finding, Finding]:
         """The mean likeness of nearest neighbours, and the correlation of distance with likeness.
 
         `distance` is between `tokens`. The null shuffles tokens among `STRATUM` neighbours in
@@ -70,7 +69,7 @@ class ContextLikeness:
         strata = np.arange(size).reshape(-1, STRATUM)
         observed = statistics(strata.ravel())
         null = np.array(
-            [statistics(generator.permuted(strata, axis=1).ravel()) for _ in range(PERMUTATIONS)]
+            [statistics(generator.permuted(strata, axis=1).ravel()) for _ in range(permutations)]
         )
         return _finding(observed[0], null[:, 0]), _finding(observed[1], null[:, 1])
 
