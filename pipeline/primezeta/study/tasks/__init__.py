@@ -8,6 +8,11 @@ from primezeta.study.task import Task
 
 TASKS = {
     "language_model": "primezeta.study.tasks.language",
+    "pinn": "primezeta.study.tasks.pinn",
+    "monotonic_regression": "primezeta.study.tasks.monotonic",
+    "calibration": "primezeta.study.tasks.calibration",
+    "sparse_routing": "primezeta.study.tasks.sparse",
+    "expert_routing": "primezeta.study.tasks.experts",
 }
 
 

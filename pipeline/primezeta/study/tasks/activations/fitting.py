@@ -3,21 +3,25 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from primezeta.study.optimizer import ScheduledAdam
 from primezeta.study.task import Run
-from primezeta.study.tasks.language.model import seed_of
 
 _CURVE_POINTS = 10
+
+
+def _seed(run: Run[Any], purpose: str) -> int:
+    return int(np.random.SeedSequence([run.seed, *purpose.encode()]).generate_state(1)[0])
 
 
 class Stream:
     """Random numbers for one purpose: the same in every arm, and on every device."""
 
     def __init__(self, run: Run[Any], purpose: str) -> None:
-        self._generator = torch.Generator().manual_seed(seed_of(purpose, run.seed))
+        self._generator = torch.Generator().manual_seed(_seed(run, purpose))
         self._device = run.device
 
     def uniform(self, *shape: int) -> Tensor:
@@ -36,7 +40,7 @@ class Stream:
 
 def seed_weights(run: Run[Any]) -> None:
     """Call before building a model, so that each model of a run starts from the same weights."""
-    torch.manual_seed(seed_of("weights", run.seed))
+    torch.manual_seed(_seed(run, "weights"))
 
 
 def fit(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from primezeta.nn import MultiplicativeLoss
 from primezeta.study.task import Run
@@ -10,7 +10,7 @@ from primezeta.study.tasks.activations.controls import product_options
 from primezeta.study.tasks.activations.fitting import Stream, fit, log_error, seed_weights
 from primezeta.study.tasks.activations.layers import perceptron
 from primezeta.study.tasks.pinn import PinnSettings
-from primezeta.study.tasks.pinn.derivatives import derivatives
+from primezeta.study.tasks.pinn.derivatives import Jet, exact_jet, network_jet, stencil_jet
 from primezeta.study.tasks.pinn.equations import EQUATIONS
 
 _MEASURED_POINTS = 2048
@@ -22,25 +22,32 @@ def train(run: Run[PinnSettings]) -> dict[str, float]:
     network = perceptron(settings.activation, 2, settings.width, settings.layers, 1).to(run.device)
     combine, training = _combination(settings), Stream(run, "train")
 
-    def mean_squares(points: Tensor) -> tuple[Tensor, Tensor]:
+    def mean_squares(
+        points: Tensor, differentiate: Callable[[nn.Module, Tensor], Jet]
+    ) -> tuple[Tensor, Tensor]:
         """Of the error on the boundary, and of the residual within."""
         boundary = equation.onto_boundary(points)
         misfit = network(boundary).squeeze(-1) - equation.solution(boundary)
-        residual = equation.residual(points, *derivatives(network, points))
+        _, slopes, curvatures = network_jet(network, points, differentiate)
+        residual = equation.residual(points, slopes, curvatures)
         return misfit.square().mean(), residual.square().mean()
 
     def error(points: Tensor) -> float:
         return log_error(network(points).squeeze(-1), equation.solution(points))
 
+    # A stencil would smear ReLU's kink into a curvature that it does not have.
+    jet = exact_jet if settings.activation == "relu" else stencil_jet
     watched = Stream(run, "validation").uniform(_MEASURED_POINTS, 2)
     fit(
         run,
         network,
-        lambda: combine(*mean_squares(training.uniform(settings.batch, 2))),
+        lambda: combine(*mean_squares(training.uniform(settings.batch, 2), jet)),
         lambda: error(watched),
     )
     points = Stream(run, run.split).uniform(_MEASURED_POINTS, 2)
-    boundary_error, residual = (value.sqrt().log10().item() for value in mean_squares(points))
+    boundary_error, residual = (
+        value.sqrt().log10().item() for value in mean_squares(points, exact_jet)
+    )
     return {"error": error(points), "residual": residual, "boundary_error": boundary_error}
 
 
