@@ -59,7 +59,7 @@ def write_checkpoints(codebook: Path, form: str, sizes: dict[Path, int]) -> None
 
 
 def apart(function: Callable[..., None], *arguments: object) -> None:
-    """Run in another process. A child inherits its parent's peak memory, so this one stays small."""
+    """Run in another process. Children inherit this one's peak memory, so it must stay small."""
     process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
     process.start()
     process.join()
@@ -101,8 +101,9 @@ def main() -> None:
             ]
             time_alone, memory_alone, time_full, memory_full = map(min, zip(*runs, strict=True))
             print(
-                f"{form:<12} {time_alone:>6.2f} s {time_full:>6.2f} s {time_full / time_alone:>6.2f} "
-                f"{memory_alone:>6.0f} MiB {memory_full:>6.0f} MiB {memory_full / memory_alone:>6.2f}",
+                f"{form:<12} {time_alone:>6.2f} s {time_full:>6.2f} s "
+                f"{time_full / time_alone:>6.2f} {memory_alone:>6.0f} MiB "
+                f"{memory_full:>6.0f} MiB {memory_full / memory_alone:>6.2f}",
                 flush=True,
             )
             for folder in (alone, full):

@@ -134,6 +134,13 @@ def test_several_candidates_never_pass(check, book, content):
         check(content(expected(book)))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows_still_ties_the_head(check, book, tmp_path, encoding):
+    config = '{\r\n  "text_config": {"tie_word_embeddings": true}\r\n}\r\n'
+    (tmp_path / "config.json").write_bytes(config.encode(encoding))
+    assert check({"lm_head.weight": expected(book)}).tensor.name == "lm_head.weight"
+
+
 def test_shape_decides_between_vague_names(check, book):
     content = {"src_emb.weight": noise(200), "tgt_emb.weight": expected(book)}
     assert check(content).tensor.name == "tgt_emb.weight"
