@@ -10,7 +10,7 @@ from torch.nn.functional import dropout, softplus
 from primezeta.nn import ZetaDrop
 from primezeta.nn.functional import frobenius_budget, l1_budget
 from primezeta.study.tasks.activations.controls import block_bases
-from primezeta.study.tasks.activations.layers import perceptron
+from primezeta.study.tasks.activations.layers import ACTIVATIONS
 from primezeta.study.tasks.sparse import CHANNELS, SparseSettings
 
 INPUTS = 12
@@ -27,9 +27,9 @@ class SparseNetwork(nn.Module):
     def __init__(self, settings: SparseSettings, strength: float) -> None:
         super().__init__()
         self.method, self.strength = settings.method, strength
-        self.incoming, self.activation, self.head = perceptron(
-            settings.activation, INPUTS, CHANNELS, 1, 1
-        )
+        self.incoming = nn.Linear(INPUTS, CHANNELS)
+        self.activation = ACTIVATIONS[settings.activation]()
+        self.head = nn.Linear(CHANNELS, 1)
         self.reader = nn.Linear(INPUTS, 1)
         self.bases = block_bases(settings.bases, CHANNELS)
         self.zeta_drop = ZetaDrop(CHANNELS, normalize="max", primes=self.bases, allow_nonprime=True)
