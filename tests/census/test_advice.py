@@ -59,7 +59,6 @@ def test_the_advised_stride_is_within_the_limit_for_every_arm(crowded, shape, fi
     "settings",
     [
         {"arm": "quota_only_injective:0"},
-        {"ordinates_sha256": "a" * 64},
         {"zero_stride": 10**6},
         {"first_zero": 10**8 - 1000},
     ],
@@ -97,3 +96,9 @@ def test_aliases_are_reported_with_the_blocks_that_remove_them():
     baseline = view("xorshift_baseline:0")
     (warning,) = build_warnings(baseline.recipe, baseline.census)
     assert "aliased by design" in warning
+
+
+def test_own_ordinates_are_warned_about_without_a_stride(crowded):
+    (warning,) = build_warnings(Recipe(4096, 16, ordinates_sha256="a" * 64), crowded)
+    assert "near-duplicates" in warning
+    assert "--zero-stride" not in warning

@@ -1,7 +1,4 @@
-"""table.parquet: a row a token, written and read a few million values at a time.
-
-Arrays cross to and from Arrow as raw buffers, because `pa.array` and `to_numpy` import pandas.
-"""
+"""table.parquet: a row a token, written and read a few million values at a time."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from primezeta.artifact.arrow import list_type, to_arrow
 from primezeta.artifact.columns import COLUMNS, Column
 from primezeta.artifact.pieces import PIECE_VALUES, progress_if_long
 from primezeta.construction.codebook import Codebook
@@ -26,20 +24,12 @@ Texts = Sequence[str | None]
 def _field(column: Column, blocks: int) -> pa.Field:
     kind = pa.type_for_alias(column.type)
     if column.items_per_block:
-        kind = pa.list_(pa.field("element", kind, nullable=False), column.items_per_block * blocks)
+        kind = list_type(kind, column.items_per_block * blocks)
     return pa.field(column.name, kind, nullable=column.nullable)
 
 
 def _schema(blocks: int) -> pa.Schema:
     return pa.schema([_field(column, blocks) for column in COLUMNS])
-
-
-def _numbers(values: NDArray[Any], kind: pa.DataType) -> pa.Array:
-    if values.ndim == 2:
-        items = _numbers(values.reshape(-1), kind.value_type)
-        return pa.Array.from_buffers(kind, len(values), [None], children=[items])
-    buffer = pa.py_buffer(np.ascontiguousarray(values, str(kind)))
-    return pa.Array.from_buffers(kind, len(values), [None, buffer])
 
 
 def _strings(texts: Texts) -> pa.Array:
@@ -62,7 +52,9 @@ def _rows(
     }
     if primes is not None:
         numbers["prime"] = primes[start:stop]
-    known = {name: _numbers(values, schema.field(name).type) for name, values in numbers.items()}
+    known = {
+        c.name: to_arrow(np.asarray(numbers[c.name], c.type)) for c in COLUMNS if c.name in numbers
+    }
     if texts is not None:
         known["text"] = _strings(texts[start:stop])
     arrays = [known.get(field.name, pa.nulls(len(roots), field.type)) for field in schema]

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from primezeta.artifact.arrow import to_arrow, to_numpy
 from primezeta.artifact.seals import check_seal, sealed_path
 
 Columns = Mapping[str, NDArray[Any]]
@@ -24,7 +25,7 @@ def write_stage(path: Path, recipe_key: str, groups: Iterable[Columns]) -> None:
     with sealed_path(path, recipe_key) as partial, ExitStack() as stack:
         writer = None
         for columns in groups:
-            arrays = {name: _to_arrow(values) for name, values in columns.items()}
+            arrays = {name: to_arrow(values) for name, values in columns.items()}
             fields = [pa.field(name, array.type, nullable=False) for name, array in arrays.items()]
             schema = pa.schema(fields, metadata={"recipe": recipe_key})
             writer = writer or stack.enter_context(
@@ -49,26 +50,10 @@ def read_groups(paths: Sequence[Path], recipe_key: str, names: Sequence[str]) ->
         with pq.ParquetFile(path) as file:
             for index in range(file.num_row_groups):
                 group = file.read_row_group(index, columns=list(names), use_threads=False)
-                yield {name: _to_numpy(group[name].combine_chunks()) for name in names}
+                yield {name: to_numpy(group[name].combine_chunks()) for name in names}
 
 
 def read_stage(paths: Sequence[Path], recipe_key: str, *names: str) -> list[NDArray[Any]]:
     """These columns whole, gathered over the files, as writable arrays."""
     groups = list(read_groups(paths, recipe_key, names))
     return [np.concatenate([group[name] for group in groups]) for name in names]
-
-
-# Both go through buffers, because `pa.array` and `to_numpy` import pandas if it is installed.
-def _to_arrow(values: NDArray[Any]) -> Any:
-    buffer = pa.py_buffer(np.ascontiguousarray(values))
-    flat = pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, buffer])
-    if values.ndim == 1:
-        return flat
-    element = pa.field("element", flat.type, nullable=False)
-    return pa.FixedSizeListArray.from_arrays(flat, type=pa.list_(element, values.shape[1]))
-
-
-def _to_numpy(array: Any) -> NDArray[Any]:
-    if pa.types.is_fixed_size_list(array.type):
-        return _to_numpy(array.flatten()).reshape(len(array), -1)
-    return np.from_dlpack(array)

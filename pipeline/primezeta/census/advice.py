@@ -27,6 +27,12 @@ def build_warnings(recipe: Recipe, census: Census) -> list[str]:
             f"{recipe.label}: {describe_near_duplicates(census)}. Higher zeros cure this: "
             f"set zero_stride to {stride} (--zero-stride {stride})."
         )
+    elif recipe.ordinates_sha256 is not None and has_near_duplicates(census):
+        # How far apart the user's ordinates are is theirs to know, so no stride can be named.
+        warnings.append(
+            f"{recipe.label}: {describe_near_duplicates(census)}. Ordinates that lie further "
+            "apart cure this: raise zero_stride, if your file reaches far enough."
+        )
     return warnings
 
 

@@ -1,5 +1,6 @@
 """The `primezeta` command: its subcommands, and how errors become exit statuses."""
 
+import io
 import sys
 import warnings
 
@@ -28,6 +29,9 @@ app.command()(study.study)
 
 @app.callback()
 def _root() -> None:
+    # Token text can be in any script, and standard output in any encoding.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
 
 

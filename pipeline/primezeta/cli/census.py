@@ -1,7 +1,5 @@
 """`primezeta census` and `primezeta diff`."""
 
-import io
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -100,7 +98,4 @@ def diff(
 
 
 def _print_lines(lines: Iterable[str]) -> None:
-    # Token text can be in any script, and standard output in any encoding.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     print("\n".join(map(printable, lines)))
