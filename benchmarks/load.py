@@ -9,9 +9,9 @@ sides read the files from the page cache. The target is a ratio of at most 2.
 import hashlib
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
+
+from timing import best_times, verdict
 
 import primezeta
 from primezeta.artifact.checksums import sha256_file
@@ -21,19 +21,6 @@ from primezeta.construction.primes import token_primes
 
 SHAPES = ["4096x4", "50257x96", "262144x128", "1048576x8"]
 TARGET = 2
-LEAST_ROUNDS = 3
-LEAST_SECONDS = 1
-
-
-def best_times(*actions: Callable[[], object]) -> list[float]:
-    """The actions take turns, so that a busy machine slows them alike."""
-    times: list[list[float]] = [[] for _ in actions]
-    while len(times[0]) < LEAST_ROUNDS or sum(times[0]) < LEAST_SECONDS:
-        for action, seen in zip(actions, times, strict=True):
-            start = time.perf_counter()
-            action()
-            seen.append(time.perf_counter() - start)
-    return [min(seen) for seen in times]
 
 
 def measure(vocabulary: int, blocks: int, folder: Path) -> list[float]:
@@ -58,7 +45,7 @@ def main() -> None:
         ratio = loading / hashing
         print(
             f"{vocabulary:>8} × {blocks:<3} {1000 * hashing:>8.1f} ms {1000 * loading:>8.1f} ms "
-            f"{ratio:>6.2f}  {'met' if ratio <= TARGET else 'MISSED'}",
+            f"{ratio:>6.2f}  {verdict(ratio, TARGET)}",
             flush=True,
         )
 

@@ -24,7 +24,15 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def _arm_as_typed(value: Any) -> Any:
+    """YAML reads `- normal_null: 3`, with its space, as a mapping."""
+    if isinstance(value, dict) and len(value) == 1:
+        return ":".join(map(str, *value.items()))
+    return value
+
+
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Arms = Annotated[list[Annotated[str, BeforeValidator(_arm_as_typed)]], BeforeValidator(_listed)]
 Texts = Annotated[list[str], BeforeValidator(_listed)]
 
 
@@ -47,7 +55,7 @@ class CodebookSettings(_Strict):
     """The number of 8-value blocks in a row."""
     width: Whole | None = None
     """8 times blocks. By default the width in the tokenizer's model configuration."""
-    arms: Texts = Field(default=["prime_zeta"], min_length=1)
+    arms: Arms = Field(default=["prime_zeta"], min_length=1)
     """Arms as typed, such as prime_zeta or random_injective:3."""
     first_zero: Whole = 1
     """The number of the zeta zero in channel 0."""

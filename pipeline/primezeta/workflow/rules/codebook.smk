@@ -80,7 +80,7 @@ rule checkpoint0:
     resources:
         mem_mb=memory_mb(plan, per_block=80),
     params:
-        job=job_command("checkpoint0.prove", "torch/*.py", "receipt.py"),
+        job=job_command("checkpoint0.prove", "torch/**/*.py", "receipt.py"),
         pins=PINS,
     shell:
         "{params.job} --log {log:q} {params.pins} --manifest {input.manifest:q} --out {output:q}"

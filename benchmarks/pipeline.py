@@ -1,0 +1,72 @@
+"""The default `snakemake all` against its dry run, and a large build's time and memory.
+
+    python benchmarks/pipeline.py
+
+Needs Linux, and 2.5 GB in the temporary folder.
+"""
+
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from timing import best_times, verdict
+
+REPOSITORY = Path(__file__).parents[1]
+AGAINST_DRY_RUN = 15
+AGAINST_EMBEDDING = 20
+MOST_GIB = 1.5
+VOCABULARY, BLOCKS = 262144, 128
+
+
+def run(folder: Path, *arguments: object) -> None:
+    command = [sys.executable, "-m", *map(str, arguments)]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
+def default_build(scratch: Path) -> None:
+    def snakemake(*arguments: str) -> None:
+        clone = Path(tempfile.mkdtemp(dir=scratch))
+        for file in (
+            "Snakefile",
+            "config.yaml",
+            "profiles/default/config.yaml",
+            "artifacts/pins.json",
+        ):
+            (clone / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(REPOSITORY / file, clone / file)
+        run(clone, "snakemake", *arguments)
+
+    dry, full = best_times(lambda: snakemake("-n", "all"), lambda: snakemake("all"))
+    print(
+        f"snakemake all ÷ snakemake -n all: {full:.1f} s ÷ {dry:.2f} s = {full / dry:.1f}, "
+        f"target {AGAINST_DRY_RUN}  {verdict(full / dry, AGAINST_DRY_RUN)}"
+    )
+
+
+def large_build(scratch: Path) -> None:
+    def build() -> None:
+        shutil.rmtree(scratch / "artifacts", ignore_errors=True)
+        run(scratch, "primezeta", "build", "--vocabulary", VOCABULARY, "--blocks", BLOCKS)
+
+    (built,) = best_times(build, rounds=2)
+    # The largest of all the processes that have ended under this one, in KiB.
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
+    # Only now: a child's peak starts from the size of the process that started it.
+    import torch
+
+    (random,) = best_times(lambda: torch.nn.Embedding(VOCABULARY, 8 * BLOCKS))
+    print(
+        f"build {VOCABULARY} × {BLOCKS} ÷ nn.Embedding: {built:.1f} s ÷ {random:.2f} s = "
+        f"{built / random:.1f}, target {AGAINST_EMBEDDING}  "
+        f"{verdict(built / random, AGAINST_EMBEDDING)}\n"
+        f"largest process: {peak:.2f} GiB, target {MOST_GIB}  {verdict(peak, MOST_GIB)}"
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        default_build(Path(folder))
+        large_build(Path(folder))

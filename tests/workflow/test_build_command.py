@@ -1,0 +1,138 @@
+import json
+import shutil
+from types import SimpleNamespace
+
+import pyarrow.parquet as pq
+import pytest
+from tokenizers import Tokenizer, models
+
+import primezeta
+from primezeta.construction.ordinates import pinned_ordinates
+from primezeta.workflow.plan import Plan
+from primezeta.workflow.settings import read_config
+from workflow.projects import new_project, snakemake
+
+SHAPE = ["--vocabulary", 4096, "--blocks", 4]
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "say what to build"),
+        (["--blocks", 4], "give a vocabulary size or a tokenizer"),
+        (["--vocabulary", 4096], "give blocks or a width"),
+        (["--vocabulary", 5000, "--blocks", 3], "blocks=4"),
+        (["--vocabulary", 4096, "--width", 100], "96 and 104"),
+        (["--vocabulary", 2**22 + 1, "--blocks", 8], "limit of 2^22"),
+        ([*SHAPE, "--width", 64], "disagree"),
+        ([*SHAPE, "--arm", "gaussian"], "unknown arm 'gaussian'"),
+        ([*SHAPE, "--name", "../outside"], "inside the output folder"),
+        ([*SHAPE, "--name", "/tmp/outside"], "inside the output folder"),
+        ([*SHAPE, "--name", ".."], "inside the output folder"),
+        ([*SHAPE, "--name", "a\x1b[2J"], r"a\x1b[2J"),
+        ([*SHAPE, "--name", "releases"], "is taken"),
+        ([*SHAPE, "--reserve", "<s>"], "needs a tokenizer"),
+        ([*SHAPE, "--reserve-id", 4096], "outside 0..4095"),
+        ([*SHAPE, "--ordinates", "none.txt"], "none.txt: No such file"),
+        ([*SHAPE, "--revision", "main"], "needs a tokenizer"),
+        ([*SHAPE, "--shards", 0], "shards"),
+        (["--config", "none.yaml"], "none.yaml: No such file"),
+    ],
+)
+def test_bad_flags_get_one_line_and_write_nothing(cli, tmp_path, flags, cause):
+    run = cli("build", *flags)
+    assert run.status == 2
+    assert cause in run.err
+    assert run.err.count("\n") == 1
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ("codebooks: [{vocabulary: 9, block: 4}]", "did you mean 'blocks'?"),
+        ("Codebooks: []", "did you mean 'codebooks'?"),
+        ("vocabulary: 4096", "belongs in an entry under `codebooks`"),
+        ("codebooks: [{vocabulary: many}]", "codebooks[0].vocabulary"),
+        ("codebooks: [{vocabulary: 9, blocks: 2, zero_stride: yes}]", "whole number"),
+        ("codebooks: [{vocabulary: 9, blocks: 2, blocks: 3}]", "'blocks' is set twice"),
+        ("codebooks:\n\t- vocabulary: 9", "line 2 is not valid YAML"),
+        ("codebooks: [4096]", "`key: value` lines"),
+        ("", "`key: value` lines"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS"),
+        ("pins: none.json\ncodebooks: {vocabulary: 9, blocks: 2}", "none.json is missing"),
+        (
+            "codebooks: [{name: a, vocabulary: 9, blocks: 2}, {name: a, vocabulary: 8, blocks: 2}]",
+            "two different recipes",
+        ),
+    ],
+)
+def test_bad_configurations_name_the_cause(cli, tmp_path, config, cause):
+    (tmp_path / "config.yaml").write_text(config)
+    run = cli("build", "--config", "config.yaml")
+    assert (run.status, run.err.count("\n")) == (2, 1)
+    assert cause in run.err
+
+
+def test_snakemake_gives_the_same_one_line(tmp_path):
+    new_project(tmp_path, "codebooks: [{vocabulary: 9, block: 4}]")
+    assert snakemake(tmp_path, "all", status=2).splitlines()[-1].endswith("did you mean 'blocks'?)")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_configuration_as_people_type_it(tmp_path, encoding):
+    lines = ["# mine", "", "codebooks:", "  vocabulary: '4096'", "  width: 32", "  arms:"]
+    lines += ["  - Prime_Zeta", "  - normal_null: 3", "  - prime_zeta", "  reserve_ids:"]
+    (tmp_path / "config.yaml").write_text("\r\n".join(lines), encoding)
+    plan = Plan(read_config(tmp_path / "config.yaml"))
+    keys = [build.recipe.key for build in plan.configured]
+    assert keys == ["v4096_b4/prime_zeta", "v4096_b4/normal_null_seed_3"]
+
+
+def test_a_full_disk_is_refused_at_once(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**30))
+    run = cli("build", "--vocabulary", 262144, "--blocks", 128)
+    assert run.status == 2
+    assert "not enough disk space" in run.err
+    assert "1,024 MiB free" in run.err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_new_build_that_drifts_from_its_pin_writes_no_table(cli, tmp_path):
+    (tmp_path / "artifacts").mkdir()
+    pins = {"v4096_b4/random_injective_seed_0": {"table_sha256": "0" * 64}}
+    (tmp_path / "artifacts/pins.json").write_text(json.dumps(pins))
+    run = cli("build", *SHAPE, "--arm", "random_injective")
+    assert run.status == 1
+    assert "has drifted from its pin" in run.err
+    assert "Traceback" not in run.err
+    assert not list(tmp_path.rglob("table.safetensors"))
+
+
+def test_a_tokenizer_reserved_tokens_and_own_ordinates(cli, tmp_path):
+    texts = [f"word{n}" for n in range(1999)] + ["<end> '$(x)"]
+    (tmp_path / "my model").mkdir()
+    tokenizer = Tokenizer(models.WordLevel({t: n for n, t in enumerate(texts)}, "word0"))
+    tokenizer.save("my model/tokenizer.json")
+    (tmp_path / "my model/config.json").write_text('{"vocab_size": 2048, "hidden_size": 128}')
+    (tmp_path / "my zeros.txt").write_text("\n".join(pinned_ordinates()))
+    flags = ["--tokenizer", "my model", "--ordinates", "my zeros.txt", "--name", "mine"]
+    run = cli("build", *flags, "--reserve", texts[-1], "--reserve-id", 7, "--checkpoint0")
+    assert run.status == 0, run.err
+
+    folder = tmp_path / "artifacts/mine/prime_zeta"
+    assert primezeta.load(folder).digest == primezeta.construct(2048, 16, reserve=[1999, 7]).digest
+    rows = pq.read_table(folder / "table.parquet").to_pydict()
+    assert rows["text"] == texts + [None] * 48
+    assert [rows["prime"][token] for token in (1999, 7, 0)] == [2, 3, 5]
+    assert (folder / "checkpoint0.json").exists()
+    assert "warning: prime_zeta" in run.err
+
+    again = cli("build", *flags)
+    assert again.status == 2
+    assert "holds the table of another recipe" in again.err

@@ -1,0 +1,80 @@
+"""The workflow away from its clone: from a wheel, from Git, and inside another workflow."""
+
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+
+import primezeta
+from construction.expected import entry_for
+from workflow.projects import REPOSITORY, snakemake
+
+
+def run(*command, cwd):
+    finished = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout
+
+
+@pytest.mark.parametrize(
+    ("source", "arm", "key"),
+    [
+        ("wheel", "prime_zeta", "v4096_b4/prime_zeta"),
+        ("git", "random_injective:2", "v4096_b4/random_injective_seed_2"),
+    ],
+)
+def test_an_installed_copy_builds_from_an_unrelated_folder(tmp_path, source, arm, key):
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "-wn", "-o", tmp_path, cwd=REPOSITORY)
+        (package,) = tmp_path.glob("*.whl")
+    elif (REPOSITORY / ".git").exists():
+        package = f"git+{REPOSITORY.as_uri()}"
+    else:
+        pytest.skip("not a Git clone")
+    # A new environment that borrows this one's libraries, but not its primezeta.
+    home = tmp_path / "my env"
+    venv.create(home, symlinks=True)
+    (site,) = home.glob("lib/*/site-packages")
+    (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"]
+    run(home / "bin/python", "-m", "pip", "install", *options, package, cwd=tmp_path)
+    work = tmp_path / "my work"
+    work.mkdir()
+    where = run(home / "bin/python", "-c", "import primezeta; print(primezeta.__file__)", cwd=work)
+    assert where.startswith(str(site))
+
+    flags = ["--vocabulary=4096", "--blocks=4", f"--arm={arm}", "--out=my tables"]
+    printed = run(home / "bin/primezeta", "build", *flags, cwd=work)
+    assert f"{entry_for(key)['table_sha256']}  my tables/{key}" in printed
+    assert [path.name for path in work.iterdir()] == ["my tables"]
+
+
+HOST_WORKFLOW = """
+from primezeta.workflow import SNAKEFILE
+
+module primezeta:
+    snakefile: SNAKEFILE
+    config: {"codebooks": [{"vocabulary": 4096, "blocks": 4, "arms": ["xorshift_baseline:1"]}]}
+    prefix: "my tables"
+
+use rule * from primezeta as primezeta_*
+
+rule train:
+    input: "my tables/artifacts/v4096_b4/xorshift_baseline_seed_1/table.safetensors"
+    output: "model.bin"
+    shell: "cp {input:q} {output:q}"
+"""
+
+
+def test_another_workflow_uses_ours_as_a_module(tmp_path):
+    (tmp_path / "Snakefile").write_text(HOST_WORKFLOW)
+    snakemake(tmp_path, "--cores=1", "train")
+    key = "v4096_b4/xorshift_baseline_seed_1"
+    folder = tmp_path / "my tables/artifacts" / key
+    assert primezeta.load(folder).digest == entry_for(key)["table_sha256"]
+    assert (tmp_path / "model.bin").read_bytes() == (folder / "table.safetensors").read_bytes()
+
+    (folder / "table.safetensors").write_text("junk")
+    assert "primezeta_control_table" in snakemake(tmp_path, "-n", "train")

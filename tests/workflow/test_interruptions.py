@@ -1,0 +1,57 @@
+import os
+import signal
+import subprocess
+import time
+
+import primezeta
+from construction.expected import entry_for
+from workflow.projects import SNAKEMAKE, new_project, snakemake
+
+KEY = "v500_b3/prime_zeta"
+CONFIG = "checkpoint0: false\ncodebooks: [{vocabulary: 500, blocks: 3}]\n"
+
+
+def start(folder):
+    return subprocess.Popen(
+        [*SNAKEMAKE, "tables"],
+        cwd=folder,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def wait_for(path, build):
+    while not path.exists():
+        assert build.poll() is None, build.stderr.read()
+        time.sleep(0.02)
+
+
+def test_the_same_command_finishes_a_killed_build(tmp_path):
+    folder = new_project(tmp_path, CONFIG) / "artifacts" / KEY
+    with start(tmp_path) as build:
+        wait_for(folder / "stages/placement", build)
+        os.killpg(build.pid, signal.SIGKILL)
+    assert not (folder / "SHA256SUMS").exists()
+    leftover = folder / ".table.parquet.0123.partial"
+    leftover.write_text("half")
+
+    snakemake(tmp_path, "tables")
+    assert primezeta.load(folder).digest == entry_for(KEY)["table_sha256"]
+    assert not leftover.exists()
+
+
+def test_a_second_build_waits_for_the_first(tmp_path):
+    folder = new_project(tmp_path, CONFIG) / "artifacts" / KEY
+    with start(tmp_path) as first:
+        wait_for(folder, first)
+        # Held still, the first build cannot finish before the second has met its lock.
+        os.killpg(first.pid, signal.SIGSTOP)
+        with start(tmp_path) as second:
+            waited = any("Waiting for another build" in line for line in second.stderr)
+            os.killpg(first.pid, signal.SIGCONT)
+            assert "Nothing to be done" in second.stderr.read()
+        first.stderr.read()
+    assert waited
+    assert first.returncode == second.returncode == 0
+    assert primezeta.load(folder).digest == entry_for(KEY)["table_sha256"]
