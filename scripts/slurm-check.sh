@@ -1,0 +1,92 @@
+#!/usr/bin/env bash
+# Starts a one-node SLURM on loopback, builds the default codebook through profiles/slurm, checks
+# the digests against the pins and a local build, and stops SLURM again.
+#
+#   apt-get install slurm-wlm munge; make; sudo scripts/slurm-check.sh
+#
+# Everything lives in a temporary folder, with a key and ports of its own, so a SLURM that is
+# already installed is left alone.
+set -euo pipefail
+
+repository=$(cd "$(dirname "$0")/.." && pwd)
+export PATH="$repository/.venv/bin:$PATH:/usr/sbin"
+port=${SLURM_CHECK_PORT:-16817}
+
+for program in munged mungekey slurmctld slurmd sbatch srun snakemake; do
+    command -v "$program" >/dev/null || { echo "$program is missing: see the top of $0" >&2; exit 2; }
+done
+[ "$(id -u)" = 0 ] || { echo "slurmd needs root to start jobs" >&2; exit 2; }
+
+scratch=$(mktemp -d)
+chmod 755 "$scratch"
+daemons=()
+stop() {
+    status=$?
+    timeout 10 scancel --me 2>/dev/null || true
+    kill "${daemons[@]}" 2>/dev/null || true
+    wait
+    if [ "$status" = 0 ]; then rm -rf "$scratch"; else echo "The logs are in $scratch" >&2; fi
+}
+export SLURM_CONF="$scratch/slurm.conf"
+trap stop EXIT
+
+mkdir "$scratch"/{bin,state,spool,clone}
+cat >"$SLURM_CONF" <<CONF
+ClusterName=primezeta
+SlurmctldHost=localhost(127.0.0.1)
+SlurmctldPort=$port
+SlurmdPort=$((port + 1))
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+SlurmUser=root
+AuthType=auth/munge
+AuthInfo=socket=$scratch/munge.socket
+StateSaveLocation=$scratch/state
+SlurmdSpoolDir=$scratch/spool
+SlurmctldPidFile=$scratch/slurmctld.pid
+SlurmdPidFile=$scratch/slurmd.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU_Memory
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SlurmdParameters=config_overrides
+MinJobAge=43200
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=$(getconf _NPROCESSORS_ONLN) RealMemory=4000
+PartitionName=main Nodes=localhost Default=YES MaxTime=INFINITE State=UP
+CONF
+
+# The executor plugin drops SLURM_* variables before it calls srun, so this hands the file back.
+printf '#!/bin/bash\nSLURM_CONF=%q exec %q "$@"\n' "$SLURM_CONF" "$(command -v srun)" >"$scratch/bin/srun"
+chmod +x "$scratch/bin/srun"
+PATH="$scratch/bin:$PATH"
+
+mungekey --create --keyfile="$scratch/munge.key"
+munged --foreground --key-file="$scratch/munge.key" --socket="$scratch/munge.socket" \
+    --pid-file="$scratch/munged.pid" --seed-file="$scratch/munge.seed" &>"$scratch/munged.log" &
+daemons+=($!)
+for _ in $(seq 50); do [ -S "$scratch/munge.socket" ] || sleep 0.1; done
+slurmctld -D &>"$scratch/slurmctld.log" &
+daemons+=($!)
+slurmd -D -N localhost &>"$scratch/slurmd.log" &
+daemons+=($!)
+node_is_idle() { [ "$(sinfo --noheader --format=%t 2>/dev/null)" = idle ]; }
+for _ in $(seq 30); do node_is_idle || sleep 1; done
+node_is_idle || { echo "SLURM did not start" >&2; exit 1; }
+
+cd "$scratch/clone"
+cp -rL "$repository"/{Snakefile,config.yaml,profiles} .
+echo "    shards: 2" >>config.yaml
+install -D "$repository/artifacts/pins.json" artifacts/pins.json
+# This SLURM has no accounting database, so job states come from squeue.
+snakemake all --workflow-profile profiles/slurm \
+    --slurm-status-command squeue --slurm-init-seconds-before-status-checks 2
+
+completed=$(squeue --noheader --states=COMPLETED | wc -l)
+[ "$completed" -gt 0 ] || { echo "no job ran under SLURM" >&2; exit 1; }
+primezeta build --config "$repository/config.yaml" --out local 2>/dev/null
+for sums in local/*/*/SHA256SUMS; do
+    cmp "$sums" "artifacts/${sums#local/}"
+    primezeta verify "$(dirname "artifacts/${sums#local/}")" --pins artifacts/pins.json
+done
+echo "SLURM ran $completed jobs; every arm has its pinned digests and the bytes of a local build."
