@@ -7,9 +7,9 @@ import pytest
 from tokenizers import Tokenizer, models
 
 import primezeta
+from primezeta.config_files import read_config
 from primezeta.construction.ordinates import pinned_ordinates
 from primezeta.workflow.plan import Plan
-from primezeta.workflow.settings import read_config
 from workflow.projects import new_project, snakemake
 
 SHAPE = ["--vocabulary", 4096, "--blocks", 4]

@@ -65,8 +65,9 @@ def build(
 ) -> None:
     """Build codebooks, and print each one's digest and folder."""
     from primezeta.artifact.manifest import read_manifest
+    from primezeta.config_files import read_config
     from primezeta.workflow.launch import run_workflow
-    from primezeta.workflow.settings import parse_settings, read_config
+    from primezeta.workflow.settings import parse_settings
 
     given: dict[str, Any] = {
         "vocabulary": vocabulary,

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from primezeta.artifact.validation import validating
+from primezeta.config_files import read_config
 from primezeta.errors import InputError
 from primezeta.study.design import NAME_PATTERN, Study
-from primezeta.workflow.settings import read_config
 
 PACKAGED = Path(__file__).parent / "files"
 
