@@ -17,11 +17,13 @@ class SplitMix64:
         self._state = state
 
     def draws(self, count: int) -> Words:
-        z = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(_GOLDEN) + np.uint64(self._state)
+        z: Words = np.arange(1, count + 1, dtype=np.uint64)
+        z = z * np.uint64(_GOLDEN) + np.uint64(self._state)
         self._state = (self._state + count * _GOLDEN) & _MASK
         z = (z ^ z >> np.uint64(30)) * np.uint64(_MIX)
         z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-        return z ^ z >> np.uint64(31)
+        z ^= z >> np.uint64(31)
+        return z
 
     def shuffled_copies(self, items: NDArray[np.uint8], copies: int) -> NDArray[np.uint8]:
         """`copies` shuffles of `items`, drawn one after the other: shape [copies, len(items)]."""

@@ -23,10 +23,10 @@ def channel_frequencies(recipe: Recipe, ordinates: Mapping[int, str]) -> NDArray
     gammas = np.array([float(ordinates[number]) for number in recipe.zero_numbers])
     arm = recipe.parsed_arm
     if arm.kind == "tangent_null":
-        return gammas + 1.0
-    if arm.kind == "normal_null":
+        gammas += 1.0
+    elif arm.kind == "normal_null":
         shifts = [(1 + (arm.seed + channel) % 2**32 % 7) * 0.37 for channel in range(4)]
-        return gammas + np.tile(shifts, recipe.blocks)
+        gammas += np.tile(shifts, recipe.blocks)
     return gammas
 
 
