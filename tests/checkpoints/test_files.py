@@ -78,6 +78,7 @@ def test_the_format_is_told_by_content(book, state, tmp_path, name, zipped):
         "backbone.embeddings.weight",
         "language_model.embedding.word_embeddings.weight",
         "embedding",
+        "optimized_model.wte.weight",
     ],
 )
 def test_usual_names_are_known(check, book, name):
@@ -132,6 +133,30 @@ def test_the_table_under_another_name_never_answers_for_the_embedding(check, boo
 def test_several_candidates_never_pass(check, book, content):
     with pytest.raises(InputError, match=r"several candidates.*--key"):
         check(content(expected(book)))
+
+
+@pytest.mark.parametrize("copy", ["ema.wte.weight", "averaged.wte.weight", "init_emb", "codebook"])
+@pytest.mark.parametrize(
+    ("name", "rows"), [("lm_head.weight", ROWS), ("char_emb.weight", 304), ("W_E", 304)]
+)
+def test_a_spare_copy_does_not_answer_for_the_model(check, book, copy, name, rows):
+    assert check({copy: expected(book), "wpe.weight": noise()}).tensor.name == copy
+    with pytest.raises(InputError, match=f"several candidates.*{name}"):
+        check({copy: expected(book), name: noise(rows)})
+
+
+def test_an_embedding_with_its_own_name_is_offered_beside_the_head(check, book):
+    with pytest.raises(InputError, match=r"known name.*--key.*lookup\.weight"):
+        check({"lookup.weight": expected(book), "lm_head.weight": noise()})
+
+
+def test_a_tied_config_vouches_only_for_the_one_matrix_of_that_shape(check, book, tmp_path):
+    (tmp_path / "config.json").write_text('{"tie_word_embeddings": true}')
+    assert check({"transformer.w.weight": expected(book)}).tensor.name == "transformer.w.weight"
+    with pytest.raises(InputError, match="several candidates"):
+        check({"lm_head.weight": expected(book), "W_E": noise()})
+    with pytest.raises(VerificationError, match="304 rows and the table has 300"):
+        check({"lm_head.weight": noise(304)})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

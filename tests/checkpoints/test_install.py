@@ -217,3 +217,9 @@ class TestGuard:
     def test_it_cannot_be_attached_to_nothing(self, book):
         with pytest.raises(InputError, match="needs an optimizer"):
             FirstStepGuard(book).attach(PlainModel())
+
+
+def test_a_layer_named_like_a_head_is_offered_without_talk_of_config_files(book):
+    model = nn.ModuleDict({"input_proj": nn.Embedding(ROWS, WIDTH)})
+    with pytest.raises(InputError, match=r"known name.*key=.*input_proj\.weight"):
+        initialize(model, book)

@@ -44,9 +44,11 @@ class Wanted:
     allow_extra_rows: bool = False
 
     def fits(self, shape: tuple[int, ...]) -> bool:
-        if len(shape) != 2 or shape[1] != self.width:
-            return False
-        return shape[0] >= self.rows if self.allow_extra_rows else shape[0] == self.rows
+        return self.could_be_resized_to(shape) and (self.allow_extra_rows or shape[0] == self.rows)
+
+    def could_be_resized_to(self, shape: tuple[int, ...]) -> bool:
+        """Whether `shape` is the table's, with or without added rows."""
+        return len(shape) == 2 and shape[1] == self.width and shape[0] >= self.rows
 
     def misfit(self, entry: Entry) -> str | None:
         """Why `entry` cannot hold the table, or None if it can."""
@@ -82,17 +84,27 @@ def choose(
     if candidates and (_fitting(candidates, wanted) or _having(candidates, Role.TOKENS)):
         return _only_one(candidates, where)
 
-    heads = _fitting(_having(matrices, Role.HEAD), wanted)
-    if heads and not candidates:
-        if head_is_tied():
-            return _only_one(heads, where)
-        raise InputError(
-            f"{where} has no input embedding, only the output head {_listed(heads)}, and no "
-            f"config.json sets tie_word_embeddings: if they are tied, name it with {_KEY_OPTION}"
-        )
-    if candidates and not _fitting(_having(matrices, Role.UNKNOWN), wanted):
+    unnamed = _fitting(_having(matrices, Role.UNKNOWN), wanted)
+    if candidates and not unnamed:
         return _only_one(candidates, where)
-    raise NoEmbeddingError(f"{where} has no input embedding{_suggestions(matrices, wanted)}")
+    heads = _having(matrices, Role.HEAD)
+    # A resized `lm_head` stays in, so that its row count is what gets reported.
+    heads = _fitting(heads, wanted) or [h for h in heads if answers_to(h.name, "lm_head")]
+    if wanted is None and heads:
+        unnamed = [entry for entry in unnamed if any(entry.shape == h.shape for h in heads)]
+    if not candidates and (heads or (wanted and unnamed)):
+        # In a tied model, the one matrix of this shape is the embedding under either name.
+        if head_is_tied():
+            return _only_one(heads + unnamed, where)
+        if not unnamed:
+            raise InputError(
+                f"{where} has no input embedding, only the output head {_listed(heads)}, and no "
+                "config.json sets tie_word_embeddings: if they are tied, name it with "
+                f"{_KEY_OPTION}"
+            )
+    raise NoEmbeddingError(
+        f"{where} has no input embedding under a known name{_suggestions(matrices, wanted)}"
+    )
 
 
 def _by_key(entries: Sequence[Entry], where: str, wanted: Wanted | None, key: str) -> list[Entry]:
@@ -104,7 +116,7 @@ def _by_key(entries: Sequence[Entry], where: str, wanted: Wanted | None, key: st
 
 
 def _by_name_and_shape(matrices: Sequence[Entry], wanted: Wanted | None) -> list[Entry]:
-    certain, possible = _having(matrices, Role.TOKENS), _having(matrices, Role.EMBEDDING)
+    certain, possible = _having(matrices, Role.TOKENS), _having(matrices, Role.EMBEDDING, Role.COPY)
     if wanted is None:
         shapes = {entry.shape for entry in certain}
         return certain + [entry for entry in possible if not certain or entry.shape in shapes]
@@ -114,6 +126,10 @@ def _by_name_and_shape(matrices: Sequence[Entry], wanted: Wanted | None) -> list
     fitting = _fitting(possible, wanted)
     if certain:
         return certain + fitting
+    if _having(fitting, Role.COPY):
+        # A copy holds the table whatever the model does, so it must have no rival at all.
+        rivals = _having(matrices, Role.EMBEDDING, Role.COPY, Role.HEAD, Role.UNKNOWN)
+        return [entry for entry in rivals if wanted.could_be_resized_to(entry.shape)]
     if fitting:
         # A vague name is not enough to prefer it to an unnamed tensor of the same shape.
         return fitting + _fitting(_having(matrices, Role.UNKNOWN), wanted)
@@ -138,8 +154,8 @@ def _is_tied(first: Entry, other: Entry) -> bool:
     return unwrapped(other.name) != unwrapped(first.name) == shared_name(other.name)
 
 
-def _having(entries: Sequence[Entry], role: Role) -> list[Entry]:
-    return [entry for entry in entries if entry.role is role]
+def _having(entries: Sequence[Entry], *roles: Role) -> list[Entry]:
+    return [entry for entry in entries if entry.role in roles]
 
 
 def _fitting(entries: Sequence[Entry], wanted: Wanted | None) -> list[Entry]:

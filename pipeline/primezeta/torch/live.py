@@ -81,7 +81,8 @@ def _role(name: str, layer: Layer) -> Role:
     if role in (Role.UNKNOWN, Role.EMBEDDING):
         ours = isinstance(layer, CodebookEmbedding | FrozenCodebookEmbedding)
         return Role.TOKENS if ours else Role.EMBEDDING
-    return role
+    # Only a file's config can make a head stand for the embedding.
+    return Role.UNRELATED if role is Role.HEAD else role
 
 
 def _entry(name: str, layer: Layer, role: Role) -> Entry:

@@ -9,6 +9,8 @@ class Role(Enum):
     """The token embedding, under a name that is used for nothing else."""
     EMBEDDING = auto()
     """Some embedding, perhaps the tokens'."""
+    COPY = auto()
+    """What is kept beside an embedding: a moving average, a teacher's, the table it began with."""
     HEAD = auto()
     UNRELATED = auto()
     """Positions, token types or an optimizer's state."""
@@ -27,7 +29,10 @@ _HEAD_WORD = re.compile(
 _UNRELATED_WORD = re.compile(
     r"wpe|pe|pos(emb.*|itions?|itional)?|types?|segments?|rel|relative|rotary|patch|time"
 )
-_SPARE_COPY_WORD = re.compile(r"ema|teacher|ref|reference|init|initial|backup|best|old")
+_SPARE_COPY_WORD = re.compile(
+    r"ema|swa|avg|averaged?|shadow|teacher|ref|reference|init|initial|backup|best|old"
+)
+_OPTIMIZER_WORD = re.compile(r"optim(i[sz]er)?s?\d*")
 _SEQ2SEQ_COPY = re.compile(r"(^|\.)(en|de)coder\.embed_tokens\.weight$")
 
 
@@ -53,18 +58,19 @@ def role_of(name: str) -> Role:
     *parents, layer = (parts[:-1] if in_layer else parts) or [""]
     words, parent_words = layer.split("_"), "_".join(parents).split("_")
 
-    if _any(_UNRELATED_WORD, words) or any(part.startswith("optim") for part in parents):
+    if _any(_UNRELATED_WORD, words) or _any(_OPTIMIZER_WORD, parent_words):
         return Role.UNRELATED
     if _any(_HEAD_WORD, words) or layer == "decoder" or "head" in parent_words:
         return Role.HEAD
     if _any(_UNRELATED_WORD, parent_words) and not re.search("tok|word|wte", layer):
         return Role.UNRELATED
-    if in_layer and _TOKEN_LAYER.fullmatch(layer) and not _any(_SPARE_COPY_WORD, parent_words):
-        return Role.TOKENS
+    usual = in_layer and _TOKEN_LAYER.fullmatch(layer)
     saved_alone = in_layer and not parents and layer in ("", "model", "state_dict")
-    if saved_alone or (in_layer and _TOKEN_LAYER.fullmatch(layer)) or _VAGUE_LAYER.search(layer):
-        return Role.EMBEDDING
-    return Role.UNKNOWN
+    if not (usual or saved_alone or _VAGUE_LAYER.search(layer)):
+        return Role.UNKNOWN
+    if _any(_SPARE_COPY_WORD, words + parent_words) or parts[-1].endswith(("table", "codebook")):
+        return Role.COPY
+    return Role.TOKENS if usual else Role.EMBEDDING
 
 
 def _any(pattern: re.Pattern[str], words: list[str]) -> bool:
