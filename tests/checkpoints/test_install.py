@@ -4,6 +4,7 @@ import pickle
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
 
 from checkpoints.helpers import BLOCKS, FLOAT_TYPES, ROWS, WIDTH, PlainModel, backward, expected
 from primezeta import InputError, VerificationError
@@ -223,3 +224,19 @@ def test_a_layer_named_like_a_head_is_offered_without_talk_of_config_files(book)
     model = nn.ModuleDict({"input_proj": nn.Embedding(ROWS, WIDTH)})
     with pytest.raises(InputError, match=r"known name.*key=.*input_proj\.weight"):
         initialize(model, book)
+
+
+def test_a_weight_that_a_hook_left_behind_does_not_pass(book):
+    layer = nn.Embedding(ROWS, WIDTH)
+    initialize(layer, book)
+    prune.identity(layer, "weight")
+    nn.init.normal_(layer.weight_orig)
+    assert torch.equal(layer.weight, expected(book))
+    with pytest.raises(InputError, match="computed by a hook"):
+        verify_model(layer, book)
+
+
+@pytest.mark.parametrize("function", [initialize, verify_model])
+def test_a_path_in_place_of_the_codebook_is_explained(function):
+    with pytest.raises(InputError, match=r"primezeta\.load.*not a str"):
+        function(PlainModel(), "artifacts/v4096_b4/prime_zeta")

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from torch import Tensor
 
+from primezeta.construction.codebook import Codebook
 from primezeta.errors import InputError
 from primezeta.terminal import printable
 from primezeta.torch.names import Role, answers_to, shared_name, unwrapped
@@ -42,6 +44,15 @@ class Wanted:
     rows: int
     width: int
     allow_extra_rows: bool = False
+
+    @classmethod
+    def of(cls, book: Codebook, allow_extra_rows: bool) -> Self:
+        if not isinstance(book, Codebook):
+            raise InputError(
+                "book must be a Codebook from primezeta.load or primezeta.construct, "
+                f"not a {type(book).__name__}"
+            )
+        return cls(book.recipe.vocabulary, book.recipe.width, allow_extra_rows)
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         return self.could_be_resized_to(shape) and (self.allow_extra_rows or shape[0] == self.rows)

@@ -38,7 +38,7 @@ def initialize(
         allow_extra_rows: Accept rows after the table's last, and leave them as they are.
         key: The embedding's name, if the model has several.
     """
-    wanted = Wanted(book.recipe.vocabulary, book.recipe.width, allow_extra_rows)
+    wanted = Wanted.of(book, allow_extra_rows)
     layers = find_layers(model, wanted, key)
     for entry, layer in layers.items():
         if misfit := wanted.misfit(entry):

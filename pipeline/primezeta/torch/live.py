@@ -90,8 +90,18 @@ def _entry(name: str, layer: Layer, role: Role) -> Entry:
         shape = (len(layer.roots), 8 * layer.roots.shape[1])
         roots, vectors = partial(_whole, layer.roots), partial(_whole, layer.root_vectors)
         return Entry(name, shape, role, roots, memory=id(layer), read_root_vectors=vectors)
+    if "weight" in vars(layer):
+        # Pruning and the older norms leave the last forward pass's result here.
+        return Entry(name, tuple(layer.weight.shape), role, partial(_refuse_cached, name))
     weight = layer.weight
     return Entry(name, tuple(weight.shape), role, partial(_whole, weight), memory=id(weight))
+
+
+def _refuse_cached(name: str) -> Tensor:
+    raise InputError(
+        f"{name} is computed by a hook at each forward pass, so its value may be stale: "
+        "verify before adding the hook"
+    )
 
 
 def _whole(tensor: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ def verify_model(
         InputError: The embedding cannot be found, or a setting cannot be used.
     """
     scale = None if scale is None else checked_scale(scale)
-    wanted = Wanted(book.recipe.vocabulary, book.recipe.width, allow_extra_rows)
+    wanted = Wanted.of(book, allow_extra_rows)
     entries = list(find_layers(model, wanted, key))
     tensor = _verify(read_tied(entries), entries, book, wanted, scale, padding_row)
     return Receipt.of(book, tensor, scale_given=scale is not None)
@@ -72,7 +72,7 @@ def verify_checkpoint(
     Only the embedding is read, and no code in the files is run.
     """
     scale = None if scale is None else checked_scale(scale)
-    wanted = Wanted(book.recipe.vocabulary, book.recipe.width, allow_extra_rows)
+    wanted = Wanted.of(book, allow_extra_rows)
     checkpoint = open_checkpoint(Path(path), wanted, key)
     try:
         tensor = _verify(checkpoint.embedding, checkpoint.entries, book, wanted, scale, padding_row)
