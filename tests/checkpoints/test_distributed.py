@@ -140,3 +140,20 @@ def test_a_flipped_bit_in_the_metadata_is_refused_or_harmless(step0, book):
         else:
             assert torch.equal(read_embedding(step0)[1], expected(book))
     assert refused > 100
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_layouts_that_are_not_read_are_not_called_damaged(book, tmp_path):
+    import torch.distributed.checkpoint as dcp
+    from torch.distributed.checkpoint.filesystem import SerializationFormat
+
+    state = {"wte.weight": expected(book)}
+    writer = dcp.FileSystemWriter(
+        tmp_path / "a", serialization_format=SerializationFormat.SAFETENSORS
+    )
+    dcp.save(state, storage_writer=writer)
+    with pytest.raises(InputError, match=r"SerializationFormat\.SAFETENSORS"):
+        verify_checkpoint(tmp_path / "a", book)
+    dcp.save(state, checkpoint_id=tmp_path / "b", use_collectives=False)
+    with pytest.raises(InputError, match="use_collectives=True"):
+        verify_checkpoint(tmp_path / "b", book)

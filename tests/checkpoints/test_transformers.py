@@ -166,9 +166,20 @@ class TestFolders:
         with pytest.raises(VerificationError, match="stale"):
             verify_checkpoint(tmp_path / "new", book)
 
-    @pytest.mark.parametrize("name", ["model.safetensors", "last.safetensors"])
-    def test_a_stale_file_cannot_answer_for_one_with_unknown_names(self, book, tmp_path, name):
-        save_file({"0.weight": torch.randn(ROWS, WIDTH)}, tmp_path / name)
+    def test_a_variant_in_another_type_is_not_called_stale(self, book, tmp_path):
+        model = started("gpt2", book)
+        model.save_pretrained(tmp_path)
+        model.bfloat16().save_pretrained(tmp_path, variant="bf16")
+        with pytest.raises(VerificationError, match="store it as bfloat16 and float32"):
+            verify_checkpoint(tmp_path, book)
+
+    @pytest.mark.parametrize("rows", [ROWS, ROWS + 4])
+    @pytest.mark.parametrize("name", ["model.safetensors", "last.safetensors", "last.pth.tar"])
+    def test_a_stale_file_cannot_answer_for_one_with_unknown_names(
+        self, book, tmp_path, name, rows
+    ):
+        save = torch.save if name.endswith(".tar") else save_file
+        save({"0.weight": torch.randn(rows, WIDTH)}, tmp_path / name)
         torch.save({"wte.weight": expected(book)}, tmp_path / "init.pt")
         with pytest.raises(InputError, match=f"{name} has no input embedding"):
             verify_checkpoint(tmp_path, book)

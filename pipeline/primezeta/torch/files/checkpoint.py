@@ -18,8 +18,9 @@ from primezeta.torch.files.weights import (
     step_counters,
     with_roots_expanded,
 )
+from primezeta.torch.values import type_name
 
-_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
+_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".pth.tar", ".ckpt")
 # What Trainer and accelerate save beside the weights, and a copy of the codebook's own table.
 _NOT_WEIGHTS = re.compile(
     r"(optimizer|scheduler|scaler|sampler|rng_state|random_states|training_args|table)"
@@ -52,11 +53,14 @@ def open_checkpoint(path: Path, wanted: Wanted | None, key: str | None) -> Check
     (weights, entries), *others = chosen
     embedding = read_tied(entries)
     for other, other_entries in others:
-        if not embedding.agrees_with(read_tied(other_entries)):
+        if not embedding.agrees_with(rival := read_tied(other_entries)):
+            cause = "one of them is stale. Remove it, or give"
+            if embedding.dtype != rival.dtype:
+                types = type_name(embedding.dtype), type_name(rival.dtype)
+                cause = f"they store it as {' and '.join(types)}. Give"
             raise VerificationError(
                 f"{printable(weights.path.name)} and {printable(other.path.name)} in {folder} "
-                f"disagree about {embedding.label}: one of them is stale. Remove it, or give the "
-                "path of the file to verify"
+                f"disagree about {embedding.label}: {cause} the path of the file to verify"
             )
     if path.is_dir() and key is None:
         _check_vocabulary(folder, embedding)
@@ -108,6 +112,8 @@ def _is_index(path: Path) -> bool:
 def _why_no_weights(folder: Path, paths: list[Path], shards: list[Path]) -> str:
     if shards:
         return f"{folder} has shards such as {shards[0].name!r}, but their index is missing"
+    if any(path.suffix == METADATA_NAME for path in paths):
+        return f"{folder} has a {METADATA_NAME} file for each rank: save with use_collectives=True"
     if any(path.suffix == ".distcp" for path in paths):
         return f"{folder} has .distcp shards, but {METADATA_NAME} (a hidden file) is missing"
     inner = sorted(p.name for p in folder.iterdir() if p.is_dir() and not p.name.startswith("."))
@@ -130,7 +136,7 @@ def _choose_in_each(
             # answer for it.
             if weights.sharded or _MAIN_WEIGHTS.fullmatch(weights.path.name):
                 raise
-            if key is None and wanted and any(wanted.fits(entry.shape) for entry in entries):
+            if key is None and wanted and any(wanted.could_be_resized_to(e.shape) for e in entries):
                 raise
             absent.append(error)
         else:

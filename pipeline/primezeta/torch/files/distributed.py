@@ -21,6 +21,7 @@ from torch import Tensor
 from primezeta.errors import DamagedFileError, InputError, PrimezetaError
 from primezeta.torch.choose import Entry
 from primezeta.torch.files.pickles import Inert, load_safely, refusal
+from primezeta.torch.files.single import is_safetensors
 from primezeta.torch.files.weights import Weights, is_step_name, shard_path, step_counters
 from primezeta.torch.names import role_of
 
@@ -149,6 +150,12 @@ def _check_file_sizes(chunks: list[_Chunk]) -> None:
         ends[chunk.path] = max(ends[chunk.path], chunk.start + chunk.length)
     for path, end in ends.items():
         if (size := path.stat().st_size) != end:
+            with path.open("rb") as file:
+                if is_safetensors(file.read(64)):
+                    raise InputError(
+                        f"{path} was written with SerializationFormat.SAFETENSORS: save in the "
+                        "default format, or with HuggingFaceStorageWriter"
+                    )
             raise DamagedFileError(
                 f"{path} has {size:,} bytes and {METADATA_NAME} describes {end:,}: it is "
                 "truncated, or a shard from another checkpoint"

@@ -23,13 +23,17 @@ _DEEPEST_NESTING = 16
 def open_file(path: Path) -> Weights:
     with path.open("rb") as file:
         start = file.read(64)
-    if start[8:9] == b"{":
+    if is_safetensors(start):
         return _open_safetensors(path, header_bytes=8 + int.from_bytes(start[:8], "little"))
     if start.startswith((b"PK\x03\x04", pickle.PROTO)):
         # The format of torch 1.5 and earlier is no zip archive, and has to be read whole.
         return _list_tensors(path, load_safely(path, path, mmap=start.startswith(b"PK")))
     refuse_placeholder(path, start)
     raise InputError(f"{path} is neither a safetensors file nor one that torch.save wrote")
+
+
+def is_safetensors(start: bytes) -> bool:
+    return start[8:9] == b"{"
 
 
 def _open_safetensors(path: Path, header_bytes: int) -> Weights:
