@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 import types
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -246,11 +247,21 @@ def test_harmless_classes_are_accepted_without_changing_torchs_own_list(check, s
         collections.defaultdict(list, loss=[np.float32(1.5)]),
         collections.deque([1, 2], maxlen=4),
         (np.random.RandomState(0).get_state(), random.Random(0).getstate(), torch.get_rng_state()),
-        (torch.__version__, range(3), frozenset("a"), cycle),
+        (torch.__version__, range(3), frozenset("a"), cycle, b"", uuid.UUID(int=5)),
     ]
     before = set(torch.serialization.get_safe_globals())
     assert check({"model": state, "extras": extras}).verdict == "matches up to scale"
     assert set(torch.serialization.get_safe_globals()) == before
+
+
+def test_lightnings_hyperparameters_from_hydra_are_accepted(book):
+    """Lightning 2.6.6 saved this after one step of a model with a `FrozenCodebookEmbedding`.
+
+    Its hyperparameters hold an OmegaConf 2.3.0 config and an `AttributeDict`.
+    """
+    receipt = verify_checkpoint(Path(__file__).with_name("lightning.ckpt"), book, 0.02)
+    assert receipt.tensor.name == "state_dict.net.tok_emb.roots"
+    assert receipt.step_counters["global_step"] == 1
 
 
 class Calls:

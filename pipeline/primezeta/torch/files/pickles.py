@@ -25,34 +25,50 @@ class Inert:
         self.state = state
 
 
-def _empty_dict(*_: object) -> dict[Any, Any]:
-    return {}
+class _PlainDict:
+    """A class, since a pickle makes a subclass of dict by calling its `__new__`."""
+
+    def __new__(cls, *_: object) -> Any:
+        return {}
 
 
-def _empty_list(*_: object) -> list[Any]:
+def _plain_list(*_: object) -> list[Any]:
     return []
 
 
 # What trainers commonly save beside the weights. Not even these are imported or called.
 _HARMLESS = {
     "argparse": "Namespace",
-    "builtins": "dict float frozenset int list range slice str tuple",
+    "builtins": "bool bytes dict float frozenset int list range slice str tuple",
     "datetime": "date datetime time timedelta timezone",
     "decimal": "Decimal",
     "fractions": "Fraction",
     "numpy": "dtype ndarray",
     "numpy._core.multiarray": "_reconstruct scalar",
     "numpy.core.multiarray": "_reconstruct scalar",
+    "omegaconf.base": "ContainerMetadata Metadata",
+    "omegaconf.dictconfig": "DictConfig",
+    "omegaconf.listconfig": "ListConfig",
+    "omegaconf.nodes": "AnyNode BooleanNode BytesNode FloatNode IntegerNode PathNode StringNode",
     "pathlib": "Path PosixPath PurePosixPath PureWindowsPath WindowsPath",
     "pathlib._local": "Path PosixPath PurePosixPath PureWindowsPath WindowsPath",
     "torch.torch_version": "TorchVersion",
     "types": "SimpleNamespace",
+    "typing": "Any",
+    "uuid": "UUID",
 }
+_DICTS = (
+    "collections.defaultdict",
+    "lightning.fabric.utilities.data.AttributeDict",
+    "lightning.pytorch.utilities.parsing.AttributeDict",
+    "lightning_fabric.utilities.data.AttributeDict",
+    "pytorch_lightning.utilities.parsing.AttributeDict",
+)
 _STAND_INS: list[Any] = [
     *((Inert, f"{module}.{name}") for module, names in _HARMLESS.items() for name in names.split()),
     # The pickle goes on to fill these, which torch allows only for plain containers.
-    (_empty_dict, "collections.defaultdict"),
-    (_empty_list, "collections.deque"),
+    *((_PlainDict, name) for name in _DICTS),
+    (_plain_list, "collections.deque"),
 ]
 
 
