@@ -60,6 +60,8 @@ def test_without_a_scale_the_verdict_says_so(verify, book):
     assert result.status == 0
     assert result.out.startswith("matches up to scale: wte.weight holds the table at scale 0.02\n")
     assert "this is not step 0" in result.out
+    assert "weight decay" in result.out
+    assert "weight decay" not in verify(expected(book), "--scale", "0.02").out
 
 
 def test_the_tensor_options_reach_the_check(verify, book):

@@ -177,6 +177,8 @@ def _in_words(receipt: "Receipt") -> str:
         facts["step counters"] = counters or "none found"
         if any(receipt.step_counters.values()):
             facts["note"] = "this is not step 0; a table that does not train passes at any step"
+        if receipt.verdict == "matches up to scale":
+            facts["scale"] = "not checked: without --scale, a step of weight decay alone passes"
     lines = [headline, *(f"  {name:<16} {fact}" for name, fact in facts.items())]
     return "\n".join(map(printable, lines))
 
