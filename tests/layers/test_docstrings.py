@@ -5,6 +5,7 @@ from importlib import import_module
 import torch
 
 import primezeta.nn
+from layers.helpers import LAYERS
 
 
 def test_docstring_examples_give_what_they_show():
@@ -14,3 +15,8 @@ def test_docstring_examples_give_what_they_show():
     ]
     assert sum(result.attempted for result in results) > 15
     assert sum(result.failed for result in results) == 0
+
+
+def test_the_catalogue_has_every_layer():
+    tested = {type(module).__name__ for make in LAYERS.values() for module in make().modules()}
+    assert set(primezeta.nn.__all__) - tested == {"PrimeBlocks", "functional", "swap_activations"}

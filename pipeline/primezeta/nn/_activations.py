@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from primezeta.nn import _checks
 from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
-from primezeta.nn._euler import prime_rates, product, softplus
+from primezeta.nn._euler import prime_rates, product, silu, softplus
 from primezeta.nn._forms import Form
 from primezeta.nn._op import activate
 from primezeta.nn._tau import Device, EulerModule
@@ -65,6 +65,11 @@ def sigmoid_gate(z: Tensor, slope: float = CONTROL_SLOPE, shift: float = CONTROL
     """`sigmoid(slope · z + shift)`: by default the look-alike of `G(softplus z)`."""
     _checks.floating("z", z)
     return torch.sigmoid(z.to(working_dtype(z)) * slope + shift).to(z.dtype)
+
+
+# torch.fx records these as single calls, as it does torch's own activations.
+for _name in ("prime_euler_gate", "euler_gate", "pe_silu", "residual_pe_silu"):
+    torch.fx.wrap(_name)
 
 
 class PrimeEulerGate(EulerModule):
@@ -187,7 +192,7 @@ class SigmoidSiLU(SigmoidGate):
     def forward(self, z: Tensor) -> Tensor:
         _checks.floating("z", z)
         x = z.to(working_dtype(z))
-        return (x * torch.sigmoid(x) * super().forward(x)).to(z.dtype)
+        return (silu(x) * super().forward(x)).to(z.dtype)
 
 
 class ResidualSigmoidSiLU(SigmoidGate):
@@ -212,4 +217,4 @@ class ResidualSigmoidSiLU(SigmoidGate):
     def forward(self, z: Tensor) -> Tensor:
         _checks.floating("z", z)
         x = z.to(working_dtype(z))
-        return (x * torch.sigmoid(x) * (1 + self.alpha * super().forward(x))).to(z.dtype)
+        return (silu(x) * (1 + self.alpha * super().forward(x))).to(z.dtype)

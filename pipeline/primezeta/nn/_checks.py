@@ -16,7 +16,11 @@ _MAX_CHECKED_PRIME = 2**40
 
 
 def finite(name: str, value: float) -> float:
-    if not isinstance(value, Real) or isinstance(value, bool) or not -math.inf < value < math.inf:
+    if (
+        not isinstance(value, (float, int, Real))
+        or isinstance(value, bool)
+        or not -math.inf < value < math.inf
+    ):
         raise InputError(f"{name} must be a finite number, not {value!r}")
     return float(value)
 
@@ -34,7 +38,11 @@ def not_negative(name: str, value: float) -> float:
 
 
 def count(name: str, value: int, least: int = 1, most: int = MAX_BASES) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= value <= most:
+    if (
+        not isinstance(value, (int, Integral))
+        or isinstance(value, bool)
+        or not least <= value <= most
+    ):
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
 

@@ -41,6 +41,11 @@ def softplus(z: Tensor) -> Tensor:
     return torch.nn.functional.softplus(z, threshold=40)
 
 
+def silu(z: Tensor) -> Tensor:
+    # Under no_grad, the derivative of F.silu has no forward-mode derivative.
+    return z * torch.sigmoid(z)
+
+
 def _series(x: Tensor) -> Tensor:
     """`x / (1 − exp(−x))` for small `x`."""
     *others, last = _SERIES if x.dtype == torch.float64 else _SERIES[:4]
@@ -51,16 +56,19 @@ def _series(x: Tensor) -> Tensor:
     return total + x * 0.5 + 1
 
 
+def _factor(x: Tensor) -> Tensor:
+    """`1 − exp(−x)` without cancellation near 0. For large `x` its tiny slope rounds to 0."""
+    if not torch.compiler.is_compiling():
+        return -torch.expm1(-x)
+    # Inductor's CPU code computes expm1 as exp − 1, which cancels. A series would do, but takes
+    # nine times as long to compile.
+    half = torch.tanh(x * 0.5)
+    return (half * 2) / (half + 1)
+
+
 def one_minus_exp(x: Tensor) -> Tensor:
-    """`1 − exp(−x)` for `x ≥ 0`, with value and derivative accurate at both ends."""
-    if torch.compiler.is_compiling():
-        # Inductor's CPU code computes expm1 as exp − 1, which cancels.
-        small = x.clamp(max=1.0)
-        near_zero = small / _series(small)
-    else:
-        near_zero = -torch.expm1(-x)
-    # Autograd takes the slope of expm1 as its result plus 1, which cancels for large x.
-    return torch.where(x < _SERIES_BELOW, near_zero, 1 - torch.exp(-x))
+    """`1 − exp(−x)` for `x ≥ 0`, with value and slope accurate at both ends."""
+    return torch.where(x < 1, _factor(x), 1 - torch.exp(-x))
 
 
 def one_minus_exp_over_x(x: Tensor) -> Tensor:
@@ -86,8 +94,9 @@ def times_product(start: Tensor, v: Tensor, rates: Rates) -> Tensor:
     """
     if torch.compiler.is_compiling():
         for rate in rates:
-            start = start * one_minus_exp(v * rate)
+            start = start * _factor(v * rate)
         return start
+    # The same with fewer passes over memory: the signs are settled once.
     for rate in rates:
         start = start * torch.expm1(v * -rate)
     return -start if len(rates) % 2 else start
@@ -98,7 +107,7 @@ def product_and_slope(v: Tensor, rates: Rates) -> tuple[Tensor, Tensor]:
     gate, slope = torch.ones_like(v), torch.zeros_like(v)
     for rate in rates:
         x = v * rate
-        factor = one_minus_exp(x) if torch.compiler.is_compiling() else -torch.expm1(-x)
+        factor = _factor(x)
         gate, slope = gate * factor, slope * factor + gate * rate * torch.exp(-x)
     return gate, slope
 

@@ -5,7 +5,7 @@ from enum import IntEnum
 import torch
 from torch import Tensor
 
-from primezeta.nn._euler import Rates, product_and_slope, softplus, times_product
+from primezeta.nn._euler import Rates, product_and_slope, silu, softplus, times_product
 
 
 class Form(IntEnum):
@@ -18,10 +18,9 @@ def reference(form: Form, z: Tensor, rates: Rates, alpha: Tensor | float) -> Ten
     v = softplus(z)
     if form == Form.EULER_GATE:
         return times_product(z, v, rates)
-    # Not F.silu: under no_grad its derivative has no forward-mode derivative.
-    silu = z * torch.sigmoid(z)
-    gated = times_product(silu, v, rates)
-    return gated if form == Form.PE_SILU else silu + alpha * gated
+    start = silu(z)
+    gated = times_product(start, v, rates)
+    return gated if form == Form.PE_SILU else start + alpha * gated
 
 
 def reference_slopes(

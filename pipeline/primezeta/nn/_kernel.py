@@ -7,7 +7,9 @@ threads: it obeys `set_num_threads`, and has no pool to lose in a fork.
 
 import ctypes
 import math
+import struct
 import sys
+from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -40,8 +42,9 @@ CHUNK = 2048
 _CHUNKS_PER_THREAD = 4
 _JOB = np.dtype(
     [(address, np.int64) for address in ("z", "grad", "out", "rates", "sums")]
-    + [("length", np.int64), ("rate_count", np.int64), ("form", np.int64), ("alpha", np.float32)]
+    + [("length", np.int64), ("rate_count", np.int64), ("form", np.int64), ("alpha", np.float64)]
 )
+_JOB_BYTES = struct.Struct("=8qd")
 
 
 def _fit(function: Callable[[Any], Any], low: float, high: float, degree: int) -> tuple[float, ...]:
@@ -106,7 +109,7 @@ def _factor(exponent: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @_inlined
-def _forward(z: Lanes, rates: Floats, form: int, alpha: float) -> Lanes:
+def _forward(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> Lanes:
     decay = _decay(z)
     v = _softplus(z, decay)
     start = z if form == Form.EULER_GATE else z * if_above(z, 0, 1, decay) / (1 + decay)
@@ -118,7 +121,7 @@ def _forward(z: Lanes, rates: Floats, form: int, alpha: float) -> Lanes:
 
 
 @_inlined
-def _slopes(z: Lanes, rates: Floats, form: int, alpha: float) -> tuple[Lanes, Lanes, Lanes]:
+def _slopes(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """As `reference_slopes`: the derivatives by `z`, by `ln τ` and by `α`."""
     decay = _decay(z)
     v = _softplus(z, decay)
@@ -141,7 +144,7 @@ def _slopes(z: Lanes, rates: Floats, form: int, alpha: float) -> tuple[Lanes, La
 @_inlined
 def _run_span(job: Any, z: int, grad: int, out: int, length: int, sums: int) -> None:
     """Work through a multiple of `WIDTH` values at these addresses."""
-    rates, form, alpha = carray(floats_at(job.rates), job.rate_count), job.form, job.alpha
+    rates, form, alpha = carray(floats_at(job.rates), job.rate_count), job.form, filled(job.alpha)
     if job.grad == 0:
         for at in range(0, 4 * length, 4 * WIDTH):
             store(out + at, _forward(load(z + at), rates, form, alpha))
@@ -158,8 +161,9 @@ def _run_span(job: Any, z: int, grad: int, out: int, length: int, sums: int) -> 
 
 def _run_chunks(first: int, last: int, context: Any) -> None:
     job = carray(context, 1, _JOB)[0]
-    lane_sums = np.empty((2, WIDTH), np.float32)
-    padded = np.zeros((3, WIDTH), np.float32)
+    # Rows 0 and 1 gather the sums, lane by lane; rows 2 to 4 pad the last values.
+    scratch = np.zeros((5, WIDTH), np.float32)
+    lane_sums, padded = scratch[:2], scratch[2:]
     for chunk in range(first, last):
         lane_sums[:] = 0
         done, end = chunk * CHUNK, min((chunk + 1) * CHUNK, job.length)
@@ -207,25 +211,33 @@ _parallel_for = _load_parallel_for()
 _callback = _compile_callback()
 
 
+def _chunks(z: Tensor) -> int:
+    return (z.numel() + CHUNK - 1) // CHUNK
+
+
+def new_sums(z: Tensor, grad: Tensor | None) -> Tensor:
+    return z.new_empty((0 if grad is None else _chunks(z), 2), dtype=torch.float32)
+
+
 def run(
     z: Tensor, grad: Tensor | None, out: Tensor, rates: Sequence[float], form: int, alpha: float
-) -> NDArray[np.float64]:
+) -> Tensor:
     """Fill `out` with the activation or, given `grad`, with the gradient of `z`.
 
-    All must be float32, dense and laid out alike; `out` may be `z` or `grad`. The result is the
-    gradients of `ln τ` and `α`, summed by chunk so as not to depend on the number of threads.
+    All must be float32, dense and laid out alike; `out` may be `z` or `grad`. Given `grad`, the
+    result holds each chunk's share of the gradients of `ln τ` and `α`. Chunks are the same for any
+    number of threads, and so are those gradients.
     """
-    chunks = -(-z.numel() // CHUNK)
-    exponent_rates = np.array([-rate / _LN2 for rate in rates], np.float32)
-    sums = np.zeros((0 if grad is None else chunks, 2), np.float32)
+    exponent_rates = array("f", [-rate / _LN2 for rate in rates])
+    sums = new_sums(z, grad)
     addresses = (
         z.data_ptr(),
         0 if grad is None else grad.data_ptr(),
         out.data_ptr(),
-        exponent_rates.ctypes.data,
-        sums.ctypes.data,
+        exponent_rates.buffer_info()[0],
+        sums.data_ptr(),
     )
-    job = np.array((*addresses, z.numel(), len(rates), form, alpha), _JOB)
-    if _parallel_for(0, chunks, _CHUNKS_PER_THREAD, _callback.address, job.ctypes.data):
+    job = _JOB_BYTES.pack(*addresses, z.numel(), len(rates), form, alpha)
+    if _parallel_for(0, _chunks(z), _CHUNKS_PER_THREAD, _callback.address, job):
         raise RuntimeError("torch could not run the activation kernel on its threads")
-    return cast(NDArray[np.float64], sums.sum(0, np.float64))
+    return sums

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from primezeta.errors import InputError
 from primezeta.nn import _checks
 from primezeta.nn._budgets import BudgetedBlocks
+from primezeta.nn._euler import silu
 from primezeta.nn._scores import Score
 from primezeta.nn._tensors import has_values
 from primezeta.nn._weights import BlockOptions, Mode, Normalize
@@ -128,7 +129,7 @@ class PrimeBlockLayer(_Mixture):
         super().__init__(blocks, score, mode, normalize, **options)
         self.in_features = _checks.count("in_features", in_features)
         self.out_features = _checks.count("out_features", out_features)
-        self.activation = nn.SiLU() if activation is None else activation
+        self.activation = silu if activation is None else activation
         device, dtype = options.get("device"), options.get("dtype")
         self.experts = nn.ModuleList(
             nn.Linear(in_features, out_features, bias, device, dtype) for _ in range(blocks)

@@ -7,7 +7,7 @@ batch or record the call gets tensor operations, so no transform can miss a deri
 import math
 import warnings
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from primezeta.nn import _checks
-from primezeta.nn._euler import prime_rates
+from primezeta.nn._euler import Rates, prime_rates
 from primezeta.nn._forms import Form, reference, reference_slopes
 from primezeta.nn._tensors import has_values, working_dtype
 
@@ -51,11 +51,13 @@ def _run_op(
     out = torch.empty_like(z, dtype=torch.float32)
     grad = None if grad is None else _laid_out_like(out, grad)
     sums = kernel.run(_laid_out_like(out, z), grad, out, rates, form, alpha)
-    return out.to(z.dtype), torch.from_numpy(sums)
+    return out if z.dtype == out.dtype else out.to(z.dtype), sums
 
 
-def _fake_op(z: Tensor, *_: object) -> tuple[Tensor, Tensor]:
-    return torch.empty_like(z), z.new_empty(2, dtype=torch.float64)
+def _fake_op(z: Tensor, grad: Tensor | None, *_: object) -> tuple[Tensor, Tensor]:
+    kernel = _kernel()
+    assert kernel is not None
+    return torch.empty_like(z), kernel.new_sums(z, grad)
 
 
 # torch.library.custom_op would import Dynamo at the first call, which takes seconds.
@@ -69,10 +71,8 @@ _LIBRARY.impl("euler_activation", _fake_op, "Meta")
 _OP = torch.ops.primezeta.euler_activation.default
 
 
-def _is_plain(x: Scalar) -> bool:
-    return not isinstance(x, Tensor) or (
-        has_values(x) and x.is_cpu and x.layout == torch.strided and not x.is_nested
-    )
+def _is_plain(x: Tensor) -> bool:
+    return has_values(x) and x.is_cpu and x.layout == torch.strided and not x.is_nested
 
 
 def _is_plain_call(*inputs: Scalar) -> bool:
@@ -80,12 +80,17 @@ def _is_plain_call(*inputs: Scalar) -> bool:
         not torch.compiler.is_compiling()
         and not torch._C._are_functorch_transforms_active()
         and forward_ad._current_level < 0
-        and all(map(_is_plain, inputs))
+        and all(_is_plain(x) for x in inputs if isinstance(x, Tensor))
     )
 
 
 def _number(x: Scalar) -> float:
     return x.item() if isinstance(x, Tensor) else x
+
+
+@lru_cache(maxsize=64)
+def _fixed_rates(primes: tuple[float, ...], tau: float) -> Rates:
+    return prime_rates(primes, tau, torch.float32)
 
 
 def _as_it_was(x: Scalar, value: float) -> Scalar:
@@ -98,12 +103,12 @@ class _KernelActivation(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, z: Tensor, tau: Scalar, alpha: Scalar, form: Form, primes: Sequence[float]
+        ctx: Any, z: Tensor, tau: Scalar, alpha: Scalar, form: Form, primes: tuple[float, ...]
     ) -> Tensor:
         ctx.save_for_backward(z)
         ctx.form, ctx.primes, ctx.tau, ctx.alpha = form, primes, tau, alpha
         ctx.tau_value, ctx.alpha_value = _number(tau), _number(alpha)
-        ctx.rates = prime_rates(primes, ctx.tau_value, torch.float32)
+        ctx.rates = _fixed_rates(primes, ctx.tau_value)
         out: Tensor = _OP(z, None, ctx.rates, form, ctx.alpha_value)[0]
         return out
 
@@ -113,9 +118,8 @@ class _KernelActivation(torch.autograd.Function):
         _, needs_tau, needs_alpha, *_ = ctx.needs_input_grad
         if _is_plain_call(grad) and not torch.is_grad_enabled():
             by_z, sums = _OP(z, grad, ctx.rates, ctx.form, ctx.alpha_value)
-            weight = ctx.alpha_value if ctx.form == Form.RESIDUAL else 1.0
-            by_tau = sums[1] * (weight / ctx.tau_value) if needs_tau else None
-            return by_z, by_tau, sums[0] if needs_alpha else None, None, None
+            by_tau = sums[:, 0].sum() / ctx.tau_value if needs_tau else None
+            return by_z, by_tau, sums[:, 1].sum() if needs_alpha else None, None, None
 
         tau, alpha = _as_it_was(ctx.tau, ctx.tau_value), _as_it_was(ctx.alpha, ctx.alpha_value)
         rates = prime_rates(ctx.primes, tau, torch.float32)
@@ -142,6 +146,8 @@ def activate(
         and 0 < _number(tau) < math.inf
         and _kernel() is not None
     ):
+        if not isinstance(primes, tuple):
+            primes = _checks.bases(primes, allow_nonprime=True)
         out: Tensor = _KernelActivation.apply(z, tau, alpha, form, primes)
         return out
     return reference(form, z.to(dtype), prime_rates(primes, tau, dtype), alpha).to(z.dtype)

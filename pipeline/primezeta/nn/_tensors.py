@@ -18,9 +18,11 @@ def widest_dtype(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
-def is_transformed(x: Tensor) -> bool:
-    """Whether `x` is a wrapper made by `vmap`, `grad`, `jvp` or `functionalize`."""
+def _is_batched(x: Tensor) -> bool:
+    """Whether `vmap` has wrapped `x`, perhaps beneath the wrappers of `grad` and `jvp`."""
     functorch = torch._C._functorch
+    while functorch.is_gradtrackingtensor(x):
+        x = functorch.get_unwrapped(x)
     return functorch.is_functorch_wrapped_tensor(x) or functorch.is_legacy_batchedtensor(x)
 
 
@@ -33,7 +35,7 @@ def has_values(x: Tensor) -> bool:
         or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
         or type(x) not in (Tensor, nn.Parameter)
         or x.is_meta
-        or is_transformed(x)
+        or _is_batched(x)
     )
 
 

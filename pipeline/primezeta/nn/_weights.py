@@ -1,6 +1,7 @@
 """One prime for each block: the weights that gates, adapters and routers share."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
@@ -27,7 +28,7 @@ def block_bases(
 ) -> tuple[float, ...]:
     """The base of each block: the first primes, unless others are given."""
     if primes is None:
-        return _first_primes(blocks)
+        return _first_primes(operator.index(blocks))
     bases = _checks.bases(primes, allow_nonprime=allow_nonprime)
     if len(bases) != blocks:
         raise InputError(f"{blocks} blocks need {blocks} primes, not {len(bases)}")
@@ -38,6 +39,10 @@ def _first_primes(count: int) -> tuple[int, ...]:
     from primezeta.construction.primes import first_primes
 
     return tuple(first_primes(count).tolist())
+
+
+# What torch.compiler.assume_constant_result sets; calling it would import Dynamo, which is slow.
+_first_primes._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _check(
