@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from primezeta.artifact.checksums import parse_json_object
-from primezeta.artifact.layout import CENSUS, TENSORS
+from primezeta.artifact.layout import CENSUS, TENSORS, WEIGHT_SUFFIXES
 from primezeta.artifact.loader import load, load_token_texts, load_with_contents
 from primezeta.artifact.model_files import find_model_files
 from primezeta.artifact.tokenizer import TokenMap, check_tokenizer, read_tokenizer
@@ -27,7 +27,7 @@ from primezeta.errors import InputError
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-_CHECKPOINT_ENDINGS = (".safetensors", ".index.json", ".pt", ".pth", ".bin", ".ckpt", ".distcp")
+_CHECKPOINT_ENDINGS = (*WEIGHT_SUFFIXES, ".index.json", ".distcp")
 
 
 @dataclass(frozen=True)

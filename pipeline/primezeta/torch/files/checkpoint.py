@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from primezeta.artifact.layout import WEIGHT_SUFFIXES
 from primezeta.errors import DamagedFileError, InputError, VerificationError
 from primezeta.terminal import printable
 from primezeta.torch.choose import Entry, NoEmbeddingError, Wanted, choose
@@ -20,7 +21,6 @@ from primezeta.torch.files.weights import (
 )
 from primezeta.torch.values import type_name
 
-_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".pth.tar", ".ckpt")
 # What Trainer and accelerate save beside the weights, and a copy of the codebook's own table.
 _NOT_WEIGHTS = re.compile(
     r"(optimizer|scheduler|scaler|sampler|rng_state|random_states|training_args|table)"
@@ -100,7 +100,7 @@ def _weights_in(folder: Path) -> list[Weights]:
 
 
 def _is_weight_file(name: str) -> bool:
-    return name.lower().endswith(_WEIGHT_SUFFIXES) and not _NOT_WEIGHTS.fullmatch(name)
+    return name.lower().endswith(WEIGHT_SUFFIXES) and not _NOT_WEIGHTS.fullmatch(name)
 
 
 def _is_index(path: Path) -> bool:
