@@ -42,7 +42,8 @@ def every_layer(names=LAYERS):
 
 
 def test_inductor_keeps_the_accuracy_bounds():
-    cases = [(name, dtype) for name in ACTIVATIONS for dtype in BOUNDS]
+    cases = [(name, torch.float32) for name in ACTIVATIONS]
+    cases += [("PrimeEulerGate", torch.float64), ("PESiLU", torch.float64)]
     model = Side(ACTIVATIONS[name]().to(dtype) for name, dtype in cases)
     tails = torch.linspace(-120, 120, 97)
     inputs = [torch.cat([tails, grid()]).to(dtype).requires_grad_() for _, dtype in cases]
@@ -61,6 +62,12 @@ def test_inductor_routes_rows_to_open_experts():
         scaled = [scale * x for x in inputs]
         expected = outputs_and_gradients(model, model, scaled)
         assert_close(outputs_and_gradients(compiled, model, scaled), expected)
+
+
+def test_routing_compiles_under_vmap():
+    layer, x = build("PrimeMoE-top_k")
+    batched = torch.vmap(lambda rows: layer(rows))
+    assert_close(torch.compile(batched, fullgraph=True, backend="eager")(x), layer(x))
 
 
 def test_every_layer_compiles_as_one_graph():

@@ -2,6 +2,7 @@
 
 from typing import Unpack
 
+import torch
 from torch import Tensor
 
 from primezeta.errors import InputError
@@ -47,7 +48,7 @@ class PrimeGate(PrimeBlocks):
     def forward(self, h: Tensor, v: Tensor | float | None = None) -> Tensor:
         weights, _ = self._weigh(h, v)
         axis = self._block_axis(h)
-        runs = h.unflatten(axis, (self.blocks, h.shape[axis] // self.blocks))
+        runs = torch.unflatten(h, axis, (self.blocks, h.shape[axis] // self.blocks))
         gated = runs * weights.movedim(-1, axis).unsqueeze(axis + 1)
         return gated.flatten(axis, axis + 1).to(h.dtype)
 

@@ -17,7 +17,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import torch
-from numba import carray, types
+from numba import types
+from numba.np.numpy_support import carray
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 from torch import Tensor
@@ -65,7 +66,7 @@ _LN2_HIGH = 0.693359375
 
 
 def _inlined(function: Function) -> Function:
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))
 
 
@@ -142,7 +143,7 @@ def _slopes(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> tuple[Lanes, La
 
 
 @_inlined
-def _run_span(job: Any, z: int, grad: int, out: int, length: int, sums: int) -> None:
+def _run_span(job: Any, z: int, grad: int, out: int, length: int, sums: Any) -> None:
     """Work through a multiple of `WIDTH` values at these addresses."""
     rates, form, alpha = carray(floats_at(job.rates), job.rate_count), job.form, filled(job.alpha)
     if job.grad == 0:

@@ -17,7 +17,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _WORDS = ir.VectorType(ir.IntType(32), WIDTH)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     pass
 
 
@@ -25,9 +25,9 @@ _lanes = _LanesType("primezeta.Lanes")
 
 
 @register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, _FLOATS)  # type: ignore[no-untyped-call]
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
@@ -36,6 +36,12 @@ def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     number = context.cast(builder, value, kind, types.float32)
     first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _WORDS(None))
+
+
+def _intrinsic(definition: Any) -> Callable[..., Any]:
+    """Numba's stubs show the typing context as an argument, which callers do not pass."""
+    function: Callable[..., Any] = intrinsic(definition)
+    return function
 
 
 def _lanewise(build: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,8 +60,7 @@ def _lanewise(build: Callable[..., Any]) -> Callable[..., Any]:
         2: lambda _, a, b: typed(a, b),
         4: lambda _, a, b, c, d: typed(a, b, c, d),
     }
-    function: Callable[..., Any] = intrinsic(by_count[build.__code__.co_argcount - 1])
-    return function
+    return _intrinsic(by_count[build.__code__.co_argcount - 1])
 
 
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
@@ -92,7 +97,7 @@ def low_bits_as_exponent(builder: Any, x: Any) -> Any:
     return builder.bitcast(builder.shl(builder.bitcast(x, _WORDS), _WORDS([23] * WIDTH)), _FLOATS)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def load(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = builder.inttoptr(values[0], _FLOATS.as_pointer())
@@ -101,7 +106,7 @@ def load(_: Any, address: Any) -> Any:
     return _lanes(address), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def store(_: Any, address: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[1], builder.inttoptr(values[0], _FLOATS.as_pointer()), align=4)
@@ -110,7 +115,7 @@ def store(_: Any, address: Any, lanes: Any) -> Any:
     return types.void(address, lanes), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def floats_at(_: Any, address: Any) -> Any:
     """An address as a pointer that `numba.carray` takes."""
     kind = types.CPointer(types.float32)

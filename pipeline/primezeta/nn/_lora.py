@@ -64,7 +64,8 @@ class PrimeLoRA(BudgetedBlocks):
 
     def forward(self, x: Tensor, v: Tensor | float | None = None) -> Tensor:
         weights, is_open = self._weigh(x, v)
-        down, up = self.lora_A, self.lora_B
+        down: Tensor = self.lora_A
+        up: Tensor = self.lora_B
         if self.closes_blocks and has_values(is_open):
             ranks = is_open.reshape(-1, self.blocks).any(0).nonzero().squeeze(1)
             down, up, weights = down[ranks], up[:, ranks], weights[..., ranks]

@@ -19,6 +19,12 @@ def _scaled(output: Tensor, weights: Tensor) -> Tensor:
     return output * weights.reshape((-1,) + (1,) * (output.dim() - 1))
 
 
+def _can_select_rows(is_open: Tensor) -> bool:
+    if torch.compiler.is_compiling():
+        return not torch._C._are_functorch_transforms_active()
+    return has_values(is_open)
+
+
 class _Mixture(BudgetedBlocks):
     experts: nn.ModuleList
 
@@ -31,7 +37,7 @@ class _Mixture(BudgetedBlocks):
             self._per_position(values, x).reshape(-1, self.blocks) for values in self._weigh(x, v)
         )
         rows = x.reshape(-1, x.shape[-1])
-        if self.closes_blocks and (torch.compiler.is_compiling() or has_values(is_open)):
+        if self.closes_blocks and _can_select_rows(is_open):
             mixed = self._mix_open(rows, weights, is_open)
         else:
             mixed = self._mix_all(rows, weights, is_open)

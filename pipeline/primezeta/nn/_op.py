@@ -148,6 +148,6 @@ def activate(
     ):
         if not isinstance(primes, tuple):
             primes = _checks.bases(primes, allow_nonprime=True)
-        out: Tensor = _KernelActivation.apply(z, tau, alpha, form, primes)
+        out: Tensor = _KernelActivation.apply(z, tau, alpha, form, primes)  # type: ignore[no-untyped-call]
         return out
     return reference(form, z.to(dtype), prime_rates(primes, tau, dtype), alpha).to(z.dtype)

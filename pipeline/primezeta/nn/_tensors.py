@@ -30,7 +30,7 @@ def has_values(x: Tensor) -> bool:
     """Whether Python may branch on the values of `x`, without a tracer recording one branch."""
     return not (
         torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
+        or torch._C._get_tracing_state() is not None
         or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
         or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
         or type(x) not in (Tensor, nn.Parameter)

@@ -59,9 +59,10 @@ def _check(
 def _normalized(weights: Tensor, normalize: Normalize) -> Tensor:
     if normalize is None:
         return weights
-    reduce = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax}[normalize]
-    total = reduce(weights, dim=-1, keepdim=True)  # type: ignore[operator]
-    return weights / torch.where(total == 0, 1.0, total)  # type: ignore[no-any-return]
+    total = weights.amax(-1, keepdim=True) if normalize == "max" else weights.sum(-1, keepdim=True)
+    if normalize == "mean":
+        total = total / weights.shape[-1]
+    return weights / torch.where(total == 0, 1.0, total)
 
 
 def _relative_weights(v: Tensor, rates: Tensor, mode: Mode) -> Tensor:
