@@ -9,3 +9,7 @@ if not workflow.overwrite_configfiles:
 
 
 include: SNAKEFILE
+
+
+# Not `default_target` on the rule, which would take over a workflow that uses ours as a module.
+workflow.default_target = "all"

@@ -14,12 +14,11 @@ class _UniqueKeyLoader(yaml.SafeLoader):
     """PyYAML keeps the last of two equal keys without a word."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
-                raise yaml.MarkedYAMLError(
-                    None, None, f"{key.value!r} is set twice", key.start_mark
-                )
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{name!r} is set twice", key.start_mark)
+            seen.add(name)
         return super().construct_mapping(node, deep)
 
 
@@ -36,6 +35,8 @@ def read_config(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path}{line} is not valid YAML: {error.problem}") from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text") from None
+    except ValueError as error:
+        raise InputError(f"{path} has a value that YAML misreads ({error}): quote it") from None
     if isinstance(config, str) and config.startswith("version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the file: run `git lfs pull`")
     if not isinstance(config, dict):

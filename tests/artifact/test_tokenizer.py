@@ -8,7 +8,7 @@ from huggingface_hub import constants, errors
 from artifact.helpers import LFS_POINTER, build, edit_json, save_tokenizer, sha256
 from primezeta import InputError, VerificationError, load
 from primezeta.artifact.manifest import read_manifest
-from primezeta.artifact.tokenizer import TokenMap, check_tokenizer, read_tokenizer
+from primezeta.artifact.tokenizer import check_tokenizer, read_tokenizer
 
 WORDS = ["[UNK]", "Ġthe", "<b>", "é"]
 COMMIT = "ab" * 20
@@ -24,7 +24,6 @@ def test_a_file_and_its_folder_give_the_tokens_with_the_added_ones(model):
         tokens = read_tokenizer(str(source))
         assert tokens.texts == [*WORDS, "<|end|>"]
         assert (tokens.size, tokens.width, tokens.commit) == (5, None, None)
-        assert TokenMap.from_json(tokens.to_json()) == tokens
 
 
 def test_the_fingerprint_is_of_the_map_alone(tmp_path):

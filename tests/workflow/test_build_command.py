@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pyarrow.parquet as pq
@@ -10,7 +11,7 @@ import primezeta
 from primezeta.config_files import read_config
 from primezeta.construction.ordinates import pinned_ordinates
 from primezeta.workflow.plan import Plan
-from workflow.projects import new_project, snakemake
+from workflow.projects import job_counts, new_project, snakemake
 
 SHAPE = ["--vocabulary", 4096, "--blocks", 4]
 
@@ -40,7 +41,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
         ([*SHAPE, "--reserve-id", 4096], "outside 0..4095"),
         ([*SHAPE, "--ordinates", "none.txt"], "none.txt: No such file"),
         ([*SHAPE, "--revision", "main"], "needs a tokenizer"),
-        ([*SHAPE, "--shards", 0], "shards"),
+        ([*SHAPE, "--arm", "prime_zeta,tangent_null"], "is not one arm"),
         (["--config", "none.yaml"], "none.yaml: No such file"),
     ],
 )
@@ -63,6 +64,7 @@ def test_bad_flags_get_one_line_and_write_nothing(cli, tmp_path, flags, cause):
         ("codebooks: [{vocabulary: 9, blocks: 2, blocks: 3}]", "'blocks' is set twice"),
         ("codebooks:\n\t- vocabulary: 9", "line 2 is not valid YAML"),
         ("codebooks: [4096]", "`key: value` lines"),
+        ("codebooks: [{name: 2026-12-45}]", "quote it"),
         ("", "`key: value` lines"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS"),
         ("pins: none.json\ncodebooks: {vocabulary: 9, blocks: 2}", "none.json is missing"),
@@ -110,7 +112,8 @@ def test_a_new_build_that_drifts_from_its_pin_writes_no_table(cli, tmp_path):
     run = cli("build", *SHAPE, "--arm", "random_injective")
     assert run.status == 1
     assert "has drifted from its pin" in run.err
-    assert "Traceback" not in run.err
+    assert run.err.splitlines()[-1].startswith("error: v4096_b4/random_injective_seed_0 has")
+    assert len(run.err.splitlines()) == 2
     assert not list(tmp_path.rglob("table.safetensors"))
 
 
@@ -133,6 +136,41 @@ def test_a_tokenizer_reserved_tokens_and_own_ordinates(cli, tmp_path):
     assert (folder / "checkpoint0.json").exists()
     assert "warning: prime_zeta" in run.err
 
+    (folder / "SHA256SUMS").unlink()
     again = cli("build", *flags)
     assert again.status == 2
     assert "holds the table of another recipe" in again.err
+
+
+def test_changed_code_reruns_but_never_replaces_a_table(cli, tmp_path, monkeypatch):
+    package = shutil.copytree(Path(primezeta.__file__).parent, tmp_path / "code/primezeta")
+    monkeypatch.setenv("PYTHONPATH", str(package.parent))
+    flags = [*SHAPE, "--arm", "random_injective"]
+    assert cli("build", *flags).status == 0
+    folder = tmp_path / "artifacts/v4096_b4/random_injective_seed_0"
+    digest = primezeta.load(folder).digest
+
+    controls = package / "construction/controls.py"
+    controls.write_text(controls.read_text().replace("0x6A09E667F3BCC908", "1"))
+    for _ in range(2):
+        run = cli("build", *flags)
+        assert run.status == 1
+        assert f"holds the table {digest}" in run.err
+        assert primezeta.load(folder).digest == digest
+
+
+def test_a_hub_tokenizer_is_recorded_with_its_commit(cli):
+    name = "google-t5/t5-small"
+    run = cli(
+        "build", "--tokenizer", name, "--blocks", 4, "--arm", "xorshift_baseline", "--name", "t5"
+    )
+    assert run.status == 0, run.err
+    manifest = json.loads(Path("artifacts/t5/xorshift_baseline_seed_0/manifest.json").read_text())
+    assert manifest["recipe"]["vocabulary"] == 32128
+    assert (manifest["tokenizer"]["name"], len(manifest["tokenizer"]["commit"])) == (name, 40)
+
+
+def test_a_dry_run_writes_nothing(cli, tmp_path):
+    run = cli("build", *SHAPE, "--dry-run")
+    assert (run.status, job_counts(run.err)["spinors"]) == (0, 1)
+    assert not list(tmp_path.iterdir())

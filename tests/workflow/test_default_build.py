@@ -22,7 +22,7 @@ CODEBOOK_FILES = ("table.safetensors", "table.parquet", "manifest.json", "census
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = new_project(tmp_path_factory.mktemp("a clone"))
-    snakemake(folder, "all")
+    snakemake(folder)
     return folder
 
 
@@ -80,6 +80,19 @@ def test_stage_folders_read_as_plain_parquet(built):
 
 def test_a_second_run_does_nothing(built):
     assert "Nothing to be done" in snakemake(built, "all")
+
+
+def test_a_report_that_another_command_rewrote_is_stale(project, cli):
+    out = project / "artifacts"
+    run = cli("build", "--vocabulary", 4096, "--blocks", 4, "--out", out)
+    assert (run.status, run.err.splitlines()[0]) == (0, "1 of 2 steps (50%) done: report")
+    assert job_counts(snakemake(project, "-n", "all")) == {"report": 1, "all": 1}
+
+
+def test_a_removed_pin_reruns_only_the_receipt_and_the_report(project):
+    pins = {key: pin for key, pin in PINS.items() if "normal_null" not in key}
+    (project / "artifacts/pins.json").write_text(json.dumps(pins))
+    assert job_counts(snakemake(project, "-n", "all")) == {"checkpoint0": 1, "report": 1, "all": 1}
 
 
 def test_a_changed_seed_reruns_only_that_arm(project):

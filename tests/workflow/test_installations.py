@@ -54,6 +54,9 @@ def test_an_installed_copy_builds_from_an_unrelated_folder(tmp_path, source, arm
 HOST_WORKFLOW = """
 from primezeta.workflow import SNAKEFILE
 
+rule all:
+    input: "model.bin"
+
 module primezeta:
     snakefile: SNAKEFILE
     config: {"codebooks": [{"vocabulary": 4096, "blocks": 4, "arms": ["xorshift_baseline:1"]}]}
@@ -70,7 +73,7 @@ rule train:
 
 def test_another_workflow_uses_ours_as_a_module(tmp_path):
     (tmp_path / "Snakefile").write_text(HOST_WORKFLOW)
-    snakemake(tmp_path, "--cores=1", "train")
+    snakemake(tmp_path, "--cores=1")
     key = "v4096_b4/xorshift_baseline_seed_1"
     folder = tmp_path / "my tables/artifacts" / key
     assert primezeta.load(folder).digest == entry_for(key)["table_sha256"]

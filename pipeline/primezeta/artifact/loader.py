@@ -10,9 +10,9 @@ from primezeta.artifact.archive import read_archive
 from primezeta.artifact.checksums import sha256_file
 from primezeta.artifact.contents import Contents, read_folder
 from primezeta.artifact.decoding import decode_codebook, decode_texts
-from primezeta.artifact.layout import CENSUS, ORDINATES, PARQUET, PINS, TENSORS
+from primezeta.artifact.layout import CENSUS, ORDINATES, PARQUET, TENSORS
 from primezeta.artifact.locating import Form, form_of
-from primezeta.artifact.pins import check_pin
+from primezeta.artifact.pins import check_pin, pins_for
 from primezeta.artifact.uor_r4 import read_uor_r4
 from primezeta.construction.codebook import Authority, Codebook
 from primezeta.errors import InputError, VerificationError
@@ -65,7 +65,7 @@ def load_with_contents(
     book = read_uor_r4(location) if contents is None else decode_codebook(contents)
 
     vouched: list[Authority] = []
-    if _is_pinned(book, contents, _default_pins(location) if pins is None else Path(pins)):
+    if _is_pinned(book, contents, pins_for(location, pins)):
         vouched.append("pin")
     if expected is not None:
         _check_expected(book, location, expected)
@@ -112,11 +112,6 @@ def _check_expected(book: Codebook, path: Path, expected: str) -> None:
         f"{path} is not the expected table: it holds {book.recipe} with table_sha256 "
         f"{book.digest}, not {expected}"
     )
-
-
-def _default_pins(path: Path) -> Path | None:
-    pins = path.resolve().parent.parent / PINS
-    return pins if pins.is_file() else None
 
 
 def _is_pinned(book: Codebook, contents: Contents | None, pins: Path | None) -> bool:

@@ -1,11 +1,13 @@
 """pins.json: the digests that recipes are known to give."""
 
+import os
 import re
 from pathlib import Path
 
 from pydantic import RootModel, field_validator
 
 from primezeta.artifact.checksums import parse_json_object, read_limited
+from primezeta.artifact.layout import PINS
 from primezeta.artifact.validation import Sha256, StoredModel, validating
 from primezeta.construction.arms import KINDS, Arm
 from primezeta.construction.recipe import Recipe
@@ -30,6 +32,14 @@ class Pin(StoredModel):
 
 class Pins(RootModel[dict[str, Pin]]):
     """Expected digests by recipe, with keys such as `v4096_b4/prime_zeta`."""
+
+
+def pins_for(codebook: Path, given: str | os.PathLike[str] | None = None) -> Path | None:
+    """The pins file given, or else the one two folders above the codebook, if there is one."""
+    if given is not None:
+        return Path(given)
+    pins = codebook.resolve().parent.parent / PINS
+    return pins if pins.is_file() else None
 
 
 def read_pins(path: str | Path) -> dict[str, Pin]:

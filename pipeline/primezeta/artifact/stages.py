@@ -20,14 +20,14 @@ _COUNTING = ("token_id", "block")
 _REPETITIVE = ("log_prime", "roots.list.element")
 
 
-def write_stage(path: Path, recipe_key: str, groups: Iterable[Columns]) -> None:
+def write_stage(path: Path, stamp: str, groups: Iterable[Columns]) -> None:
     """Write each item of `groups` as one row group."""
-    with sealed_path(path, recipe_key) as partial, ExitStack() as stack:
+    with sealed_path(path, stamp) as partial, ExitStack() as stack:
         writer = None
         for columns in groups:
             arrays = {name: to_arrow(values) for name, values in columns.items()}
             fields = [pa.field(name, array.type, nullable=False) for name, array in arrays.items()]
-            schema = pa.schema(fields, metadata={"recipe": recipe_key})
+            schema = pa.schema(fields)
             writer = writer or stack.enter_context(
                 # Phases and spinors are noise to a compressor.
                 pq.ParquetWriter(
@@ -43,17 +43,17 @@ def write_stage(path: Path, recipe_key: str, groups: Iterable[Columns]) -> None:
             writer.write_table(table, row_group_size=len(table))
 
 
-def read_groups(paths: Sequence[Path], recipe_key: str, names: Sequence[str]) -> Iterator[Columns]:
+def read_groups(paths: Sequence[Path], stamp: str, names: Sequence[str]) -> Iterator[Columns]:
     """These columns of each row group in turn, from files that pass their checksums."""
     for path in paths:
-        check_seal(path, recipe_key)
+        check_seal(path, stamp)
         with pq.ParquetFile(path) as file:
             for index in range(file.num_row_groups):
                 group = file.read_row_group(index, columns=list(names), use_threads=False)
                 yield {name: to_numpy(group[name].combine_chunks()) for name in names}
 
 
-def read_stage(paths: Sequence[Path], recipe_key: str, *names: str) -> list[NDArray[Any]]:
+def read_stage(paths: Sequence[Path], stamp: str, *names: str) -> list[NDArray[Any]]:
     """These columns whole, gathered over the files, as writable arrays."""
-    groups = list(read_groups(paths, recipe_key, names))
+    groups = list(read_groups(paths, stamp, names))
     return [np.concatenate([group[name] for group in groups]) for name in names]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from primezeta.errors import InputError, VerificationError
 
@@ -53,14 +53,6 @@ class TokenMap:
             f"{self.source} has no token {text!r}: {hint}spell it as tokenizer.json does, "
             "or give its id"
         )
-
-    def to_json(self) -> str:
-        names = ("source", "commit", "width", "texts")
-        return json.dumps({name: getattr(self, name) for name in names})
-
-    @classmethod
-    def from_json(cls, text: str) -> Self:
-        return cls(**json.loads(text))
 
 
 def _bare(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from primezeta.errors import InputError
-from primezeta.terminal import printable
+from primezeta.terminal import printable, say
 
 # A flag replaces the configured value of its own key, and of the key that says the same thing.
 _SAME_MEANING = {"blocks": "width", "width": "blocks", "tokenizer": "vocabulary"}
@@ -55,7 +55,7 @@ def build(
         bool, Option("--checkpoint0", help="Also verify each table in a saved torch model.")
     ] = False,
     shards: Annotated[
-        int | None, Option(metavar="N", help="Token ranges for the per-token stages.")
+        int | None, Option(metavar="N", min=1, help="Token ranges for the per-token stages.")
     ] = None,
     cores: Annotated[int | None, Option(metavar="N", min=1, help="All, by default.")] = None,
     profile: Annotated[
@@ -64,7 +64,10 @@ def build(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the jobs; run none.")] = False,
 ) -> None:
     """Build codebooks, and print each one's digest and folder."""
+    from primezeta.artifact.layout import CENSUS
     from primezeta.artifact.manifest import read_manifest
+    from primezeta.census.advice import build_warnings
+    from primezeta.census.model import Census
     from primezeta.config_files import read_config
     from primezeta.workflow.launch import run_workflow
     from primezeta.workflow.settings import parse_settings
@@ -97,6 +100,10 @@ def build(
     if dry_run:
         return
     for report_name, builds in plan.reports.items():
-        for folder in (plan.out / built.folder for built in builds):
+        for built in builds:
+            folder = plan.out / built.folder
+            census = Census.model_validate_json((folder / CENSUS).read_bytes())
+            for warning in build_warnings(built.recipe, census):
+                say(f"warning: {warning}")
             print(read_manifest(folder).table_sha256, printable(folder), sep="  ")
         print("Report:", printable(plan.out / report_name / "report.html"))

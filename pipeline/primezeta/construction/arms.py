@@ -25,6 +25,8 @@ class Arm:
         typed = text.strip().lower().replace("_seed_", ":").replace(_TANGENT_LABEL, "tangent_null")
         kind, colon, seed = (part.strip() for part in typed.partition(":"))
         kind = kind.replace("-", "_")
+        if "," in text:
+            raise InputError(f"{text!r} is not one arm: give each its own --arm or list item")
         if kind not in KINDS:
             close = difflib.get_close_matches(kind, KINDS, n=1)
             hint = f"did you mean {close[0]}? The" if close else "the"

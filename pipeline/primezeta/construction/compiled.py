@@ -1,15 +1,17 @@
 """How the hot loops are compiled.
 
 Numba neither fuses nor regroups floating-point operations unless `fastmath` allows it, so a
-kernel gives the same bits on every processor. It refreshes a cached kernel only when the kernel's
-own file changes: after editing a helper in another file, delete this folder's `__pycache__`.
+kernel gives the same bits on every processor.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
+
+from primezeta.sources import source_hash
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,8 +28,17 @@ def writes(dtype: str, dimensions: int = 1) -> Any:
 
 def kernel(*arguments: Any, **options: Any) -> Callable[[Function], Function]:
     """Compile for these argument types, once for each machine, without holding the GIL."""
-    decorator = numba.njit([arguments], cache=True, nogil=True, error_model="numpy", **options)
-    return cast(Callable[[Function], Function], decorator)
+    jit = partial(numba.njit, [arguments], nogil=True, error_model="numpy", **options)
+
+    def compiled(function: Function) -> Function:
+        # Numba's cache watches only the kernel's own file, but names its entries by this.
+        function.__qualname__ += f"_{source_hash('construction/*.py')}"
+        try:
+            return cast(Function, jit(cache=True)(function))
+        except (RuntimeError, OSError):  # There is no folder that Numba can cache in.
+            return cast(Function, jit()(function))
+
+    return compiled
 
 
 def helper(function: Function) -> Function:

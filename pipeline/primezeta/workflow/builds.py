@@ -14,7 +14,7 @@ from primezeta.workflow.settings import CodebookSettings
 if TYPE_CHECKING:
     from primezeta.artifact.tokenizer import TokenMap
 
-NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,119}"
+_NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,119}"
 # A recipe travels to each job on its command line, which Linux limits to 128 KiB.
 MAX_RESERVED = 8192
 PER_TOKEN_STAGES = ("phases", "spinors", "placement")
@@ -36,7 +36,7 @@ class Build:
     revision: str | None = None
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(NAME_PATTERN, self.name):
+        if not re.fullmatch(_NAME_PATTERN, self.name):
             raise InputError(
                 f"name {self.name!r} must be one folder's name inside the output folder: up to 120 "
                 "letters, digits and _ . + -, starting with a letter, a digit or _"
@@ -81,6 +81,11 @@ class Build:
         per_block, per_token = (66, 260) if self.recipe.has_phases else (15, 40)
         return self.recipe.vocabulary * (per_block * self.recipe.blocks + per_token)
 
+    @property
+    def checkpoint_bytes(self) -> int:
+        """The most that the checkpoint-0 rule holds on disk while it runs."""
+        return 4 * self.recipe.vocabulary * self.recipe.width
+
 
 def builds_of(settings: CodebookSettings) -> list[Build]:
     """Check the settings against each other, the tokenizer and the ordinates."""
@@ -92,6 +97,7 @@ def builds_of(settings: CodebookSettings) -> list[Build]:
     elif settings.revision is not None:
         raise InputError("a revision needs a tokenizer on Hugging Face")
     own = None if settings.ordinates is None else read_ordinates(settings.ordinates)
+    fingerprint = None if own is None else ordinates_fingerprint(own)
     recipes = [
         Recipe(
             vocabulary=_vocabulary(settings, tokens),
@@ -100,7 +106,7 @@ def builds_of(settings: CodebookSettings) -> list[Build]:
             first_zero=settings.first_zero,
             zero_stride=settings.zero_stride,
             reserve=_reserved(settings, tokens),
-            ordinates_sha256=None if own is None else ordinates_fingerprint(own),
+            ordinates_sha256=fingerprint,
             tokenizer_sha256=None if tokens is None else tokens.sha256,
         )
         for arm in settings.arms

@@ -9,6 +9,7 @@ import gc
 import inspect
 import json
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Callable
@@ -22,7 +23,8 @@ from primezeta.errors import PrimezetaError, VerificationError
 from primezeta.terminal import say
 
 DIFFERENCE = "verification failed"
-"""How the log of a job that found a difference starts."""
+ERROR = "error"
+"""How the log of a failed job starts: after a difference, and after unusable input."""
 
 _FLAG_OPTIONS: dict[Any, dict[str, Any]] = {
     Recipe: {"type": lambda text: Recipe(**json.loads(text))},
@@ -36,7 +38,6 @@ _FLAG_OPTIONS: dict[Any, dict[str, Any]] = {
 def _parse(function: Callable[..., None], arguments: list[str]) -> dict[str, Any]:
     parser = argparse.ArgumentParser(description=function.__doc__)
     parser.add_argument("--log", type=Path, required=True)
-    parser.add_argument("--code", help="unused: it makes Snakemake notice changed code")
     for name, parameter in inspect.signature(function).parameters.items():
         parser.add_argument(
             f"--{name}",
@@ -53,13 +54,12 @@ def run(job: str, arguments: list[str]) -> int:
     function = getattr(import_module(f"primezeta.workflow.jobs.{module}"), name)
     values = _parse(function, arguments)
     log = values.pop("log")
-    del values["code"]
     try:
         function(**values)
     except (PrimezetaError, OSError) as error:
         say(f"error: {error}")
         differs = isinstance(error, VerificationError)
-        write_atomically(log, f"{DIFFERENCE if differs else 'error'}: {error}\n")
+        write_atomically(log, f"{DIFFERENCE if differs else ERROR}: {error}\n")
         return 1 if differs else 2
     except Exception:
         write_atomically(log, traceback.format_exc())
@@ -69,6 +69,8 @@ def run(job: str, arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    # Ctrl-C ends a job without a traceback; the next build removes what it was writing.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Collecting garbage while Numba or torch is imported, and tearing them down at exit, would
     # each take longer than a small job's work. Every file is closed by the time `run` returns.
     gc.disable()

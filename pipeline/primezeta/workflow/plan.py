@@ -1,5 +1,6 @@
 """Everything that a configuration asks for, in the terms that the rules use."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,10 @@ class Plan:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.settings = parse_settings(config)
-        self.out = Path(self.settings.out).expanduser()
+        self.out = Path(self.settings.out)
+        if str(self.out).startswith("-"):
+            self.out = self.out.absolute()  # A job would take the path for a flag.
+        self.pins = None if self.settings.pins is None else Path(self.settings.pins)
         if {"{", "}"} & set(str(self.out)):
             raise InputError(
                 f"out {str(self.out)!r} has braces, which Snakemake takes as wildcards"
@@ -52,10 +56,9 @@ class Plan:
         return [build for builds in self.reports.values() for build in builds]
 
     @property
-    def pins(self) -> Path | None:
-        if self.settings.pins is not None:
-            return Path(self.settings.pins).expanduser()
-        return path if (path := self.out / "pins.json").exists() else None
+    def name_pattern(self) -> str:
+        """Matches the builds' names and no other, so that the rules claim no one else's files."""
+        return "|".join(sorted({re.escape(build.name) for build in self.builds})) or "(?!)"
 
     def build(self, wildcards: Any) -> Build:
         """The build that a job's `name` and `label` wildcards stand for."""
@@ -72,6 +75,8 @@ class Plan:
 
     def tables(self) -> list[str]:
         """Every output but the receipts. All are named, so that a missing one is rebuilt."""
+        if not self.configured:
+            raise InputError("the configuration lists no `codebooks`, so there is nothing to build")
         files = [
             f for build in self.configured for f in build.all_stage_files + build.codebook_files
         ]

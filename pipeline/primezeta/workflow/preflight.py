@@ -1,22 +1,20 @@
-"""What Snakemake does not check before it runs: damage, drift, disk space and a second build."""
+"""Reasons not to start a build, and outputs that Snakemake would wrongly call up to date."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
-
 from primezeta.artifact.checksums import check_folder
+from primezeta.artifact.layout import CHECKSUMS, MANIFEST
 from primezeta.artifact.manifest import read_manifest
-from primezeta.artifact.pins import check_pin
-from primezeta.artifact.seals import check_seal, seal_of
-from primezeta.atomic import PARTIAL_SUFFIX
+from primezeta.artifact.pins import check_pin, pins_for, read_pins
+from primezeta.artifact.seals import StaleFileError, check_seal
+from primezeta.construction.recipe import Recipe
 from primezeta.errors import DamagedFileError, InputError
-from primezeta.terminal import say
+from primezeta.workflow import stamps
 from primezeta.workflow.builds import Build
 from primezeta.workflow.plan import Plan, report_files
-
-_held_locks: list[BaseFileLock] = []
 
 
 def refuse_unbuildable(plan: Plan, root: Path) -> None:
@@ -24,8 +22,45 @@ def refuse_unbuildable(plan: Plan, root: Path) -> None:
     if plan.pins is not None and not plan.pins.is_file():
         raise InputError(f"the pins file {plan.pins} is missing")
     for build in plan.builds:
-        _check_existing_table(build, root / build.folder, plan.pins)
+        _refuse_other_recipe(build, root / build.folder)
+        _refuse_drift(root / build.folder, pins_for(root / build.folder, plan.pins))
+    _refuse_full_disk(plan, root)
+
+
+def _refuse_other_recipe(build: Build, folder: Path) -> None:
+    # Read without its checksum, so that damage elsewhere does not cost a table its protection.
+    try:
+        stored = Recipe(**json.loads((folder / MANIFEST).read_bytes())["recipe"])
+    except (OSError, ValueError, TypeError, KeyError):
+        return
+    if stored == build.recipe:
+        return
+    try:
+        read_manifest(folder)
+        doubt = ""
+    except DamagedFileError as damage:
+        doubt = f". It is also damaged, perhaps in that very recipe: {damage}"
+    raise InputError(
+        f"{folder} holds the table of another recipe ({stored}), which a run may have "
+        f"started from: choose another name, or delete that folder{doubt}"
+    )
+
+
+def _refuse_drift(folder: Path, pins: Path | None) -> None:
+    try:
+        manifest = read_manifest(folder)
+    except DamagedFileError:
+        return  # It is missing or will be rebuilt, and the job checks the pin.
+    if pins is not None:
+        digests = manifest.table_sha256, manifest.phases_sha256, manifest.spinors_sha256
+        check_pin(pins, manifest.recipe, *digests)
+
+
+def _refuse_full_disk(plan: Plan, root: Path) -> None:
     needed = sum(max(0, b.disk_bytes - _bytes_under(root / b.folder)) for b in plan.builds)
+    if plan.settings.checkpoint0:
+        unproved = [b for b in plan.configured if not (root / b.receipt).exists()]
+        needed += max((build.checkpoint_bytes for build in unproved), default=0)
     existing = next(folder for folder in (root.absolute() / "_").parents if folder.exists())
     if not existing.is_dir():
         raise InputError(f"cannot write under {existing}: it is a file, not a folder")
@@ -36,69 +71,38 @@ def refuse_unbuildable(plan: Plan, root: Path) -> None:
         )
 
 
-def _check_existing_table(build: Build, folder: Path, pins: Path | None) -> None:
-    try:
-        manifest = read_manifest(folder)
-    except DamagedFileError:
-        return  # There is no table to protect yet, or `damaged_outputs` has it rebuilt.
-    if manifest.recipe != build.recipe:
-        raise InputError(
-            f"{folder} holds the table of another recipe ({manifest.recipe}), which a run may have "
-            "started from: choose another name, or delete that folder"
-        )
-    if pins is not None:
-        digests = manifest.table_sha256, manifest.phases_sha256, manifest.spinors_sha256
-        check_pin(pins, build.recipe, *digests)
-
-
 def _bytes_under(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("[!.]*") if file.is_file())
 
 
-def lock(plan: Plan, root: Path) -> None:
-    """Hold each codebook until this process ends. The system frees the locks after a kill."""
-    names = {build.name for build in plan.builds} | (
-        {"studies"} if plan.settings.studies else set()
-    )
-    # One order for everyone, so that two builds cannot wait for each other.
-    for name in sorted(names):
-        held = FileLock(root / ".locks" / name, is_singleton=True)
-        try:
-            held.acquire(blocking=False)
-        except Timeout:
-            say(f"Waiting for another build of {root / name} to end.")
-            held.acquire()
-        _held_locks.append(held)
-
-
-def sweep(plan: Plan, root: Path) -> None:
-    """Remove what a killed job left half-written, and the parts of another split into shards."""
-    for name in {build.name for build in plan.builds}:
-        for partial in list((root / name).rglob(f".*{PARTIAL_SUFFIX}")):
-            if partial.is_dir():
-                shutil.rmtree(partial, ignore_errors=True)
-            else:
-                partial.unlink(missing_ok=True)
-    for build in plan.configured:
-        wanted = {root / file for file in build.all_stage_files}
-        for part in set((root / build.folder).glob("stages/*/part-*-of-*.parquet")) - wanted:
-            part.unlink()
-            seal_of(part).unlink(missing_ok=True)
-
-
-def damaged_outputs(plan: Plan, root: Path) -> Iterator[tuple[Path, DamagedFileError]]:
-    """Outputs whose jobs must run again although Snakemake would call them up to date."""
-    sealed = {file: name for name in plan.reports for file in report_files(name)}
+def unsound_outputs(plan: Plan, root: Path) -> Iterator[tuple[Path, DamagedFileError | None]]:
+    """Outputs whose jobs must run again, each with its damage, or None if it is only stale."""
+    sealed = _stamps(plan, root)
     for build in plan.builds:
-        sealed |= dict.fromkeys([*build.all_stage_files, build.receipt], build.recipe.key)
         if any((root / file).exists() for file in build.codebook_files):
             try:
                 check_folder(root / build.folder)
             except DamagedFileError as damage:
-                yield root / build.folder / "SHA256SUMS", damage
-    for file, made_for in sealed.items():
+                del sealed[build.folder / CHECKSUMS]
+                yield root / build.folder / CHECKSUMS, damage
+    for file, stamp in sealed.items():
         if (root / file).exists():
             try:
-                check_seal(root / file, made_for)
+                check_seal(root / file, stamp)
             except DamagedFileError as damage:
-                yield root / file, damage
+                yield root / file, None if isinstance(damage, StaleFileError) else damage
+
+
+def _stamps(plan: Plan, root: Path) -> dict[Path, str]:
+    sealed, pinned = {}, {}
+    for build in plan.builds:
+        pins = pins_for(root / build.folder, plan.pins)
+        pinned[build] = pins is not None and build.recipe.key in read_pins(pins)
+        sealed |= dict.fromkeys(build.all_stage_files, stamps.stage_stamp(build.recipe))
+        sealed[build.folder / CHECKSUMS] = stamps.table_stamp(build.recipe)
+        sealed[build.receipt] = stamps.receipt_stamp(build.recipe, pinned[build])
+    for name, builds in plan.reports.items():
+        arms = [(build.recipe, pinned[build]) for build in builds]
+        stamp = stamps.report_stamp(arms, plan.settings.checkpoint0)
+        sealed |= dict.fromkeys(report_files(name), stamp)
+    return sealed

@@ -1,10 +1,11 @@
 """The configuration: what `config.yaml` may say, and what to answer when it says something else."""
 
 import difflib
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from primezeta.errors import InputError
 
@@ -29,6 +30,7 @@ def _arm_as_typed(value: Any) -> Any:
 
 
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Location = Annotated[str, AfterValidator(os.path.expanduser)]
 Arms = Annotated[list[Annotated[str, BeforeValidator(_arm_as_typed)]], BeforeValidator(_listed)]
 Texts = Annotated[list[str], BeforeValidator(_listed)]
 
@@ -44,7 +46,7 @@ class CodebookSettings(_Strict):
     """The folder's name. By default v<V>_b<B>, plus a suffix for the other settings."""
     vocabulary: Whole | None = None
     """The number of rows. With a tokenizer it may only pad the tokenizer's size."""
-    tokenizer: str | None = None
+    tokenizer: Location | None = None
     """A tokenizer.json, a model folder or a Hugging Face name."""
     revision: str | None = None
     """The branch, tag or commit of a Hugging Face tokenizer."""
@@ -58,7 +60,7 @@ class CodebookSettings(_Strict):
     """The number of the zeta zero in channel 0."""
     zero_stride: Whole = 1
     """The step between the zero numbers of neighbouring channels."""
-    ordinates: str | None = None
+    ordinates: Location | None = None
     """A file of ordinates to use in place of certified zeta zeros."""
     reserve: Texts = []
     """Texts of tokens that get the smallest primes."""
@@ -72,9 +74,9 @@ class Settings(_Strict):
     """The configuration of the primezeta workflow."""
 
     codebooks: Annotated[list[CodebookSettings], BeforeValidator(_listed)] = []
-    out: str = "artifacts"
+    out: Location = "artifacts"
     """The folder that everything is written under."""
-    pins: str | None = None
+    pins: Location | None = None
     """Expected digests. By default pins.json in the output folder, if it exists."""
     checkpoint0: bool = True
     """Whether the report waits for, and shows, the checkpoint-0 receipts."""

@@ -1,21 +1,17 @@
-"""What the rules call. Everything that reaches into Snakemake's own objects is here."""
+"""What the rules call: command lines, resources, and errors without a traceback."""
 
-import hashlib
 import json
 import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from primezeta.errors import PrimezetaError
 from primezeta.terminal import say
-from primezeta.workflow import preflight
 from primezeta.workflow.plan import Plan
 
-_PACKAGE = Path(__file__).parents[1]
 _BASE_MEMORY_MB = 600
 
 
@@ -29,58 +25,18 @@ def plain_errors() -> Iterator[None]:
         sys.exit(getattr(error, "exit_status", 2))
 
 
-class Guard:
-    """Runs the preflight checks, and has Snakemake rebuild the outputs that fail them."""
+def job_command(job: str, **options: object) -> Callable[[Any, int], str]:
+    """The start of a job's command line.
 
-    def __init__(self, workflow: Any, plan: Plan) -> None:
-        self._workflow, self._plan = workflow, plan
-        self._damaged: set[str] = set()
-
-    def start(self) -> None:
-        """Call once, after the last recipe has been added to the plan."""
-        if not self._workflow.is_main_process:
-            return  # A cluster job reads the Snakefile again, under the main process's locks.
-        # As a module, the workflow may have been given a prefix for all its paths.
-        root = Path(self._workflow.modifier.path_modifier.replace_prefix(str(self._plan.out)))
-        if self._workflow.output_settings.dryrun:
-            preflight.refuse_unbuildable(self._plan, root)
-        else:
-            preflight.lock(self._plan, root)
-            preflight.refuse_unbuildable(self._plan, root)
-            preflight.sweep(self._plan, root)
-        for output, damage in preflight.damaged_outputs(self._plan, root):
-            say(f"To be rebuilt: {damage}")
-            self._damaged.add(str(output))
-
-    def force_damaged(self, wildcards: Any) -> list[str]:
-        """An input function, because the graph of jobs does not exist before those are called."""
-        if self._damaged:
-            self._workflow.dag.forcefiles.update(self._damaged)
-        return []
-
-
-def job_command(job: str, *sources: str) -> str:
-    """The start of a job's command line, with a hash of the code under `sources`.
-
-    Snakemake does not watch imported code, but it does rerun a job whose parameters change.
+    Snakemake does not track a parameter that takes `threads`, so another path to the interpreter
+    or the pins reruns nothing. What does make an output stale is in its stamp.
     """
-    code = hashlib.sha256()
-    for source in sources:
-        for file in sorted(_PACKAGE.glob(source)):
-            code.update(file.read_bytes())
-    command = [sys.executable, "-P", "-m", "primezeta.workflow.job", job]
-    return shlex.join([*command, f"--code={code.hexdigest()[:12]}"])
+    command = shlex.join([sys.executable, "-P", "-m", "primezeta.workflow.job", job])
+    return lambda wildcards, threads: f"{command} {flags(**options)}"
 
 
-def build_job(plan: Plan, job: str, *sources: str) -> Callable[[Any], str]:
-    """`job_command` for one build, followed by its recipe."""
-    command = job_command(job, *sources)
-
-    def with_recipe(wildcards: Any) -> str:
-        recipe = json.dumps(asdict(plan.build(wildcards).recipe), separators=(",", ":"))
-        return f"{command} {flags(recipe=recipe)}"
-
-    return with_recipe
+def recipe_flag(plan: Plan) -> Callable[[Any], str]:
+    return lambda wildcards: flags(recipe=json.dumps(asdict(plan.build(wildcards).recipe)))
 
 
 def flags(**values: object) -> str:

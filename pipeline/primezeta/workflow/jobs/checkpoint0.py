@@ -8,6 +8,7 @@ from primezeta.artifact.loader import load
 from primezeta.artifact.seals import sealed_path
 from primezeta.atomic import PARTIAL_SUFFIX
 from primezeta.torch.checkpoint0 import prove_checkpoint0
+from primezeta.workflow.stamps import receipt_stamp
 
 
 def prove(manifest: Path, out: Path, pins: Path | None = None) -> None:
@@ -19,5 +20,5 @@ def prove(manifest: Path, out: Path, pins: Path | None = None) -> None:
         receipt = prove_checkpoint0(book, scratch)
     finally:
         shutil.rmtree(scratch)
-    with sealed_path(out, book.recipe.key) as partial:
+    with sealed_path(out, receipt_stamp(book.recipe, "pin" in book.checked_against)) as partial:
         partial.write_bytes(f"{receipt.model_dump_json(indent=2)}\n".encode())

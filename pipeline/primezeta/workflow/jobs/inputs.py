@@ -12,6 +12,7 @@ from primezeta.construction.primes import token_positions, token_primes
 from primezeta.construction.recipe import Recipe
 from primezeta.construction.roots import Roots
 from primezeta.errors import InputError
+from primezeta.workflow.stamps import stage_stamp
 
 _GROUP_BLOCKS = 1 << 18
 
@@ -28,13 +29,13 @@ def primes_and_ordinates(
         "zero_number": np.array(list(used), np.int64),
         "ordinate_e9": np.array([int(text.replace(".", "")) for text in used.values()], np.int64),
     }
-    write_stage(ordinates, recipe.key, [channels])
+    write_stage(ordinates, stage_stamp(recipe), [channels])
     tokens = {
         "token_id": np.arange(recipe.vocabulary, dtype=np.int32),
         "position": token_positions(recipe),
         "prime": token_primes(recipe),
     }
-    write_stage(primes, recipe.key, [tokens])
+    write_stage(primes, stage_stamp(recipe), [tokens])
 
 
 def draw(recipe: Recipe, out: Path) -> None:
@@ -42,7 +43,7 @@ def draw(recipe: Recipe, out: Path) -> None:
 
 
 def stored_ordinates(path: Path, recipe: Recipe) -> dict[int, str]:
-    numbers, scaled = read_stage([path], recipe.key, "zero_number", "ordinate_e9")
+    numbers, scaled = read_stage([path], stage_stamp(recipe), "zero_number", "ordinate_e9")
     texts = (f"{value // 10**9}.{value % 10**9:09d}" for value in scaled.tolist())
     return dict(zip(numbers.tolist(), texts, strict=True))
 
@@ -57,4 +58,6 @@ def row_groups(recipe: Recipe, tokens: slice) -> Iterator[slice]:
 def write_roots(path: Path, recipe: Recipe, roots: Roots) -> None:
     ids = np.arange(len(roots), dtype=np.int32)
     groups = row_groups(recipe, slice(0, len(roots)))
-    write_stage(path, recipe.key, ({"token_id": ids[g], "roots": roots[g]} for g in groups))
+    write_stage(
+        path, stage_stamp(recipe), ({"token_id": ids[g], "roots": roots[g]} for g in groups)
+    )

@@ -13,6 +13,7 @@ from primezeta.construction.placement import pass_blocks, place
 from primezeta.construction.recipe import Recipe
 from primezeta.construction.threads import split_evenly
 from primezeta.workflow.jobs.inputs import row_groups, stored_ordinates
+from primezeta.workflow.stamps import stage_stamp
 
 PHASE_COLUMNS = tuple(f"phase_{channel}" for channel in range(4))
 SPINOR_COLUMNS = tuple(f"{side}_{i}" for side in ("left", "right") for i in range(4))
@@ -20,7 +21,7 @@ SPINOR_COLUMNS = tuple(f"{side}_{i}" for side in ("left", "right") for i in rang
 
 def phases(recipe: Recipe, part: str, primes: Path, ordinates: Path, out: Path) -> None:
     index, shards = map(int, part.split("-of-"))
-    (prime,) = read_stage([primes], recipe.key, "prime")
+    (prime,) = read_stage([primes], stage_stamp(recipe), "prime")
     frequencies = channel_frequencies(recipe, stored_ordinates(ordinates, recipe))
 
     def groups() -> Iterator[Columns]:
@@ -30,7 +31,7 @@ def phases(recipe: Recipe, part: str, primes: Path, ordinates: Path, out: Path) 
             columns = _by_block(recipe, tokens, PHASE_COLUMNS, values)
             yield {**columns, "log_prime": logs.repeat(recipe.blocks)}
 
-    write_stage(out, recipe.key, groups())
+    write_stage(out, stage_stamp(recipe), groups())
 
 
 def spinors(recipe: Recipe, phases: Path, primes: Path, ordinates: Path, out: Path) -> None:
@@ -38,24 +39,24 @@ def spinors(recipe: Recipe, phases: Path, primes: Path, ordinates: Path, out: Pa
     from primezeta.construction.channels import Channels
     from primezeta.construction.spinors import spinors_q30
 
-    position, prime = read_stage([primes], recipe.key, "position", "prime")
+    position, prime = read_stage([primes], stage_stamp(recipe), "position", "prime")
     used = stored_ordinates(ordinates, recipe)
 
     def groups() -> Iterator[Columns]:
-        for group in read_groups([phases], recipe.key, ["token_id", "log_prime"]):
+        for group in read_groups([phases], stage_stamp(recipe), ["token_id", "log_prime"]):
             tokens = slice(int(group["token_id"][0]), int(group["token_id"][-1]) + 1)
             logs = group["log_prime"][:: recipe.blocks].copy()
             channels = Channels.of(recipe, used, position[tokens], prime[tokens], logs)
             yield _by_block(recipe, tokens, SPINOR_COLUMNS, spinors_q30(channels, threads=1))
 
-    write_stage(out, recipe.key, groups())
+    write_stage(out, stage_stamp(recipe), groups())
 
 
 def placement(recipe: Recipe, spinors: Path, out: Path) -> None:
     """Also keeps the few spinors that the passes read, so that they need not gather the rest."""
 
     def groups() -> Iterator[Columns]:
-        for group in read_groups([spinors], recipe.key, ["token_id", *SPINOR_COLUMNS]):
+        for group in read_groups([spinors], stage_stamp(recipe), ["token_id", *SPINOR_COLUMNS]):
             values = side_by_side(group, SPINOR_COLUMNS).reshape(-1, recipe.blocks, 8)
             yield {
                 "token_id": group["token_id"][:: recipe.blocks],
@@ -63,7 +64,7 @@ def placement(recipe: Recipe, spinors: Path, out: Path) -> None:
                 "pass_spinors": values.take(pass_blocks(recipe), axis=1).reshape(len(values), -1),
             }
 
-    write_stage(out, recipe.key, groups())
+    write_stage(out, stage_stamp(recipe), groups())
 
 
 def side_by_side(group: Columns, names: Sequence[str]) -> NDArray[np.int32]:

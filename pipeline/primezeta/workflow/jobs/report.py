@@ -13,17 +13,18 @@ from primezeta.construction.logarithm import correctly_rounded_ln
 from primezeta.construction.phases import channel_frequencies, phases_q29
 from primezeta.construction.primes import token_primes
 from primezeta.terminal import say
+from primezeta.workflow.stamps import receipt_stamp, report_stamp
 
 _PHASE_TOKENS = 4096
 
 
 def write(files: list[Path], report: Path, comparison: Path, pins: Path | None = None) -> None:
     folders = [file.parent for file in files if file.name == "manifest.json"]
-    arms = [_view(folder, folder / "checkpoint0.json" in files, pins) for folder in folders]
-    name = report.parent.name
-    write_report(name, arms, report, comparison)
-    seal(report, name)
-    seal(comparison, name)
+    with_receipts = any(file.name == "checkpoint0.json" for file in files)
+    arms = [_view(folder, with_receipts, pins) for folder in folders]
+    write_report(report.parent.name, arms, report, comparison)
+    for output in (report, comparison):
+        seal(output, report_stamp([(arm.recipe, arm.pinned) for arm in arms], with_receipts))
     for arm in arms:
         for warning in build_warnings(arm.recipe, arm.census):
             say(f"warning: {warning}")
@@ -31,10 +32,10 @@ def write(files: list[Path], report: Path, comparison: Path, pins: Path | None =
 
 def _view(folder: Path, has_receipt: bool, pins: Path | None) -> ArmView:
     book = load(folder, pins=pins)
-    recipe = book.recipe
+    recipe, pinned = book.recipe, "pin" in book.checked_against
     if has_receipt:
         # The rule writes a receipt only for a pass.
-        check_seal(folder / "checkpoint0.json", recipe.key)
+        check_seal(folder / "checkpoint0.json", receipt_stamp(recipe, pinned))
     tokens = phases = None
     if recipe.has_phases:
         shown = min(recipe.vocabulary, _PHASE_TOKENS)
@@ -46,7 +47,7 @@ def _view(folder: Path, has_receipt: bool, pins: Path | None) -> ArmView:
         digest=book.digest,
         roots=book.roots,
         census=Census.model_validate_json((folder / "census.json").read_bytes()),
-        pinned="pin" in book.checked_against,
+        pinned=pinned,
         verified=True if has_receipt else None,
         phase_tokens=tokens,
         phases=phases,

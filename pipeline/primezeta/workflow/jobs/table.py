@@ -1,20 +1,24 @@
-"""The finished codebook: table, census and manifest, written only if the pins agree."""
+"""The finished codebook: table, census and manifest, written only if no digest has drifted."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from primezeta.artifact.pins import check_pin
+from primezeta.artifact.layout import CHECKSUMS
+from primezeta.artifact.manifest import read_manifest
+from primezeta.artifact.pins import check_pin, pins_for
+from primezeta.artifact.seals import seal
 from primezeta.artifact.stages import read_groups, read_stage
 from primezeta.artifact.writer import write_codebook
 from primezeta.census.counts import take_census
 from primezeta.construction.codebook import Codebook
 from primezeta.construction.recipe import Recipe
 from primezeta.construction.roots import Int32Digest, Roots, table_from_roots
-from primezeta.errors import InputError
+from primezeta.errors import DamagedFileError, InputError, VerificationError
 from primezeta.workflow.jobs.inputs import stored_ordinates
 from primezeta.workflow.jobs.per_token import PHASE_COLUMNS, SPINOR_COLUMNS, side_by_side
+from primezeta.workflow.stamps import stage_stamp, table_stamp
 
 if TYPE_CHECKING:
     from primezeta.artifact.tokenizer import TokenMap
@@ -49,17 +53,17 @@ def from_phases(
             )
         )
         phase_digest = pool.submit(_digest, recipe, phases, PHASE_COLUMNS)
-    if pins is not None:
-        check_pin(pins, recipe, book.digest, phase_digest.result(), spinor_digest.result())
+    _refuse_drift(book, manifest.parent, pins, phase_digest.result(), spinor_digest.result())
     write_codebook(
         manifest.parent,
         book,
         census.result().to_json(),
-        primes=read_stage([primes], recipe.key, "prime")[0],
+        primes=read_stage([primes], stage_stamp(recipe), "prime")[0],
         phases_sha256=phase_digest.result(),
         spinors_sha256=spinor_digest.result(),
         tokenizer=tokens,
     )
+    seal(manifest.with_name(CHECKSUMS), table_stamp(recipe))
 
 
 def from_draw(
@@ -73,19 +77,33 @@ def from_draw(
     tokens = _token_map(recipe, tokenizer, revision)
     drawn = _roots(recipe, [roots])
     book = Codebook(recipe, drawn, table_from_roots(drawn))
-    if pins is not None:
-        check_pin(pins, recipe, book.digest)
+    _refuse_drift(book, manifest.parent, pins)
     census = take_census(book, texts=None if tokens is None else tokens.texts)
     write_codebook(manifest.parent, book, census.to_json(), tokenizer=tokens)
+    seal(manifest.with_name(CHECKSUMS), table_stamp(recipe))
+
+
+def _refuse_drift(book: Codebook, folder: Path, pins: Path | None, *stage_digests: str) -> None:
+    if pins := pins_for(folder, pins):
+        check_pin(pins, book.recipe, book.digest, *stage_digests)
+    try:
+        earlier = read_manifest(folder).table_sha256
+    except DamagedFileError:
+        return
+    if earlier != book.digest:
+        raise VerificationError(
+            f"{folder} holds the table {earlier}, but its recipe now gives {book.digest}. "
+            "The folder is unchanged: delete it to build the new table"
+        )
 
 
 def _roots(recipe: Recipe, paths: Sequence[Path]) -> Roots:
-    return read_stage(paths, recipe.key, "roots")[0]
+    return read_stage(paths, stage_stamp(recipe), "roots")[0]
 
 
 def _digest(recipe: Recipe, paths: Sequence[Path], columns: Sequence[str]) -> str:
     digest = Int32Digest()
-    for group in read_groups(paths, recipe.key, columns):
+    for group in read_groups(paths, stage_stamp(recipe), columns):
         digest.update(side_by_side(group, columns))
     return digest.hexdigest()
 

@@ -4,7 +4,7 @@
 rule table:
     """Table, census and manifest of an arm with phases."""
     input:
-        guard.force_damaged,
+        guard.check,
         primes=in_arm("stages/primes/primes.parquet"),
         ordinates=in_arm("stages/ordinates/ordinates.parquet"),
         phases=stage_files("phases"),
@@ -13,12 +13,12 @@ rule table:
         quota=in_arm("stages/quota/quota.parquet"),
         roots=in_arm("stages/uniqueness/uniqueness.parquet"),
     output:
-        **CODEBOOK_FILES,
-        ordinates=in_arm("ordinates.txt"),
+        **CODEBOOK_OUTPUTS,
+        ordinates=update(in_arm("ordinates.txt")),
     log:
         arm_log("table"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
         label=WITH_PHASES,
     conda:
         ENVIRONMENT
@@ -26,11 +26,11 @@ rule table:
     resources:
         mem_mb=memory_mb(plan, per_block=18, per_token=400),
     params:
-        job=build_job(plan, "table.from_phases", *TABLE_CODE),
+        job=job_command("table.from_phases", pins=plan.pins),
+        recipe=recipe_flag(plan),
         tokenizer=tokenizer_flags,
-        pins=PINS,
     shell:
-        "{params.job} --log {log:q} --threads {threads} {params.tokenizer} {params.pins}"
+        "{params.job} {params.recipe} --log {log:q} --threads {threads} {params.tokenizer}"
         " --primes {input.primes:q} --ordinates {input.ordinates:q} --phases {input.phases:q}"
         " --spinors {input.spinors:q} --placement {input.placement:q} --quota {input.quota:q}"
         " --roots {input.roots:q} --manifest {output.manifest:q}"
@@ -39,14 +39,14 @@ rule table:
 rule control_table:
     """Table, census and manifest of an arm without phases."""
     input:
-        guard.force_damaged,
+        guard.check,
         roots=in_arm("stages/draw/draw.parquet"),
     output:
-        **CODEBOOK_FILES,
+        **CODEBOOK_OUTPUTS,
     log:
         arm_log("table"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
         label=WITHOUT_PHASES,
     conda:
         ENVIRONMENT
@@ -54,25 +54,25 @@ rule control_table:
     resources:
         mem_mb=memory_mb(plan, per_block=15, per_token=400),
     params:
-        job=build_job(plan, "table.from_draw", *TABLE_CODE),
+        job=job_command("table.from_draw", pins=plan.pins),
+        recipe=recipe_flag(plan),
         tokenizer=tokenizer_flags,
-        pins=PINS,
     shell:
-        "{params.job} --log {log:q} {params.tokenizer} {params.pins}"
+        "{params.job} {params.recipe} --log {log:q} {params.tokenizer}"
         " --roots {input.roots:q} --manifest {output.manifest:q}"
 
 
 rule checkpoint0:
     """Install the table in a small language model, save it, and verify the saved file."""
     input:
-        guard.force_damaged,
+        guard.check,
         **CODEBOOK_FILES,
     output:
         in_arm("checkpoint0.json"),
     log:
         arm_log("checkpoint0"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
         label=f"{WITH_PHASES}|{WITHOUT_PHASES}",
     conda:
         ENVIRONMENT
@@ -80,16 +80,15 @@ rule checkpoint0:
     resources:
         mem_mb=memory_mb(plan, per_block=80),
     params:
-        job=job_command("checkpoint0.prove", "torch/**/*.py", "receipt.py"),
-        pins=PINS,
+        job=job_command("checkpoint0.prove", pins=plan.pins),
     shell:
-        "{params.job} --log {log:q} {params.pins} --manifest {input.manifest:q} --out {output:q}"
+        "{params.job} --log {log:q} --manifest {input.manifest:q} --out {output:q}"
 
 
 rule report:
     """The arms of one codebook side by side."""
     input:
-        guard.force_damaged,
+        guard.check,
         files=plan.report_inputs,
     output:
         report=plan.path("{name}/report.html"),
@@ -97,7 +96,7 @@ rule report:
     log:
         plan.path("{name}/logs/report.log"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
     localrule: True
     conda:
         ENVIRONMENT
@@ -105,10 +104,7 @@ rule report:
     resources:
         mem_mb=memory_mb(plan, per_block=12, per_token=100),
     params:
-        job=job_command(
-            "report.write", "census/*.py", "census/templates/*", "workflow/jobs/report.py"
-        ),
-        pins=PINS,
+        job=job_command("report.write", pins=plan.pins),
     shell:
-        "{params.job} --log {log:q} {params.pins} --files {input.files:q}"
+        "{params.job} --log {log:q} --files {input.files:q}"
         " --report {output.report:q} --comparison {output.comparison:q}"

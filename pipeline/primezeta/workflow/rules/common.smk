@@ -1,15 +1,14 @@
 from pathlib import Path
 
 from primezeta.construction.arms import KINDS, PHASE_KINDS
-from primezeta.workflow.builds import NAME_PATTERN
+from primezeta.workflow.guard import Guard
 from primezeta.workflow.plan import Plan
 from primezeta.workflow.snakefile_support import (
-    Guard,
-    build_job,
     flags,
     job_command,
     memory_mb,
     plain_errors,
+    recipe_flag,
     useful_threads,
 )
 
@@ -22,12 +21,6 @@ WITH_PHASES = "|".join(LABELS[kind] for kind in PHASE_KINDS)
 WITHOUT_PHASES = "|".join(LABELS[kind] for kind in KINDS if kind not in PHASE_KINDS)
 
 ENVIRONMENT = "../envs/shell.yaml"
-
-# The code whose change makes an output stale.
-STAGE_CODE = ("construction/*.py", "construction/data/*", "artifact/stages.py")
-TABLE_CODE = ("artifact/*.py", "census/*.py", "workflow/jobs/table.py")
-
-PINS = flags(pins=plan.pins)
 
 
 def in_arm(file):
@@ -46,9 +39,8 @@ CODEBOOK_FILES = {
     "checksums": in_arm("SHA256SUMS"),
 }
 
-
-def stage_job(job):
-    return build_job(plan, job, *STAGE_CODE, f"workflow/jobs/{job.partition('.')[0]}.py")
+# Without `update`, Snakemake would delete a good table before a job that may fail.
+CODEBOOK_OUTPUTS = {key: update(path) for key, path in CODEBOOK_FILES.items()}
 
 
 def stage_files(stage):
@@ -58,3 +50,8 @@ def stage_files(stage):
 def tokenizer_flags(wildcards):
     build = plan.build(wildcards)
     return flags(tokenizer=build.tokenizer, revision=build.revision)
+
+
+@plain_errors()
+def all_tables(wildcards):
+    return plan.tables()

@@ -4,7 +4,7 @@
 rule release:
     """Archives under releases/. They are not outputs, because Snakemake deletes those to rerun."""
     input:
-        tables=plan.tables(),
+        tables=all_tables,
         receipts=plan.receipts(),
         manifests=[plan.path(build.folder / "manifest.json") for build in plan.configured],
     log:

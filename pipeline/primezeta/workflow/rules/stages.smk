@@ -4,14 +4,14 @@
 rule inputs:
     """Each token's prime and each channel's ordinate."""
     input:
-        guard.force_damaged,
+        guard.check,
     output:
         primes=in_arm("stages/primes/primes.parquet"),
         ordinates=in_arm("stages/ordinates/ordinates.parquet"),
     log:
         arm_log("inputs"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
         label=WITH_PHASES,
     conda:
         ENVIRONMENT
@@ -19,17 +19,18 @@ rule inputs:
     resources:
         mem_mb=memory_mb(plan, per_token=60),
     params:
-        job=stage_job("inputs.primes_and_ordinates"),
+        job=job_command("inputs.primes_and_ordinates"),
+        recipe=recipe_flag(plan),
         own=lambda wildcards: flags(own=plan.build(wildcards).ordinates_file),
     shell:
-        "{params.job} --log {log:q} {params.own}"
+        "{params.job} {params.recipe} --log {log:q} {params.own}"
         " --primes {output.primes:q} --ordinates {output.ordinates:q}"
 
 
 rule phases:
     """The angles of one token range."""
     input:
-        guard.force_damaged,
+        guard.check,
         primes=in_arm("stages/primes/primes.parquet"),
         ordinates=in_arm("stages/ordinates/ordinates.parquet"),
     output:
@@ -37,7 +38,7 @@ rule phases:
     log:
         arm_log("phases-{part}"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
         label=WITH_PHASES,
     conda:
         ENVIRONMENT
@@ -45,16 +46,17 @@ rule phases:
     resources:
         mem_mb=memory_mb(plan, per_token=20),
     params:
-        job=stage_job("per_token.phases"),
+        job=job_command("per_token.phases"),
+        recipe=recipe_flag(plan),
     shell:
-        "{params.job} --log {log:q} --part {wildcards.part:q} --out {output:q}"
+        "{params.job} {params.recipe} --log {log:q} --part {wildcards.part:q} --out {output:q}"
         " --primes {input.primes:q} --ordinates {input.ordinates:q}"
 
 
 rule spinors:
     """The unit 4-vectors of one token range."""
     input:
-        guard.force_damaged,
+        guard.check,
         phases=in_arm("stages/phases/part-{part}.parquet"),
         primes=in_arm("stages/primes/primes.parquet"),
         ordinates=in_arm("stages/ordinates/ordinates.parquet"),
@@ -63,7 +65,7 @@ rule spinors:
     log:
         arm_log("spinors-{part}"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
         label=WITH_PHASES,
     conda:
         ENVIRONMENT
@@ -71,23 +73,24 @@ rule spinors:
     resources:
         mem_mb=memory_mb(plan, per_token=20),
     params:
-        job=stage_job("per_token.spinors"),
+        job=job_command("per_token.spinors"),
+        recipe=recipe_flag(plan),
     shell:
-        "{params.job} --log {log:q} --phases {input.phases:q} --out {output:q}"
+        "{params.job} {params.recipe} --log {log:q} --phases {input.phases:q} --out {output:q}"
         " --primes {input.primes:q} --ordinates {input.ordinates:q}"
 
 
 rule placement:
     """The best E8 root for each block of one token range."""
     input:
-        guard.force_damaged,
+        guard.check,
         spinors=in_arm("stages/spinors/part-{part}.parquet"),
     output:
         in_arm("stages/placement/part-{part}.parquet"),
     log:
         arm_log("placement-{part}"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
         label=WITH_PHASES,
     conda:
         ENVIRONMENT
@@ -95,22 +98,23 @@ rule placement:
     resources:
         mem_mb=memory_mb(plan),
     params:
-        job=stage_job("per_token.placement"),
+        job=job_command("per_token.placement"),
+        recipe=recipe_flag(plan),
     shell:
-        "{params.job} --log {log:q} --spinors {input.spinors:q} --out {output:q}"
+        "{params.job} {params.recipe} --log {log:q} --spinors {input.spinors:q} --out {output:q}"
 
 
 rule quota:
     """Spread all tokens evenly over the 256 cells."""
     input:
-        guard.force_damaged,
+        guard.check,
         placement=stage_files("placement"),
     output:
         in_arm("stages/quota/quota.parquet"),
     log:
         arm_log("quota"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
         label=WITH_PHASES,
     conda:
         ENVIRONMENT
@@ -118,15 +122,17 @@ rule quota:
     resources:
         mem_mb=memory_mb(plan, per_block=3, per_token=450),
     params:
-        job=stage_job("passes.quota"),
+        job=job_command("passes.quota"),
+        recipe=recipe_flag(plan),
     shell:
-        "{params.job} --log {log:q} --placement {input.placement:q} --out {output:q}"
+        "{params.job} {params.recipe} --log {log:q} --out {output:q}"
+        " --placement {input.placement:q}"
 
 
 rule uniqueness:
     """Make the rows within each cell distinct."""
     input:
-        guard.force_damaged,
+        guard.check,
         placement=stage_files("placement"),
         quota=in_arm("stages/quota/quota.parquet"),
     output:
@@ -134,7 +140,7 @@ rule uniqueness:
     log:
         arm_log("uniqueness"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
         label=WITH_PHASES,
     conda:
         ENVIRONMENT
@@ -142,22 +148,23 @@ rule uniqueness:
     resources:
         mem_mb=memory_mb(plan, per_block=3, per_token=450),
     params:
-        job=stage_job("passes.uniqueness"),
+        job=job_command("passes.uniqueness"),
+        recipe=recipe_flag(plan),
     shell:
-        "{params.job} --log {log:q} --threads {threads} --out {output:q}"
+        "{params.job} {params.recipe} --log {log:q} --threads {threads} --out {output:q}"
         " --placement {input.placement:q} --quota {input.quota:q}"
 
 
 rule draw:
     """The roots of a control that has no phases."""
     input:
-        guard.force_damaged,
+        guard.check,
     output:
         in_arm("stages/draw/draw.parquet"),
     log:
         arm_log("draw"),
     wildcard_constraints:
-        name=NAME_PATTERN,
+        name=plan.name_pattern,
         label=WITHOUT_PHASES,
     conda:
         ENVIRONMENT
@@ -165,6 +172,7 @@ rule draw:
     resources:
         mem_mb=memory_mb(plan, per_block=4, per_token=100),
     params:
-        job=stage_job("inputs.draw"),
+        job=job_command("inputs.draw"),
+        recipe=recipe_flag(plan),
     shell:
-        "{params.job} --log {log:q} --out {output:q}"
+        "{params.job} {params.recipe} --log {log:q} --out {output:q}"

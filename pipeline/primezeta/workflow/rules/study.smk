@@ -19,6 +19,7 @@ rule study:
 
 rule study_prepare:
     input:
+        guard.check,
         lambda w: STUDIES[w.study].sources(),
     output:
         design=plan.path("studies/{study}/study.json"),

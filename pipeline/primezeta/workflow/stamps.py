@@ -1,0 +1,39 @@
+"""What each kind of output depends on besides its input files, as the text in its seal.
+
+An output whose seal has another stamp is stale. Snakemake would not notice changed code, and what
+it does track is kept for each working folder, where another command cannot see it.
+"""
+
+from collections.abc import Iterable
+
+from primezeta.construction.recipe import Recipe
+from primezeta.sources import source_hash
+
+_STAGE_CODE = (
+    "construction/*.py",
+    "construction/data/*",
+    "artifact/arrow.py",
+    "artifact/stages.py",
+    *(f"workflow/jobs/{job}.py" for job in ("inputs", "per_token", "passes")),
+)
+_TABLE_CODE = (*_STAGE_CODE, "artifact/*.py", "census/*.py", "workflow/jobs/table.py")
+_RECEIPT_CODE = ("torch/**/*.py", "receipt.py", "workflow/jobs/checkpoint0.py")
+_REPORT_CODE = ("census/*.py", "census/templates/*", "workflow/jobs/report.py")
+
+
+def stage_stamp(recipe: Recipe) -> str:
+    return f"{recipe.key} code={source_hash(*_STAGE_CODE)}"
+
+
+def table_stamp(recipe: Recipe) -> str:
+    return f"{recipe.key} code={source_hash(*_TABLE_CODE)}"
+
+
+def receipt_stamp(recipe: Recipe, pinned: bool) -> str:
+    return f"{recipe.key} pinned={pinned} code={source_hash(*_RECEIPT_CODE)}"
+
+
+def report_stamp(arms: Iterable[tuple[Recipe, bool]], with_receipts: bool) -> str:
+    """`arms` pairs each recipe with whether it is pinned."""
+    listed = " ".join(f"{recipe.key} pinned={pinned}" for recipe, pinned in arms)
+    return f"{listed} receipts={with_receipts} code={source_hash(*_REPORT_CODE)}"
