@@ -51,7 +51,14 @@ def test_other_bases_and_taus_keep_the_bound(name, primes, tau):
     assert max(worst_errors(name, z, *value_and_slope(layer, z), primes, tau)) <= 2e-6
 
 
-@pytest.mark.parametrize("name", ["EulerGate", "PESiLU", "ResidualPESiLU"])
+@pytest.mark.parametrize("tau", [0.3, 3, 5.7, 9])
+def test_the_bare_gate_keeps_its_slope_far_into_the_tails(tau):
+    z, gate = torch.linspace(-30, 30, 100_001), pz.PrimeEulerGate(tau=tau)
+    slope, exact = value_and_slope(gate, z)[1], value_and_slope(gate, z.double())[1]
+    assert ((slope - exact) / exact)[exact >= torch.finfo(torch.float32).tiny].abs().max() <= 2e-6
+
+
+@each_activation
 def test_the_kernel_keeps_the_bound_between_the_grid_points(name):
     z = torch.linspace(-30, 30, 300_001)
     value = ACTIVATIONS[name]()(z)

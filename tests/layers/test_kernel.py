@@ -18,7 +18,7 @@ from layers.helpers import value_and_slope
 from primezeta.nn import _op
 from primezeta.nn import functional as PF
 
-FAST = [pz.EulerGate, pz.PESiLU, pz.ResidualPESiLU]
+FAST = [pz.PrimeEulerGate, pz.EulerGate, pz.PESiLU, pz.ResidualPESiLU]
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +60,14 @@ def test_any_strides():
             assert_matches_float64(layer, z, grad)
 
 
-@pytest.mark.parametrize("kind", FAST)
+def test_extreme_inputs_of_the_bare_gate():
+    z = torch.tensor([-torch.inf, -1e9, 1e9, torch.inf, torch.nan])
+    value, slope = value_and_slope(pz.PrimeEulerGate(), z)
+    assert_close(value, torch.tensor([0, 0, 1, 1, torch.nan]), equal_nan=True)
+    assert_close(slope, torch.tensor([0, 0, 0, 0, torch.nan]), equal_nan=True)
+
+
+@pytest.mark.parametrize("kind", FAST[1:])
 def test_extreme_inputs(kind):
     value, slope = value_and_slope(kind(), torch.tensor([-3e38, -1e9, 1e9, torch.inf, torch.nan]))
     top = 1.1 if kind is pz.ResidualPESiLU else 1

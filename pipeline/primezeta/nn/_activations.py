@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from primezeta.nn import _checks
 from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
-from primezeta.nn._euler import prime_rates, product, silu, softplus
+from primezeta.nn._euler import silu
 from primezeta.nn._forms import Form
 from primezeta.nn._op import activate
 from primezeta.nn._tau import Device, EulerModule
-from primezeta.nn._tensors import widest_dtype, working_dtype
+from primezeta.nn._tensors import working_dtype
 
 DEFAULT_ALPHA = 0.1
 # sigmoid(slope · z + shift) is within 0.021 of the default G(softplus z) on [−8, 8].
@@ -29,12 +29,10 @@ def prime_euler_gate(
     """`G(softplus z)`, clamped to `[eps, max_val]` only where those are given."""
     _checks.floating("z", z)
     _checks.bounds(eps, max_val)
-    # In float32 the slope would be off by 5e-6 near z = 30; see `euler_product`.
-    wide = widest_dtype(z.device)
-    gate = product(softplus(z.to(wide)), prime_rates(primes, tau, wide))
-    if eps is not None or max_val is not None:
-        gate = gate.clamp(eps, max_val)
-    return gate.to(z.dtype)
+    if eps is None and max_val is None:
+        return activate(Form.GATE, z, primes, tau)
+    gate = activate(Form.GATE, z.to(working_dtype(z)), primes, tau)
+    return gate.clamp(eps, max_val).to(z.dtype)
 
 
 def euler_gate(

@@ -87,8 +87,8 @@ def _decay(z: Lanes) -> Lanes:
 
 
 @_inlined
-def _softplus(z: Lanes, decay: Lanes) -> Lanes:
-    """`max(z, 0) + 2 atanh(s)`, with `s = decay / (2 + decay)`.
+def _log1p(decay: Lanes) -> Lanes:
+    """`2 atanh(s)`, with `s = decay / (2 + decay)`: what softplus adds to `max(z, 0)`.
 
     The leading term `2s` is written `decay − s · decay`, which keeps the roundings of `s` out of
     the negative tail, where every prime would repeat them.
@@ -96,7 +96,7 @@ def _softplus(z: Lanes, decay: Lanes) -> Lanes:
     a, b, c, d = _ATANH
     s = decay / (2 + decay)
     q = s * s
-    return if_above(z, 0, z, 0) + (decay - s * (decay - q * (((a * q + b) * q + c) * q + d)))
+    return decay - s * (decay - q * (((a * q + b) * q + c) * q + d))
 
 
 @_inlined
@@ -110,10 +110,17 @@ def _factor(exponent: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @_inlined
+def _one_or_nan(z: Lanes) -> Lanes:
+    return if_above(z, 0, 1, if_above(1, z, 1, z))
+
+
+@_inlined
 def _forward(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> Lanes:
     decay = _decay(z)
-    v = _softplus(z, decay)
+    v = if_above(z, 0, z, 0) + _log1p(decay)
     start = z if form == Form.EULER_GATE else z * if_above(z, 0, 1, decay) / (1 + decay)
+    if form == Form.GATE:
+        start = _one_or_nan(z)
     # As in the tensor form, the factors multiply into z or SiLU(z), to put off underflow.
     gated = start
     for i in range(len(rates)):
@@ -125,7 +132,7 @@ def _forward(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> Lanes:
 def _slopes(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """As `reference_slopes`: the derivatives by `z`, by `ln τ` and by `α`."""
     decay = _decay(z)
-    v = _softplus(z, decay)
+    v = if_above(z, 0, z, 0) + _log1p(decay)
     gate, slope = filled(1), filled(0)
     for i in range(len(rates)):
         factor, power = _factor(v * rates[i])
@@ -143,6 +150,31 @@ def _slopes(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> tuple[Lanes, La
 
 
 @_inlined
+def _gate_slopes(z: Lanes, rates: Floats, rate_errors: Floats) -> tuple[Lanes, Lanes, Lanes]:
+    """`_slopes` of the bare gate, which has no larger term to hide the error of a tiny `2^y`.
+
+    So `y` is not rounded: its bulk is an exact product of two short numbers. The powers are held
+    2^24 too large, so that none is subnormal while the slope is normal.
+    """
+    decay = _decay(z)
+    positive, excess = if_above(z, 0, z, 0), _log1p(decay)
+    short_v = (positive + _ROUNDER / 16) - _ROUNDER / 16
+    v, rest_of_v = positive + excess, (positive - short_v) + excess
+    gate, slope = _one_or_nan(z), filled(0)
+    for i in range(len(rates)):
+        short_rate = np.int32(np.float32(rates[i]).view(np.int32) & -(2**12)).view(np.float32)
+        bulk = short_v * short_rate
+        rest = short_v * (rates[i] - short_rate + rate_errors[i]) + rest_of_v * rates[i]
+        rounded = (bulk + rest) + _ROUNDER
+        r, scale = (bulk - (rounded - _ROUNDER)) + rest, low_bits_as_exponent(rounded + 24)
+        power = if_above(v * rates[i], -150, scale + scale * r * _exp2_slope(r), 0)
+        factor = _factor(v * rates[i])[0]
+        gate, slope = gate * factor, slope * factor + gate * rates[i] * power
+    by_v = slope * (-_LN2 / 2**24)
+    return by_v * if_above(z, 0, 1, decay) / (1 + decay), by_v * v, filled(0)
+
+
+@_inlined
 def _run_span(job: Any, z: int, grad: int, out: int, length: int, sums: Any) -> None:
     """Work through a multiple of `WIDTH` values at these addresses."""
     rates, form, alpha = carray(floats_at(job.rates), job.rate_count), job.form, filled(job.alpha)
@@ -150,9 +182,13 @@ def _run_span(job: Any, z: int, grad: int, out: int, length: int, sums: Any) -> 
         for at in range(0, 4 * length, 4 * WIDTH):
             store(out + at, _forward(load(z + at), rates, form, alpha))
         return
+    rate_errors = carray(floats_at(job.rates + 4 * job.rate_count), job.rate_count)
     tau_sum, alpha_sum = load(sums), load(sums + 4 * WIDTH)
     for at in range(0, 4 * length, 4 * WIDTH):
-        by_z, by_log_tau, by_alpha = _slopes(load(z + at), rates, form, alpha)
+        if form == Form.GATE:
+            by_z, by_log_tau, by_alpha = _gate_slopes(load(z + at), rates, rate_errors)
+        else:
+            by_z, by_log_tau, by_alpha = _slopes(load(z + at), rates, form, alpha)
         upstream = load(grad + at)
         store(out + at, upstream * by_z)
         tau_sum, alpha_sum = tau_sum + upstream * by_log_tau, alpha_sum + upstream * by_alpha
@@ -229,7 +265,10 @@ def run(
     result holds each chunk's share of the gradients of `ln τ` and `α`. Chunks are the same for any
     number of threads, and so are those gradients.
     """
-    exponent_rates = array("f", [-rate / _LN2 for rate in rates])
+    # The rates as exponents of 2, followed by what float32 has lost of each.
+    exact = [-rate / _LN2 for rate in rates]
+    exponent_rates = array("f", exact)
+    exponent_rates.extend([rate - kept for rate, kept in zip(exact, exponent_rates, strict=True)])
     sums = new_sums(z, grad)
     addresses = (
         z.data_ptr(),

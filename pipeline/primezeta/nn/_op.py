@@ -18,10 +18,13 @@ from torch.autograd import forward_ad
 
 from primezeta.nn import _checks
 from primezeta.nn._euler import Rates, prime_rates
-from primezeta.nn._forms import Form, reference, reference_slopes
+from primezeta.nn._forms import Form, reference, reference_dtype, reference_slopes
 from primezeta.nn._tensors import has_values, working_dtype
 
 Scalar = Tensor | float
+
+# The bare gate's slope magnifies the rounding of softplus by its slowest rate; the default is 2.08.
+_STEEPEST_KERNEL_GATE = 4.0
 
 
 @cache
@@ -122,8 +125,9 @@ class _KernelActivation(torch.autograd.Function):
             return by_z, by_tau, sums[:, 1].sum() if needs_alpha else None, None, None
 
         tau, alpha = _as_it_was(ctx.tau, ctx.tau_value), _as_it_was(ctx.alpha, ctx.alpha_value)
-        rates = prime_rates(ctx.primes, tau, torch.float32)
-        by_z, by_log_tau, by_alpha = reference_slopes(ctx.form, z.float(), rates, alpha)
+        dtype = reference_dtype(ctx.form, z)
+        rates = prime_rates(ctx.primes, tau, dtype)
+        by_z, by_log_tau, by_alpha = reference_slopes(ctx.form, z.to(dtype), rates, alpha)
         return (
             (grad * by_z).to(z.dtype),
             (grad * by_log_tau).sum() / tau if needs_tau else None,
@@ -133,21 +137,25 @@ class _KernelActivation(torch.autograd.Function):
         )
 
 
+def _kernel_serves(form: Form, primes: tuple[float, ...], tau: float) -> bool:
+    # A learned τ that has diverged gives NaN, as any other parameter would.
+    if not 0 < tau < math.inf:
+        return False
+    if form == Form.GATE and min(map(float, _fixed_rates(primes, tau))) > _STEEPEST_KERNEL_GATE:
+        return False
+    return _kernel() is not None
+
+
 def activate(
     form: Form, z: Tensor, primes: Sequence[float], tau: Scalar, alpha: Scalar = 0.0
 ) -> Tensor:
     _checks.floating("z", z)
-    dtype = working_dtype(z)
     tau = _checks.tau(tau)
-    if (
-        dtype == torch.float32
-        and _is_plain_call(z, tau, alpha)
-        # A learned τ that has diverged gives NaN, as any other parameter would.
-        and 0 < _number(tau) < math.inf
-        and _kernel() is not None
-    ):
+    if working_dtype(z) == torch.float32 and _is_plain_call(z, tau, alpha):
         if not isinstance(primes, tuple):
             primes = _checks.bases(primes, allow_nonprime=True)
-        out: Tensor = _KernelActivation.apply(z, tau, alpha, form, primes)  # type: ignore[no-untyped-call]
-        return out
+        if _kernel_serves(form, primes, _number(tau)):
+            out: Tensor = _KernelActivation.apply(z, tau, alpha, form, primes)  # type: ignore[no-untyped-call]
+            return out
+    dtype = reference_dtype(form, z)
     return reference(form, z.to(dtype), prime_rates(primes, tau, dtype), alpha).to(z.dtype)
