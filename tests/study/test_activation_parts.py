@@ -80,6 +80,16 @@ def test_activations_share_initial_weights_and_all_differ():
     assert (len(outputs), len(weights)) == (len(ACTIVATIONS), 1)
 
 
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_training_gradients_match_double_precision(name):
+    # float32 takes the CPU kernel, and a wrong gradient there would pass for a poor activation.
+    z, gradients = 2 * torch.randn(256), []
+    for dtype in (torch.float32, torch.float64):
+        activation, x = ACTIVATIONS[name]().to(dtype), z.to(dtype).detach().requires_grad_()
+        gradients.append(torch.autograd.grad(activation(x).mean(), [x, *activation.parameters()]))
+    torch.testing.assert_close(*gradients, check_dtype=False, atol=1e-6, rtol=1e-4)
+
+
 @pytest.mark.parametrize("name", EQUATIONS)
 def test_exact_solutions_leave_no_residual(name):
     equation, points = EQUATIONS[name], stream("test").uniform(64, 2).double()
