@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from primezeta.cli.options import Revision
 from primezeta.errors import InputError
 from primezeta.terminal import printable, say
 
@@ -18,9 +19,7 @@ def build(
         str | None,
         Option(metavar="FILE|DIR|HUB_NAME", help="Take the rows, and the width, from a tokenizer."),
     ] = None,
-    revision: Annotated[
-        str | None, Option(metavar="REV", help="Branch, tag or commit of a Hub tokenizer.")
-    ] = None,
+    revision: Revision = None,
     blocks: Annotated[int | None, Option(metavar="B", help="Blocks of 8 values in a row.")] = None,
     width: Annotated[int | None, Option(metavar="D", help="Embedding width: 8 × blocks.")] = None,
     arm: Annotated[

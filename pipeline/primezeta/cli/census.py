@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from primezeta.cli.options import Revision
 from primezeta.errors import InputError
 from primezeta.terminal import printable
 
@@ -40,9 +41,7 @@ def census(
             metavar="FILE|DIR|HUB_NAME", help="Encodes the corpus, and names the tokens shown."
         ),
     ] = None,
-    revision: Annotated[
-        str | None, typer.Option(metavar="REV", help="The tokenizer's Hugging Face revision.")
-    ] = None,
+    revision: Revision = None,
     as_json: _Json = False,
 ) -> None:
     """Count the aliases, cells and near-duplicates of a table or of a checkpoint's embedding."""

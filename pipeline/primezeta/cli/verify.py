@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from primezeta.cli.options import Revision
 from primezeta.errors import InputError, PrimezetaError, VerificationError
 from primezeta.terminal import printable
 
@@ -43,9 +44,7 @@ def verify(
             metavar="FILE|DIR|HUB_NAME", help="The tokenizer that the table must be built for."
         ),
     ] = None,
-    revision: Annotated[
-        str | None, typer.Option(metavar="REV", help="That tokenizer's Hugging Face revision.")
-    ] = None,
+    revision: Revision = None,
     checkpoint: Annotated[
         str | None,
         typer.Option(metavar="PATH", help="A weight file or folder that must hold the table."),

@@ -18,7 +18,7 @@ def prepare_digits(data: Path) -> dict[str, str]:
         from sklearn.datasets import load_digits
     except ImportError:
         raise InputError(
-            "the digits come with scikit-learn: pip install 'primezeta[study]'"
+            "the digits come with scikit-learn: run `pip install scikit-learn`"
         ) from None
 
     rows = np.column_stack(load_digits(return_X_y=True)).astype(np.uint8)
