@@ -10,7 +10,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.func import vmap
 from torch.testing import assert_close
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import CheckpointError, checkpoint
 from torch.utils.data import DataLoader
 
 import primezeta.nn as pz
@@ -83,7 +83,7 @@ def test_only_the_input_is_saved(kind, dtype):
     z, saved = torch.randn(100, dtype=dtype, requires_grad=True), []
     with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: z):
         kind()(z)
-    assert [tensor.data_ptr() for tensor in saved] == [z.data_ptr()]
+    assert [tensor.data_ptr() for tensor in saved if tensor.numel()] == [z.data_ptr()]
 
 
 def test_the_op_is_well_registered():
@@ -204,3 +204,17 @@ print(sorted({"numba", "pyarrow", "snakemake", "torch._dynamo"} & set(sys.module
     command = [sys.executable, "-W", "error::UserWarning", "-c", script]
     result = subprocess.run(command, env={**os.environ, "PATH": ""}, capture_output=True, text=True)
     assert result.stdout == "['numba']\n", result.stderr
+
+
+def test_a_checkpoint_recomputed_under_a_transform_is_never_silently_wrong():
+    z, seeds = torch.randn(5, requires_grad=True), torch.randn(3, 5)
+    value = checkpoint(lambda z: PF.pe_silu(z).sin(), z, use_reentrant=False)
+
+    def pull(seed, **options):
+        return torch.autograd.grad(value, z, seed, retain_graph=True, **options)[0]
+
+    assert_close(pull(seeds, is_grads_batched=True), seeds * pull(torch.ones(5)))
+    with pytest.raises(CheckpointError):
+        vmap(pull)(seeds)
+    with forward_ad.dual_level(), pytest.raises(CheckpointError):
+        pull(seeds[0])

@@ -108,7 +108,10 @@ class _KernelActivation(torch.autograd.Function):
     def forward(
         ctx: Any, z: Tensor, tau: Scalar, alpha: Scalar, form: Form, primes: tuple[float, ...]
     ) -> Tensor:
-        ctx.save_for_backward(z)
+        # Activation checkpointing runs the forward pass again, under the transforms of the backward
+        # pass, and matches saved tensors by position, shape and type. If only one of the two runs
+        # took the kernel, this empty marker makes it raise rather than mix their tensors up.
+        ctx.save_for_backward(z, z.new_empty(0, dtype=torch.uint8))
         ctx.form, ctx.primes, ctx.tau, ctx.alpha = form, primes, tau, alpha
         ctx.tau_value, ctx.alpha_value = _number(tau), _number(alpha)
         ctx.rates = _fixed_rates(primes, ctx.tau_value)
@@ -117,7 +120,7 @@ class _KernelActivation(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (z,) = ctx.saved_tensors
+        z, _ = ctx.saved_tensors
         _, needs_tau, needs_alpha, *_ = ctx.needs_input_grad
         if _is_plain_call(grad) and not torch.is_grad_enabled():
             by_z, sums = _OP(z, grad, ctx.rates, ctx.form, ctx.alpha_value)
