@@ -218,3 +218,11 @@ def test_a_checkpoint_recomputed_under_a_transform_is_never_silently_wrong():
         vmap(pull)(seeds)
     with forward_ad.dual_level(), pytest.raises(CheckpointError):
         pull(seeds[0])
+
+
+def test_the_kernel_does_not_read_past_a_gradient_shorter_than_its_input():
+    z = torch.randn(3, requires_grad=True)
+    value = PF.pe_silu(z)
+    z.data = torch.randn(100)  # autograd does not notice this
+    with pytest.raises(RuntimeError, match="must match the size"):
+        value.backward(torch.ones(3))

@@ -40,7 +40,7 @@ def _kernel() -> ModuleType | None:
 
 
 def _laid_out_like(out: Tensor, x: Tensor) -> Tensor:
-    if x.dtype == out.dtype and x.stride() == out.stride():
+    if x.dtype == out.dtype and x.shape == out.shape and x.stride() == out.stride():
         return x
     return torch.empty_like(out).copy_(x)
 
