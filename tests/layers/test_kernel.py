@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from numba.core.errors import TypingError
 from torch.autograd import forward_ad
 from torch.func import vmap
 from torch.testing import assert_close
@@ -226,3 +227,12 @@ def test_the_kernel_does_not_read_past_a_gradient_shorter_than_its_input():
     z.data = torch.randn(100)  # autograd does not notice this
     with pytest.raises(RuntimeError, match="must match the size"):
         value.backward(torch.ones(3))
+
+
+def test_a_kernel_that_does_not_compile_is_only_a_warning(monkeypatch):
+    def refuse(name):
+        raise TypingError("as under NUMBA_DISABLE_JIT=1")
+
+    monkeypatch.setattr(_op, "import_module", refuse)
+    with pytest.warns(UserWarning, match="kernel did not load"):
+        assert _op._kernel.__wrapped__() is None

@@ -31,7 +31,7 @@ _STEEPEST_KERNEL_GATE = 4.0
 def _kernel() -> ModuleType | None:
     try:
         return import_module("primezeta.nn._kernel")
-    except (ImportError, OSError, AttributeError) as error:
+    except Exception as error:  # Numba has many ways to fail: NUMBA_DISABLE_JIT, a damaged cache.
         warnings.warn(
             f"primezeta's CPU kernel did not load, so activations will be slower: {error}",
             stacklevel=1,
