@@ -188,3 +188,14 @@ def test_grammar_lists_every_smooth_number_with_its_monomial(primes):
 def test_grammar_derivatives_at_zero():
     hessian = torch.func.hessian(lambda x: pz.FeatureGrammar(2, 6)(x, 0.0).sum())(torch.zeros(2))
     assert hessian.tolist() == [[2, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("top_k", [None, 3])
+@pytest.mark.parametrize("v", [0.0, 1e-9, 0.3])
+def test_weights_over_their_maximum_have_the_right_slope_where_they_tie(v, top_k):
+    def weights(v):
+        return PF.prime_weights(v, 3, mode="attenuation", normalize="max", top_k=top_k)
+
+    expected = -3 * (P / 2).log() * (P / 2) ** (-3 * v)
+    for derivative in (torch.func.jacrev, torch.func.jacfwd):
+        assert_close(derivative(weights)(torch.tensor(v)), expected)

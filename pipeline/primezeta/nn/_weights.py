@@ -56,10 +56,16 @@ def _check(
         _checks.count("top_k", top_k, most=blocks)
 
 
-def _normalized(weights: Tensor, normalize: Normalize) -> Tensor:
+def _heaviest(weights: Tensor, priority: Tensor) -> Tensor:
+    """The largest weight. Where weights tie, as all do at `v = 0`, `amax` would mix slopes."""
+    tied = weights == weights.amax(-1, keepdim=True)
+    return weights.gather(-1, torch.where(tied, priority, -math.inf).argmax(-1, keepdim=True))
+
+
+def _normalized(weights: Tensor, normalize: Normalize, priority: Tensor) -> Tensor:
     if normalize is None:
         return weights
-    total = weights.amax(-1, keepdim=True) if normalize == "max" else weights.sum(-1, keepdim=True)
+    total = _heaviest(weights, priority) if normalize == "max" else weights.sum(-1, keepdim=True)
     if normalize == "mean":
         total = total / weights.shape[-1]
     return weights / torch.where(total == 0, 1.0, total)
@@ -94,8 +100,11 @@ def weigh_blocks(
     """The weights `[..., blocks]` and which are open, for scores `[..., 1]` or `[..., blocks]`."""
     v = at_least_zero(v).clamp(max=_LARGEST_SCORE)
     rates = log_bases * tau
+    # Blocks are ranked by exponent, since weights tie where they round to 0 or 1; the offset gives
+    # v = 0 the order of a small v.
+    priority = (v.detach() + 1e-30) * (log_bases if mode == "opening" else -log_bases)
     if normalize is not None:
-        weights = _normalized(_relative_weights(v, rates, mode), normalize)
+        weights = _normalized(_relative_weights(v, rates, mode), normalize, priority)
     else:
         weights = one_minus_exp(v * rates) if mode == "opening" else torch.exp(-v * rates)
     is_open = torch.ones_like(weights, dtype=torch.bool)
@@ -104,15 +113,12 @@ def weigh_blocks(
     if threshold is not None:
         is_open = ~(weights < threshold)
     if top_k is not None:
-        # Ranked by exponent, since weights tie where they round to 0 or 1; the offset gives
-        # v = 0 the order of a small v.
-        exponents = (v.detach() + 1e-30) * log_bases
-        order = exponents.argsort(dim=-1, descending=mode == "opening", stable=True)
+        order = priority.argsort(dim=-1, descending=True, stable=True)
         is_open = is_open & (order.argsort(dim=-1) < top_k)
     # A NaN score must show in the result, not close the block quietly.
     is_open = is_open | weights.isnan()
     weights = torch.where(is_open, weights, 0.0)
-    return _normalized(weights, normalize if renormalize else None), is_open
+    return _normalized(weights, normalize if renormalize else None, priority), is_open
 
 
 def prime_weights(
