@@ -81,3 +81,13 @@ def test_the_loss_pairs_each_sample_with_its_score(loss_shape, v_shape):
     for reduction, expected in (("mean", (loss * v.exp()).mean()), ("sum", (loss * v.exp()).sum())):
         criterion = pz.MultiplicativeLoss(reduction=reduction)
         assert_close(criterion(loss.reshape(loss_shape), v.reshape(v_shape)), expected)
+
+
+@pytest.mark.parametrize("combine", ["max", "gate", "product"])
+@pytest.mark.parametrize("gamma", [0, 1])
+def test_an_infinite_violation_gives_the_limit(combine, gamma):
+    criterion = pz.MultiplicativeLoss(gamma=gamma, combine=combine, learn_tau=True)
+    loss = criterion(torch.ones(()), math.inf)
+    loss.backward()
+    assert loss == (1e6 if gamma and combine != "gate" else 1)
+    assert criterion.log_tau.grad == 0

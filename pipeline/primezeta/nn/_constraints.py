@@ -42,7 +42,8 @@ def constraint_factor(
     _checks.floating("v", v)
     _check(gamma, eps, max_val, combine)
     wide = widest_dtype(v.device)
-    score = at_least_zero(v.to(wide))
+    # An infinite score would give 0 · ∞ with γ = 0, and in the gradient of τ.
+    score = at_least_zero(v.to(wide)).clamp(max=torch.finfo(wide).max)
     factor = product(score, prime_rates(primes, tau, wide))
     if combine != "gate":
         # An infinite exponential would turn the clamp's zero gradient into NaN. The limit is far
