@@ -54,3 +54,10 @@ def test_offsets_batches_axes_and_layouts(form):
     )
     halves = [0, 2, 4, 6, 1, 3, 5, 7]
     assert_close(ZetaPositionalEncoding(8, form, layout="half")(x[..., halves]), whole[..., halves])
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.bfloat16])
+def test_an_offset_is_not_added_in_the_type_of_the_positions(dtype):
+    layer, x = ZetaPositionalEncoding(4), torch.zeros(3, 4)
+    positions = torch.tensor([1, 2, 3], dtype=dtype)
+    assert torch.equal(layer(x, positions, offset=70_000), layer(x, offset=70_000))

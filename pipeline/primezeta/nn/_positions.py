@@ -130,10 +130,12 @@ class ZetaPositionalEncoding(nn.Module):
         if positions is None:
             positions = torch.arange(1, x.shape[axis] + 1, device=x.device)
         else:
+            # In a narrow type, adding the offset would wrap or round.
+            positions = positions.to(x.device, widest_dtype(x.device))
             self._check_positions(positions, offset, x, axis)
             if positions.dim() == 2:
                 shape[0] = positions.shape[0]
-        angles = self.angles(positions.to(x.device).reshape(shape) + offset)
+        angles = self.angles(positions.reshape(shape) + offset)
         encode = add_sinusoids if self.form == "additive" else rotate_pairs
         return encode(x, angles, self.layout)
 
