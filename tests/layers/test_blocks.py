@@ -199,3 +199,12 @@ def test_weights_over_their_maximum_have_the_right_slope_where_they_tie(v, top_k
     expected = -3 * (P / 2).log() * (P / 2) ** (-3 * v)
     for derivative in (torch.func.jacrev, torch.func.jacfwd):
         assert_close(derivative(weights)(torch.tensor(v)), expected)
+
+
+def test_a_float32_adapter_on_a_sixteen_bit_base():
+    layer = pz.PrimeLoRA(nn.Linear(4, 4).bfloat16(), 3, 0.5, dtype=torch.float32)
+    nn.init.normal_(layer.lora_B)
+    x = torch.randn(5, 4).bfloat16()
+    y = layer(x)
+    assert (y.dtype, layer.lora_A.dtype) == (torch.bfloat16, torch.float32)
+    assert_close(y.float(), layer.float()(x.float()), rtol=0.02, atol=0.02)

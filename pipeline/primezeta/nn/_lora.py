@@ -28,7 +28,8 @@ class PrimeLoRA(BudgetedBlocks):
 
     `base` is frozen, and `B` starts at 0, so the layer starts equal to `base`. `alpha` defaults to
     `rank`. A rank that is closed for the whole batch is not computed in eager mode.
-    `PrimeBlocks` describes the other arguments.
+    `dtype=torch.float32` trains a float32 adapter on a 16-bit base. `PrimeBlocks` describes the
+    other arguments.
 
     >>> PrimeLoRA(nn.Linear(8, 4), rank=2, score=0.5)(torch.ones(3, 8)).shape
     torch.Size([3, 4])
@@ -69,10 +70,10 @@ class PrimeLoRA(BudgetedBlocks):
         if self.closes_blocks and has_values(is_open):
             ranks = is_open.reshape(-1, self.blocks).any(0).nonzero().squeeze(1)
             down, up, weights = down[ranks], up[:, ranks], weights[..., ranks]
-        hidden = linear(x, down)
+        hidden = linear(x.to(down.dtype), down)
         update = linear((hidden * (weights * self.scaling)).to(hidden.dtype), up)
-        result: Tensor = self.base(x) + update
-        return result
+        frozen: Tensor = self.base(x)
+        return (frozen + update).to(frozen.dtype)
 
     def _block_parameters(self) -> Tensor:
         return torch.cat([self.lora_A, self.lora_B.T], dim=1)
