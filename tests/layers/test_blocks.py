@@ -208,3 +208,9 @@ def test_a_float32_adapter_on_a_sixteen_bit_base():
     y = layer(x)
     assert (y.dtype, layer.lora_A.dtype) == (torch.bfloat16, torch.float32)
     assert_close(y.float(), layer.float()(x.float()), rtol=0.02, atol=0.02)
+
+
+def test_one_input_for_experts_that_give_one_number():
+    moe = pz.PrimeMoE([nn.Sequential(nn.Linear(4, 1), nn.Flatten(0)) for _ in range(2)], 0.5)
+    x = torch.randn(3, 4)
+    assert_close(moe(x[0]), moe(x)[0])

@@ -41,7 +41,7 @@ class _Mixture(BudgetedBlocks):
             mixed = self._mix_open(rows, weights, is_open)
         else:
             mixed = self._mix_all(rows, weights, is_open)
-        return mixed.reshape(*x.shape[:-1], *mixed.shape[1:])
+        return mixed.reshape(x.shape[:-1] + mixed.shape[1:])
 
     def _mix_all(self, rows: Tensor, weights: Tensor, is_open: Tensor) -> Tensor:
         """Every expert on every row: for dense routing, and where shapes cannot vary (`vmap`)."""
