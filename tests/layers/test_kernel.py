@@ -18,6 +18,7 @@ import primezeta.nn as pz
 from layers.helpers import value_and_slope
 from primezeta.nn import _op
 from primezeta.nn import functional as PF
+from primezeta.sources import source_hash
 
 FAST = [pz.PrimeEulerGate, pz.EulerGate, pz.PESiLU, pz.ResidualPESiLU]
 
@@ -236,3 +237,7 @@ def test_a_kernel_that_does_not_compile_is_only_a_warning(monkeypatch):
     monkeypatch.setattr(_op, "import_module", refuse)
     with pytest.warns(UserWarning, match="kernel did not load"):
         assert _op._kernel.__wrapped__() is None
+
+
+def test_the_cached_kernel_is_named_after_the_other_files_that_it_is_built_from():
+    assert source_hash("nn/_lanes.py", "nn/_forms.py") in _op._kernel()._callback.native_name
