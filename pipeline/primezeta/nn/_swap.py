@@ -49,9 +49,9 @@ def swap_activations(
 ) -> list[str]:
     """Replace each activation of `model` in place by a new `factory()`; return their names.
 
-    `targets` defaults to the ReLU, GELU, SiLU and Mish families of torch and transformers. A
-    function called directly in a `forward` cannot be found, and finding nothing is an error.
-    Build the optimizer afterwards, so that it has the new parameters.
+    `targets` defaults to ReLU, ReLU6, LeakyReLU, ELU, GELU, SiLU, Mish and Hardswish, and their
+    variants in transformers. A function called directly in a `forward` cannot be found, and finding
+    nothing is an error. Build the optimizer afterwards, so that it has the new parameters.
 
     >>> swap_activations(nn.Sequential(nn.Linear(2, 2), nn.ReLU()))
     ['1']
