@@ -25,9 +25,10 @@ def build(
     arm: Annotated[
         list[str] | None,
         Option(
+            metavar="KIND[:SEED]",
             help="prime_zeta (the default), tangent_null, normal_null:SEED, "
             "quota_only_injective:SEED, random_injective:SEED or xorshift_baseline:SEED. "
-            "Repeatable."
+            "Repeatable.",
         ),
     ] = None,
     first_zero: Annotated[int | None, Option(metavar="N", help="Zero in channel 0.")] = None,
@@ -38,12 +39,15 @@ def build(
         str | None, Option(metavar="FILE", help="Your own ordinates, one a line.")
     ] = None,
     reserve: Annotated[
-        list[str] | None, Option(help="Text of a token that gets a smallest prime. Repeatable.")
+        list[str] | None,
+        Option(metavar="TEXT", help="Text of a token that gets a smallest prime. Repeatable."),
     ] = None,
     reserve_id: Annotated[
         list[int] | None, Option(metavar="N", help="The same by id, after those by text.")
     ] = None,
-    name: Annotated[str | None, Option(help="Folder name, in place of v<V>_b<B>.")] = None,
+    name: Annotated[
+        str | None, Option(metavar="FOLDER", help="Folder name, in place of v<V>_b<B>.")
+    ] = None,
     out: Annotated[
         str | None, Option(metavar="DIR", help="Output folder, in place of artifacts.")
     ] = None,
