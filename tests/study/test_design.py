@@ -8,7 +8,8 @@ import yaml
 
 from primezeta.errors import InputError
 from primezeta.study import jobs
-from primezeta.study.layout import lay_out
+from primezeta.study.jobs import prepare
+from primezeta.study.layout import check_studies, lay_out
 from primezeta.study.source import PACKAGED, open_study, packaged_names, read_fixed
 from study.helpers import design
 
@@ -122,3 +123,21 @@ print(json.dumps(list(sys.modules)))
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
     heavy = {"torch", "scipy", "pandas", "numba", "matplotlib", "sklearn", "pyarrow"}
     assert not heavy & set(json.loads(output))
+
+
+def test_runs_are_never_redone_on_changed_data(cli, tmp_path):
+    for number in range(6):
+        (tmp_path / f"{number}.txt").write_text(f"Speech number {number}, and more. " * 400)
+    path, folder = tmp_path / "mine.yaml", tmp_path / "out/studies/mine"
+    smoke = (PACKAGED / "smoke.yaml").read_text()
+    path.write_text(smoke.replace("max_documents: 6", "corpus: '*.txt'"))
+    prepare(folder, str(path), open_study(path).study.sha256)
+    (folder / "runs/gaussian").mkdir(parents=True)
+    (folder / "runs/gaussian/seed_0.json").write_text("[]")
+
+    (tmp_path / "3.txt").touch()
+    assert len(check_studies([path], tmp_path / "out")) == 1
+    (tmp_path / "3.txt").write_text("Another speech. " * 400)
+    result = cli("study", path, "--out", tmp_path / "out")
+    assert result.status == 2
+    assert "the data of mine.yaml has changed" in result.err

@@ -22,7 +22,8 @@ from primezeta.study.tasks.language.model import LanguageModel, Rotary
 from primezeta.study.tasks.language.objective import TrainingLoss, evaluate
 from primezeta.study.tasks.language.settings import LanguageSettings
 
-POSITIONS = ["rotary", "learned", "zeta_rotary", "zeta_additive", "none"]
+POSITIONS = ["rotary", "learned", "zeta_rotary", "zeta_additive"]
+POSITIONS += ["even_rotary", "sinusoidal", "none"]
 COUNTS = torch.arange(300.0)
 
 

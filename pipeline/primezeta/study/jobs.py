@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from primezeta.atomic import write_atomically
 from primezeta.errors import DamagedFileError, InputError, PrimezetaError
-from primezeta.study.layout import run_files
+from primezeta.study.layout import DATA_FINGERPRINT, run_files
 from primezeta.study.runner import Runner, RunResult
 from primezeta.study.source import open_study, read_fixed
 from primezeta.study.task import Diagnostic
@@ -32,6 +32,7 @@ def prepare(folder: Path, source: str, sha256: str) -> None:
     facts = study.runner.prepare(study.arm_settings(), file.path.parent, folder / "data")
     prepared = {"command": f"primezeta study {Path(file.location).name}", "data": facts}
     write_atomically(folder / "data" / "prepared.json", json.dumps(prepared, indent=2))
+    write_atomically(folder / DATA_FINGERPRINT, file.data_sha256)
     write_atomically(folder / "study.json", study.to_json())
 
 

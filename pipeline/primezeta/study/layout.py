@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from primezeta.study.design import Study
     from primezeta.study.source import StudyFile
 
+DATA_FINGERPRINT = "data/sources.sha256"
 RESULT_FILES = ("study.json", "about.json", "runs.parquet", "curves.parquet", "comparisons.parquet")
 
 
@@ -44,10 +45,6 @@ class Layout:
     folder: Path
     build: Callable[[Recipe], Path]
     """Asks the pipeline for a codebook, and returns its folder."""
-
-    def sources(self) -> list[Path]:
-        study = self.file.study
-        return study.runner.sources(study.arm_settings(), self.file.path.parent)
 
     def codebooks(self, arms: Sequence[str] = (), seeds: Sequence[int] = ()) -> list[str]:
         """The checksum files of the tables that these arms and seeds need; by default, all."""
@@ -86,13 +83,18 @@ def check_studies(studies: Iterable[str | Path], out: Path) -> list["StudyFile"]
         if files.setdefault(file.name, file).path != file.path:
             raise InputError(f"two studies are named {file.name}: rename one of the files")
         study, folder = file.study, study_folder(out, file.name)
-        study.runner.sources(study.arm_settings(), file.path.parent)
-        # Runs belong to the design that was fixed before them, and are never overwritten.
+        data_sha256, fixed_data = file.data_sha256, folder / DATA_FINGERPRINT
+        # Runs belong to the design and data that were fixed before them, and are never overwritten.
         has_runs = (folder / "study.json").exists() and any(folder.glob("runs/*/*.json"))
         if has_runs and read_fixed(folder).sha256 != study.sha256:
             raise InputError(
                 f"{folder} holds runs of another version of {file.path.name}: "
                 "give the study file a new name, or delete that folder"
+            )
+        if has_runs and fixed_data.exists() and fixed_data.read_text() != data_sha256:
+            raise InputError(
+                f"the data of {file.path.name} has changed since the runs in {folder}: "
+                "restore it, give the study file a new name, or delete that folder"
             )
     return list(files.values())
 

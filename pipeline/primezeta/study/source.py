@@ -1,9 +1,12 @@
 """Finding and reading study files."""
 
+import hashlib
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from primezeta.artifact.checksums import sha256_file
 from primezeta.artifact.validation import validating
 from primezeta.config_files import read_config
 from primezeta.errors import InputError
@@ -23,6 +26,12 @@ class StudyFile:
     def location(self) -> str:
         """What `open_study` finds it by, from any folder."""
         return self.name if self.path.parent == PACKAGED.resolve() else str(self.path)
+
+    @cached_property
+    def data_sha256(self) -> str:
+        """A fingerprint of the user's files that the study reads, by content and in order."""
+        sources = self.study.runner.sources(self.study.arm_settings(), self.path.parent)
+        return hashlib.sha256("".join(map(sha256_file, sources)).encode()).hexdigest()
 
 
 def packaged_names() -> list[str]:

@@ -20,7 +20,6 @@ rule study:
 rule study_prepare:
     input:
         guard.check,
-        lambda w: STUDIES[w.study].sources(),
     output:
         design=plan.path("studies/{study}/study.json"),
         data=plan.path("studies/{study}/data/prepared.json"),
@@ -33,7 +32,9 @@ rule study_prepare:
         mem_mb=2000,
     params:
         job=study_job,
-        source=lambda w: STUDIES[w.study].file.location,
+        # Taking `threads` keeps it untracked, so a study file can be moved.
+        source=lambda w, threads: STUDIES[w.study].file.location,
+        data_sha256=lambda w: STUDIES[w.study].file.data_sha256,
         sha256=lambda w: STUDIES[w.study].file.study.sha256,
     shell:
         "{params.job} prepare {output.design:q} --source={params.source:q}"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from primezeta.artifact.model_files import find_model_files
 from primezeta.construction.recipe import Recipe
 from primezeta.study.task import Diagnostic, Metric, Run, Task
 from primezeta.study.tasks.language.documents import find_documents
@@ -38,7 +39,10 @@ class LanguageModelling(Task[LanguageSettings]):
     def sources(self, settings: LanguageSettings, base: Path) -> list[Path]:
         # The packaged speeches are pinned, and reinstalling them must not start a study again.
         documents = find_documents(settings, base)
-        return documents if settings.corpus else []
+        files = documents if settings.corpus else []
+        if settings.tokenizer is not None and (base / settings.tokenizer).exists():
+            files.append(find_model_files(str(base / settings.tokenizer), None).tokenizer)
+        return files
 
     def prepare(self, settings: LanguageSettings, base: Path, data: Path) -> dict[str, str]:
         from primezeta.study.tasks.language.corpus import prepare_corpus

@@ -126,5 +126,12 @@ def _position_layers(settings: LanguageSettings) -> tuple[nn.Module, nn.Module]:
             return nn.Identity(), ZetaPositionalEncoding(head_width, "rotary")
         case "zeta_additive":
             return ZetaPositionalEncoding(width, "additive"), nn.Identity()
+        case "even_rotary":
+            zeros = ZetaPositionalEncoding(head_width).ordinates
+            even = np.linspace(zeros[0], zeros[-1], len(zeros)).tolist()
+            return nn.Identity(), ZetaPositionalEncoding(head_width, "rotary", ordinates=even)
+        case "sinusoidal":
+            rates = [10_000 ** (-k / width) for k in range(0, width, 2)]
+            return ZetaPositionalEncoding(width, spacing="linear", ordinates=rates), nn.Identity()
         case "none":
             return nn.Identity(), nn.Identity()

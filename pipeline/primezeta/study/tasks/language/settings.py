@@ -46,7 +46,9 @@ class LanguageSettings(TaskSettings):
     width: PositiveInt = 64
     layers: PositiveInt = 2
     heads: PositiveInt = 2
-    positions: Literal["rotary", "learned", "zeta_rotary", "zeta_additive", "none"] = "rotary"
+    positions: Literal[
+        "rotary", "learned", "zeta_rotary", "zeta_additive", "even_rotary", "sinusoidal", "none"
+    ] = "rotary"
 
     context: Annotated[int, Field(ge=2)] = 64
     batch: PositiveInt = 8
