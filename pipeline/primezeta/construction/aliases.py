@@ -31,6 +31,9 @@ def alias_representatives(roots: Roots) -> NDArray[np.intp]:
 
 def count_distinct_rows(roots: Roots) -> int:
     """`distinct_vectors`: the number of tokens that are their own representative."""
+    hashes = np.sort(_row_hashes(roots))
+    if (hashes[1:] != hashes[:-1]).all():
+        return len(roots)
     return int(np.count_nonzero(alias_representatives(roots) == np.arange(len(roots))))
 
 
