@@ -79,8 +79,13 @@ cp -rL "$repository"/{Snakefile,config.yaml,profiles} .
 echo "    shards: 2" >>config.yaml
 install -D "$repository/artifacts/pins.json" artifacts/pins.json
 # This SLURM has no accounting database, so job states come from squeue.
-snakemake all --workflow-profile profiles/slurm \
-    --slurm-status-command squeue --slurm-init-seconds-before-status-checks 2
+cat >>profiles/slurm/config.yaml <<PROFILE
+slurm-status-command: squeue
+slurm-init-seconds-before-status-checks: 2
+PROFILE
+snakemake all --workflow-profile profiles/slurm
+primezeta build --vocabulary 4096 --blocks 4 --arm random_injective --profile profiles/slurm --out command
+cmp {command,artifacts}/v4096_b4/random_injective_seed_0/SHA256SUMS
 
 completed=$(squeue --noheader --states=COMPLETED | wc -l)
 [ "$completed" -gt 0 ] || { echo "no job ran under SLURM" >&2; exit 1; }
