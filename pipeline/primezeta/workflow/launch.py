@@ -119,7 +119,7 @@ def _with_absolute_paths(plan: Plan) -> dict[str, Any]:
 
 def _failure(out: Path, started: float, last_lines: list[str]) -> PrimezetaError:
     """Snakemake exits with 1 whatever went wrong; the jobs' logs tell what it was."""
-    logs = [*out.glob("*/logs/**/*.log"), *out.glob("studies/*/logs/**/*.log")]
+    logs = [*out.glob(".logs/**/*.log"), *out.glob("studies/*/logs/**/*.log")]
     recent = (log.read_text(errors="replace") for log in logs if log.stat().st_mtime >= started)
     for text in (*recent, *last_lines):
         kind, _, message = text.strip().partition(": ")

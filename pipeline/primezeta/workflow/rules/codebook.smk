@@ -94,7 +94,7 @@ rule report:
         report=plan.path("{name}/report.html"),
         comparison=plan.path("{name}/comparison.json"),
     log:
-        plan.path("{name}/logs/report.log"),
+        plan.path(".logs/{name}/report.log"),
     wildcard_constraints:
         name=plan.name_pattern,
     localrule: True

@@ -28,7 +28,7 @@ def in_arm(file):
 
 
 def arm_log(job):
-    return plan.path(Path("{name}", "logs", "{label}", f"{job}.log"))
+    return plan.path(Path(".logs", "{name}", "{label}", f"{job}.log"))
 
 
 CODEBOOK_FILES = {
