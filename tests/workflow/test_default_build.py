@@ -1,6 +1,7 @@
 """`snakemake all` as a clone runs it, and what later runs make of its outputs."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -76,6 +77,14 @@ def test_stage_folders_read_as_plain_parquet(built):
     assert np.array_equal(read("placement", "roots"), stages.placement.ravel())
     assert np.array_equal(read("quota", "roots"), stages.after_quota.ravel())
     assert np.array_equal(read("uniqueness", "roots"), stages.roots.ravel())
+
+
+def test_the_readme_example_runs(built, monkeypatch):
+    (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)
+    monkeypatch.chdir(built)
+    names = {}
+    exec(code, names)
+    assert np.allclose(names["model"].weight.detach(), 0.02 * names["book"].table)
 
 
 def test_a_second_run_does_nothing(built):
