@@ -94,7 +94,8 @@ def unsound_outputs(plan: Plan, root: Path) -> Iterator[tuple[Path, DamagedFileE
 
 
 def _stamps(plan: Plan, root: Path) -> dict[Path, str]:
-    sealed, pinned = {}, {}
+    sealed: dict[Path, str] = {}
+    pinned: dict[Build, bool] = {}
     for build in plan.builds:
         pins = pins_for(root / build.folder, plan.pins)
         pinned[build] = pins is not None and build.recipe.key in read_pins(pins)
