@@ -1,7 +1,10 @@
 import os
 import signal
 import subprocess
+import sys
 import time
+
+import pytest
 
 import primezeta
 from construction.expected import entry_for
@@ -39,6 +42,33 @@ def test_the_same_command_finishes_a_killed_build(tmp_path):
     snakemake(tmp_path, "tables")
     assert primezeta.load(folder).digest == entry_for(KEY)["table_sha256"]
     assert not leftover.exists()
+
+
+@pytest.mark.parametrize(
+    ("send", "number"),
+    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)],
+    ids=["ctrl-c", "kill"],
+)
+def test_a_signalled_command_stops_quietly_and_carries_on_later(tmp_path, send, number):
+    command = [sys.executable, "-m", "primezeta", "build", "--vocabulary=500", "--blocks=3"]
+    folder = tmp_path / "artifacts" / KEY
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as build:
+        wait_for(folder / "stages", build)
+        send(build.pid, number)
+        printed = build.stderr.read()
+    assert build.returncode == 128 + number
+    assert [line for line in printed.splitlines() if " steps " not in line] == []
+
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert primezeta.load(folder).digest == entry_for(KEY)["table_sha256"]
 
 
 def test_a_second_build_waits_for_the_first(tmp_path):

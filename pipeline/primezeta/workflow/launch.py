@@ -78,7 +78,12 @@ def _snakemake(arguments: list[str], verbose: bool) -> tuple[int, list[str]]:
         text=True,
         errors="replace",
     ) as process:
-        before = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+
+        def terminate(number: int, _frame: object) -> None:
+            process.terminate()
+            sys.exit(128 + number)
+
+        before = signal.signal(signal.SIGTERM, terminate)
         try:
             rule = ""
             for line in map(str.rstrip, process.stderr or ()):
@@ -88,8 +93,8 @@ def _snakemake(arguments: list[str], verbose: bool) -> tuple[int, list[str]]:
                 elif _PROGRESS.fullmatch(line):
                     say(f"{line}: {rule}")
             process.wait()
-        except KeyboardInterrupt:
-            process.communicate()  # It has had the same Ctrl-C, and is tidying up.
+        except (KeyboardInterrupt, SystemExit):
+            process.communicate()  # It has had the same signal, and is tidying up.
             raise
         finally:
             signal.signal(signal.SIGTERM, before)
