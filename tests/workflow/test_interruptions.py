@@ -14,13 +14,15 @@ KEY = "v500_b3/prime_zeta"
 CONFIG = "checkpoint0: false\ncodebooks: [{vocabulary: 500, blocks: 3}]\n"
 
 
-def start(folder):
+def start(folder, command=(*SNAKEMAKE, "tables")):
     return subprocess.Popen(
-        [*SNAKEMAKE, "tables"],
+        command,
         cwd=folder,
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
@@ -52,15 +54,7 @@ def test_the_same_command_finishes_a_killed_build(tmp_path):
 def test_a_signalled_command_stops_quietly_and_carries_on_later(tmp_path, send, number):
     command = [sys.executable, "-m", "primezeta", "build", "--vocabulary=500", "--blocks=3"]
     folder = tmp_path / "artifacts" / KEY
-    with subprocess.Popen(
-        command,
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as build:
+    with start(tmp_path, command) as build:
         wait_for(folder / "stages", build)
         send(build.pid, number)
         printed = build.stderr.read()
