@@ -1,5 +1,5 @@
 from primezeta.workflow import SNAKEFILE
-from primezeta.config_files import read_config
+from primezeta.files.config import read_config
 from primezeta.workflow.snakefile_support import plain_errors
 
 # Read here, not by `configfile:`, so that a mistake in it gets a one-line message.

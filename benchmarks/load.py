@@ -14,10 +14,10 @@ from pathlib import Path
 from timing import best_times, verdict
 
 import primezeta
-from primezeta.artifact.checksums import sha256_file
-from primezeta.artifact.writer import write_codebook
 from primezeta.census.counts import take_census
-from primezeta.construction.primes import token_primes
+from primezeta.files.checksums import sha256_file
+from primezeta.sources.zeta.primes import token_primes
+from primezeta.store.writer import write_codebook
 
 SHAPES = ["4096x4", "50257x96", "262144x128", "1048576x8"]
 TARGET = 2

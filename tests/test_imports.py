@@ -42,7 +42,7 @@ JOBS = ", ".join(f"primezeta.workflow.jobs.{job}" for job in ("passes", "table",
     ("code", "unwanted"),
     [
         ("import primezeta.torch; primezeta.load", {"snakemake", "numba", "pyarrow"}),
-        (f"import {JOBS}, primezeta.construction.spinors", {"torch", "snakemake", "pandas"}),
+        (f"import {JOBS}, primezeta.sources.zeta.spinors", {"torch", "snakemake", "pandas"}),
         ("import primezeta.cli.app", {"torch", "snakemake", "numba", "pyarrow"}),
     ],
 )

@@ -12,10 +12,10 @@ from primezeta.errors import (
 )
 
 if TYPE_CHECKING:
-    from primezeta.artifact.loader import load
-    from primezeta.construction.codebook import Codebook
-    from primezeta.construction.in_memory import construct
-    from primezeta.construction.recipe import Recipe
+    from primezeta.construction import construct
+    from primezeta.recipe import Recipe
+    from primezeta.store.codebook import Codebook
+    from primezeta.store.loader import load
 
 __all__ = [
     "Codebook",
@@ -31,10 +31,10 @@ __all__ = [
 
 # Imported on first use, so that loading a table never pays for the compiled kernels.
 _LAZY = {
-    "Codebook": "primezeta.construction.codebook",
-    "Recipe": "primezeta.construction.recipe",
-    "construct": "primezeta.construction.in_memory",
-    "load": "primezeta.artifact.loader",
+    "Codebook": "primezeta.store.codebook",
+    "Recipe": "primezeta.recipe",
+    "construct": "primezeta.construction",
+    "load": "primezeta.store.loader",
 }
 
 

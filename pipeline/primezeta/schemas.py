@@ -8,19 +8,19 @@ import sys
 from pathlib import Path
 from pkgutil import resolve_name
 
-from primezeta.artifact.columns import COLUMNS
-from primezeta.atomic import write_atomically
+from primezeta.files.atomic import write_atomically
+from primezeta.store.columns import COLUMNS
 
 # By name, so that asking for one schema does not import the others' modules.
 MODELS = {
     "census.schema.json": "primezeta.census.model:Census",
     "comparison.schema.json": "primezeta.census.comparison:Comparison",
     "config.schema.json": "primezeta.workflow.settings:Settings",
-    "manifest.schema.json": "primezeta.artifact.manifest:Manifest",
-    "pins.schema.json": "primezeta.artifact.pins:Pins",
-    "receipt.schema.json": "primezeta.receipt:Receipt",
+    "manifest.schema.json": "primezeta.store.manifest:Manifest",
+    "pins.schema.json": "primezeta.store.pins:Pins",
+    "receipt.schema.json": "primezeta.store.receipt:Receipt",
     "study.schema.json": "primezeta.study.design:Study",
-    "verify-failure.schema.json": "primezeta.receipt:Failure",
+    "verify-failure.schema.json": "primezeta.store.receipt:Failure",
 }
 TABLE_COLUMNS = "table.columns.json"
 NAMES = (*MODELS, TABLE_COLUMNS)

@@ -43,3 +43,8 @@ def progress(items: Sequence[Item], description: str) -> Iterable[Item]:
         yield item
         if 10 * done // len(items) > 10 * (done - 1) // len(items):
             announce(f"{description}: {done:,} of {len(items):,}")
+
+
+def progress_if_long(pieces: Sequence[Item], description: str) -> Iterable[Item]:
+    """`progress` through pieces of about a tenth of a second each, if they add up to seconds."""
+    return progress(pieces, description) if len(pieces) >= 48 else pieces

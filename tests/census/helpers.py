@@ -4,11 +4,11 @@ import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from primezeta import Codebook, Recipe
-from primezeta.artifact.writer import write_codebook
+from primezeta.assign.roots import digest_of, table_from_roots
 from primezeta.census.counts import take_census
-from primezeta.census.report import ArmView
-from primezeta.construction.in_memory import construct_recipe, run_stages
-from primezeta.construction.roots import digest_of, table_from_roots
+from primezeta.construction import construct_recipe, run_stages
+from primezeta.report.tables import ArmView
+from primezeta.store.writer import write_codebook
 
 DEFAULT_ARMS = (
     "prime_zeta",

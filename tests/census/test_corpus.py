@@ -6,10 +6,11 @@ import pytest
 
 from census.helpers import view, word_tokenizer
 from primezeta import InputError
-from primezeta.census import corpus, corpus_files
+from primezeta.assign.roots import ROOTS
+from primezeta.census import corpus
 from primezeta.census.corpus import corpus_census
-from primezeta.census.corpus_files import list_files, read_documents
-from primezeta.construction.roots import ROOTS
+from primezeta.text import corpus as corpus_files
+from primezeta.text.corpus import list_files, read_documents
 
 
 def plain_admitted(roots, pairs, k):

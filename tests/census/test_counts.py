@@ -10,10 +10,10 @@ import pytest
 
 from census.helpers import view
 from primezeta import InputError, construct
+from primezeta.assign import aliases
 from primezeta.census import neighbours
 from primezeta.census.counts import census_of_roots, take_census
 from primezeta.census.model import Census
-from primezeta.construction import aliases
 
 
 def clustered_roots(vocabulary, blocks, seed=0):
@@ -149,7 +149,7 @@ def test_format_1_keeps_its_bytes(shape, sha256):
 
 def test_a_build_job_imports_nothing_heavy():
     code = (
-        "import sys, primezeta.census.counts, primezeta.census.advice, primezeta.census.report;"
+        "import sys, primezeta.census.counts, primezeta.census.advice, primezeta.report.tables;"
         "print(sorted({'numba', 'scipy', 'matplotlib', 'torch', 'pyarrow'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

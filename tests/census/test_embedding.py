@@ -7,8 +7,8 @@ from safetensors.torch import save_file
 
 from census.helpers import view
 from primezeta import InputError
+from primezeta.assign.roots import table_from_roots
 from primezeta.census.embedding import count_embedding
-from primezeta.construction.roots import table_from_roots
 
 
 def table(scale=0.02):

@@ -6,9 +6,9 @@ import pytest
 
 from census.helpers import DEFAULT_ARMS, view
 from primezeta import InputError
-from primezeta.census import figures
 from primezeta.census.comparison import Comparison
-from primezeta.census.report import write_report
+from primezeta.report import plots as figures
+from primezeta.report.tables import write_report
 
 
 class Page(HTMLParser):

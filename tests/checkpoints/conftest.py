@@ -25,9 +25,9 @@ def control():
 @pytest.fixture(scope="session")
 def codebook(tmp_path_factory, book, control):
     """The folder of `book`, with that of `control` beside it."""
-    from primezeta.artifact.writer import write_codebook
     from primezeta.census.counts import take_census
-    from primezeta.construction.primes import token_primes
+    from primezeta.sources.zeta.primes import token_primes
+    from primezeta.store.writer import write_codebook
 
     arms = tmp_path_factory.mktemp("artifacts") / book.recipe.default_name
     for each in (book, control):

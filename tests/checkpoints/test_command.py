@@ -129,10 +129,10 @@ def test_another_tokenizer_of_the_same_size_fails(cli, tmp_path):
     from tokenizers import Tokenizer, models
 
     from primezeta import Recipe
-    from primezeta.artifact.tokenizer import read_tokenizer
-    from primezeta.artifact.writer import write_codebook
     from primezeta.census.counts import take_census
-    from primezeta.construction.in_memory import construct_recipe
+    from primezeta.construction import construct_recipe
+    from primezeta.store.writer import write_codebook
+    from primezeta.text.tokenizer import read_tokenizer
 
     for order in ("abcd", "abdc"):
         words = models.WordLevel({word: n for n, word in enumerate(order)}, unk_token="a")

@@ -7,8 +7,8 @@ import pytest
 
 import primezeta
 from construction.expected import ENTRIES, EXPECTED, entry_for, recipe_of
-from primezeta.construction.in_memory import construct_recipe, run_stages
-from primezeta.construction.roots import digest_of
+from primezeta.assign.roots import digest_of
+from primezeta.construction import construct_recipe, run_stages
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: recipe_of(entry).key)
@@ -49,8 +49,8 @@ def test_a_million_tokens_are_injective_and_within_quota():
 ANOTHER_MACHINE = """
 import math, numpy as np
 from primezeta import Recipe
-from primezeta.construction.in_memory import construct_recipe, run_stages
-from primezeta.construction.roots import digest_of
+from primezeta.construction import construct_recipe, run_stages
+from primezeta.assign.roots import digest_of
 
 for name in ("sin", "cos", "log", "exp", "pow"):
     for module in (math, np):

@@ -6,10 +6,10 @@ import pytest
 
 from construction import reference
 from primezeta import CodebookWarning, Recipe, construct
-from primezeta.construction.arms import KINDS, PHASE_KINDS, SEEDED_KINDS
-from primezeta.construction.in_memory import construct_recipe, run_stages
-from primezeta.construction.ordinates import pinned_ordinates
-from primezeta.construction.primes import first_primes
+from primezeta.arms import KINDS, PHASE_KINDS, SEEDED_KINDS
+from primezeta.construction import construct_recipe, run_stages
+from primezeta.sources.zeta.ordinates import pinned_ordinates
+from primezeta.sources.zeta.primes import first_primes
 
 
 def random_recipe(kind, case, most_tokens, most_blocks):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from primezeta import InputError, Recipe, construct
-from primezeta.construction.arms import KINDS, Arm
-from primezeta.construction.limits import blocks_for_width
+from primezeta.arms import KINDS, Arm
+from primezeta.limits import blocks_for_width
 
 
 @pytest.mark.parametrize(

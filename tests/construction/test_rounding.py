@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from construction import reference
-from primezeta.construction import exact, fast_placement, logarithm, spinors
-from primezeta.construction.channels import Channels
-from primezeta.construction.limits import MAX_ORDINATE
-from primezeta.construction.phases import angle, phases_q29, round_half_away
-from primezeta.construction.placement import place
+from primezeta.assign.placement import place
+from primezeta.limits import MAX_ORDINATE
+from primezeta.numerics import exact, logarithm
+from primezeta.sources.zeta import fast_placement, spinors
+from primezeta.sources.zeta.channels import Channels
+from primezeta.sources.zeta.phases import angle, phases_q29, round_half_away
 
 U = 2.0**-53
 SIGMAS = [0.35, -0.35, 0.20, -0.20]

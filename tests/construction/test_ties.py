@@ -7,8 +7,8 @@ import pytest
 
 from construction import reference
 from primezeta import Recipe
-from primezeta.construction.passes import quota_pass, uniqueness_pass
-from primezeta.construction.placement import pass_blocks, place
+from primezeta.assign.passes import quota_pass, uniqueness_pass
+from primezeta.assign.placement import pass_blocks, place
 
 
 @pytest.mark.parametrize("unit", [1, 2**30])

@@ -16,9 +16,9 @@ from torch.utils.data import DataLoader
 
 import primezeta.nn as pz
 from layers.helpers import value_and_slope
+from primezeta.files.source_hash import source_hash
 from primezeta.nn import _op
 from primezeta.nn import functional as PF
-from primezeta.sources import source_hash
 
 FAST = [pz.PrimeEulerGate, pz.EulerGate, pz.PESiLU, pz.ResidualPESiLU]
 

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from artifact.helpers import sha256
 from primezeta import Recipe, load
-from primezeta.artifact.loader import load_token_texts
+from primezeta.store.loader import load_token_texts
+from store.helpers import sha256
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1.tar.gz"
 FILE_SHA256 = "f4f355ab4d7d76d005a6953eddd5cf07f3ebf1b374d35f095016dfdc9310f413"

@@ -9,9 +9,9 @@ from tokenizers import Tokenizer
 from torch.nn import functional
 
 import primezeta
-from primezeta.artifact.writer import write_codebook
 from primezeta.census.counts import take_census
 from primezeta.errors import InputError, VerificationError
+from primezeta.store.writer import write_codebook
 from primezeta.study.optimizer import ScheduledAdam
 from primezeta.study.task import DivergedError, Run
 from primezeta.study.tasks.language import TASK

@@ -8,8 +8,8 @@ import pytest
 from tokenizers import Tokenizer, models
 
 import primezeta
-from primezeta.config_files import read_config
-from primezeta.construction.ordinates import pinned_ordinates
+from primezeta.files.config import read_config
+from primezeta.sources.zeta.ordinates import pinned_ordinates
 from primezeta.workflow.plan import Plan
 from workflow.projects import job_counts, new_project, snakemake
 
@@ -150,7 +150,7 @@ def test_changed_code_reruns_but_never_replaces_a_table(cli, tmp_path, monkeypat
     folder = tmp_path / "artifacts/v4096_b4/random_injective_seed_0"
     digest = primezeta.load(folder).digest
 
-    controls = package / "construction/controls.py"
+    controls = package / "sources/controls.py"
     controls.write_text(controls.read_text().replace("0x6A09E667F3BCC908", "1"))
     for _ in range(2):
         run = cli("build", *flags)

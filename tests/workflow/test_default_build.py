@@ -12,7 +12,7 @@ import pytest
 
 import primezeta
 from construction.expected import entry_for
-from primezeta.construction.in_memory import run_stages
+from primezeta.construction import run_stages
 from workflow.projects import REPOSITORY, job_counts, new_project, snakemake
 
 PINS = json.loads((REPOSITORY / "artifacts/pins.json").read_text())

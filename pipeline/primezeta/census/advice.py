@@ -3,8 +3,8 @@
 import math
 
 from primezeta.census.model import Census
-from primezeta.construction.limits import MAX_ZERO_NUMBER
-from primezeta.construction.recipe import Recipe
+from primezeta.limits import MAX_ZERO_NUMBER
+from primezeta.recipe import Recipe
 
 _ROUND_STRIDES = tuple(digit * 10**power for power in range(8) for digit in (1, 2, 5))
 # normal_null starts up to 47 strides later; the advice has to suit every arm of a build.

@@ -6,10 +6,10 @@ from typing import Literal, Protocol
 
 from pydantic import Field, NonNegativeInt
 
+from primezeta.assign.roots import Roots
 from primezeta.census.differences import Difference, difference
 from primezeta.census.model import Census, Record, Sha256
-from primezeta.construction.recipe import Recipe
-from primezeta.construction.roots import Roots
+from primezeta.recipe import Recipe
 
 ALL_PAIRS_UP_TO = 12
 

@@ -1,18 +1,18 @@
 """What a table allows on a corpus before any training: its alias ceiling and its admission."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
+from primezeta.assign.aliases import alias_representatives
+from primezeta.assign.roots import Roots, cells_of
 from primezeta.census.differences import ROOT_L1
 from primezeta.census.model import Record
-from primezeta.construction.aliases import alias_representatives
-from primezeta.construction.recipe import CELLS
-from primezeta.construction.roots import Roots, cells_of
 from primezeta.errors import InputError
+from primezeta.recipe import CELLS
+from primezeta.text.corpus import checked_ids
 
 _CHUNK_TOKENS = 1 << 20
 
@@ -81,26 +81,6 @@ def corpus_census(
         occupied_cells=len(occupied),
         admission=[_admission(k, occupied, transitions, visits) for k in ks],
     )
-
-
-def checked_ids(document: ArrayLike, vocabulary: int, name: str) -> NDArray[np.integer[Any]]:
-    """`document` as a flat array of ids that the table has."""
-    try:
-        ids = np.asarray(document)
-    except ValueError:
-        raise InputError(f"{name} must be a flat list of whole token ids, not nested") from None
-    if ids.size == 0:
-        return np.empty(0, np.intp)
-    if ids.ndim != 1 or ids.dtype.kind not in "iu":
-        raise InputError(
-            f"{name} must be a flat list of whole token ids, not {ids.dtype} of shape {ids.shape}"
-        )
-    for extreme in (int(ids.min()), int(ids.max())):
-        if not 0 <= extreme < vocabulary:
-            raise InputError(
-                f"{name} has token id {extreme}, and the table's ids are 0..{vocabulary - 1}"
-            )
-    return ids
 
 
 def _admission(

@@ -6,6 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta.assign.aliases import alias_representatives, count_distinct_rows
+from primezeta.assign.roots import Roots, cells_of
 from primezeta.census import neighbours
 from primezeta.census.model import (
     AliasGroup,
@@ -18,11 +20,9 @@ from primezeta.census.model import (
     Placement,
     Token,
 )
-from primezeta.construction.aliases import alias_representatives, count_distinct_rows
-from primezeta.construction.codebook import Codebook
-from primezeta.construction.recipe import CELLS
-from primezeta.construction.roots import Roots, cells_of
 from primezeta.errors import InputError
+from primezeta.recipe import CELLS
+from primezeta.store.codebook import Codebook
 
 Texts: TypeAlias = Sequence[str | None] | None
 

@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
+from primezeta.assign.roots import ROOTS, Roots, cells_of
 from primezeta.census.model import Record
-from primezeta.construction.roots import ROOTS, Roots, cells_of
 from primezeta.errors import InputError
 
 _GAPS = np.abs(ROOTS[:, None].astype(np.int64) - ROOTS[None, :])

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 from scipy.special import betaincinv
 
+from primezeta.assign.aliases import alias_representatives
+from primezeta.assign.roots import ROOTS, Int32Digest, Roots, table_from_roots
 from primezeta.census.counts import Texts, census_of_roots
 from primezeta.census.model import Census, Record
 from primezeta.census.neighbours import sample_rows
-from primezeta.construction.aliases import alias_representatives
-from primezeta.construction.limits import MAX_BLOCKS, MAX_TOKENS, MAX_VALUES
-from primezeta.construction.roots import ROOTS, Int32Digest, Roots, table_from_roots
 from primezeta.errors import InputError
+from primezeta.limits import MAX_BLOCKS, MAX_TOKENS, MAX_VALUES
 from primezeta.terminal import progress
 
 if TYPE_CHECKING:

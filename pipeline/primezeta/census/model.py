@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from primezeta.construction.recipe import CELLS
+from primezeta.recipe import CELLS
 
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 CellCounts = Annotated[

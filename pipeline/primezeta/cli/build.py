@@ -67,11 +67,11 @@ def build(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the jobs; run none.")] = False,
 ) -> None:
     """Build codebooks, and print each one's digest and folder."""
-    from primezeta.artifact.layout import CENSUS
-    from primezeta.artifact.manifest import read_manifest
     from primezeta.census.advice import build_warnings
     from primezeta.census.model import Census
-    from primezeta.config_files import read_config
+    from primezeta.files.config import read_config
+    from primezeta.store.layout import CENSUS
+    from primezeta.store.manifest import read_manifest
     from primezeta.workflow.launch import run_workflow
     from primezeta.workflow.settings import parse_settings
 

@@ -47,9 +47,9 @@ def census(
     """Count the aliases, cells and near-duplicates of a table or of a checkpoint's embedding."""
     import json
 
-    from primezeta.census.corpus_files import list_files
-    from primezeta.census.text import corpus_lines
     from primezeta.cli import census_inputs as inputs
+    from primezeta.report.lines import corpus_lines
+    from primezeta.text.corpus import list_files
 
     source = path or checkpoint
     if source is None or (path and checkpoint):
@@ -84,8 +84,8 @@ def diff(
 ) -> None:
     """Count the tokens, cells, blocks and values in which tables differ."""
     from primezeta.census.comparison import compare
-    from primezeta.census.text import comparison_lines
     from primezeta.cli.census_inputs import count_codebooks
+    from primezeta.report.lines import comparison_lines
 
     if len(codebooks) < 2:
         raise InputError("diff needs two codebooks or more")

@@ -3,29 +3,27 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.artifact.checksums import parse_json_object
-from primezeta.artifact.layout import CENSUS, TENSORS, WEIGHT_SUFFIXES
-from primezeta.artifact.loader import load, load_token_texts, load_with_contents
-from primezeta.artifact.model_files import find_model_files
-from primezeta.artifact.tokenizer import TokenMap, check_tokenizer, read_tokenizer
-from primezeta.artifact.uor_r4 import recorded_tokenizer
-from primezeta.artifact.validation import validating
+from primezeta.assign.roots import Roots
 from primezeta.census.corpus import CorpusCensus, corpus_census
-from primezeta.census.corpus_files import read_documents
 from primezeta.census.counts import census_of_roots, take_census
 from primezeta.census.model import Census, Record
-from primezeta.census.text import census_lines, embedding_lines
-from primezeta.construction.recipe import Recipe
-from primezeta.construction.roots import Roots
 from primezeta.errors import InputError
-
-if TYPE_CHECKING:
-    from tokenizers import Tokenizer
+from primezeta.files.checksums import parse_json_object
+from primezeta.files.validation import validating
+from primezeta.recipe import Recipe
+from primezeta.report.lines import census_lines, embedding_lines
+from primezeta.store.layout import CENSUS, TENSORS, WEIGHT_SUFFIXES
+from primezeta.store.loader import load, load_token_texts, load_with_contents
+from primezeta.store.token_check import check_tokenizer
+from primezeta.store.uor_r4 import recorded_tokenizer
+from primezeta.text.corpus import read_documents
+from primezeta.text.encoder import open_encoder
+from primezeta.text.tokenizer import TokenMap, read_tokenizer
 
 _CHECKPOINT_ENDINGS = (*WEIGHT_SUFFIXES, ".index.json", ".distcp")
 
@@ -91,7 +89,7 @@ def count_checkpoint(
 def count_corpus(subject: Subject, files: Sequence[Path]) -> CorpusCensus:
     if subject.roots is None:
         raise InputError("--corpus needs cells, and so a width of 2 to 2,048 blocks of 8")
-    encoder = _encoder(subject.tokens) if subject.tokens else None
+    encoder = open_encoder(tokens.source, tokens.commit) if (tokens := subject.tokens) else None
     documents = read_documents(files, len(subject.roots), encoder)
     return corpus_census(subject.roots, documents, representatives=subject.representatives)
 
@@ -117,14 +115,3 @@ def _tokens_for(rows: int, source: str, revision: str | None) -> TokenMap:
             f"the table's {rows:,} rows"
         )
     return tokens
-
-
-def _encoder(tokens: TokenMap) -> "Tokenizer":
-    from tokenizers import Tokenizer
-
-    file = find_model_files(tokens.source, tokens.commit).tokenizer
-    encoder = Tokenizer.from_str(file.read_text(encoding="utf-8-sig"))
-    # Many a tokenizer.json is saved with these on; they would cut or pad every document.
-    encoder.no_truncation()
-    encoder.no_padding()
-    return encoder

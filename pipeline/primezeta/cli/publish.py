@@ -33,8 +33,8 @@ def export(
     expect: _Expect = None,
 ) -> None:
     """Write the table file that uor-r4 loads, and print its SHA-256."""
-    from primezeta.artifact.loader import load
-    from primezeta.artifact.uor_r4 import write_uor_r4
+    from primezeta.store.loader import load
+    from primezeta.store.uor_r4 import write_uor_r4
 
     book = load(codebook, expect)
     digest = write_uor_r4(book, out, context=context, kept_cells=kept_cells)
@@ -48,6 +48,6 @@ def release(
     expect: _Expect = None,
 ) -> None:
     """Rebuild and check a codebook, pack it, and print the archive's SHA-256."""
-    from primezeta.artifact.release import write_release
+    from primezeta.release.packing import write_release
 
     print(f"{write_release(codebook, out, expect=expect)}  {printable(out)}")

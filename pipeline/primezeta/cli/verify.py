@@ -13,8 +13,8 @@ from primezeta.errors import InputError, PrimezetaError, VerificationError
 from primezeta.terminal import printable
 
 if TYPE_CHECKING:
-    from primezeta.construction.codebook import Codebook
-    from primezeta.receipt import Failure, Receipt, VerifiedTensor
+    from primezeta.store.codebook import Codebook
+    from primezeta.store.receipt import Failure, Receipt, VerifiedTensor
 
 _AUTHORITIES = {
     "pin": "a pin",
@@ -68,8 +68,8 @@ def verify(
     ] = False,
 ) -> None:
     """Check a codebook and, if given one, that a checkpoint holds exactly its table."""
-    from primezeta.artifact.loader import load
-    from primezeta.receipt import Receipt
+    from primezeta.store.loader import load
+    from primezeta.store.receipt import Receipt
 
     try:
         _require("--tokenizer", tokenizer, {"--revision": revision})
@@ -87,7 +87,7 @@ def verify(
         if pins is not None and "pin" not in book.checked_against:
             raise InputError(f"{pins} has no pin for {book.recipe.key}")
         if tokenizer is not None:
-            from primezeta.artifact.tokenizer import check_tokenizer
+            from primezeta.store.token_check import check_tokenizer
 
             check_tokenizer(book, tokenizer, revision)
         if checkpoint is None:
@@ -131,8 +131,8 @@ def _verify_tensor(
 
 def _owner_of(digest: str | None, book: "Codebook") -> str | None:
     """The recipe that has this digest, among the codebooks that were built beside `book`."""
-    from primezeta.artifact.layout import MANIFEST
-    from primezeta.artifact.manifest import read_manifest
+    from primezeta.store.layout import MANIFEST
+    from primezeta.store.manifest import read_manifest
 
     if digest is None or book.source is None:
         return None
@@ -146,7 +146,7 @@ def _owner_of(digest: str | None, book: "Codebook") -> str | None:
 
 
 def _failure(error: Exception) -> "Failure":
-    from primezeta.receipt import Failure, MismatchError
+    from primezeta.store.receipt import Failure, MismatchError
 
     return Failure(
         verdict="differs" if isinstance(error, VerificationError) else "unusable",

@@ -23,6 +23,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 from torch import Tensor
 
+from primezeta.files.source_hash import source_hash
 from primezeta.nn._forms import Form
 from primezeta.nn._lanes import (
     WIDTH,
@@ -34,7 +35,6 @@ from primezeta.nn._lanes import (
     minus_abs,
     store,
 )
-from primezeta.sources import source_hash
 
 Lanes = Any
 Floats = NDArray[np.float32]

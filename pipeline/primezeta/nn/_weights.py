@@ -36,7 +36,7 @@ def block_bases(
 
 
 def _first_primes(count: int) -> tuple[int, ...]:
-    from primezeta.construction.primes import first_primes
+    from primezeta.sources.zeta.primes import first_primes
 
     return tuple(first_primes(count).tolist())
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, JsonValue, model_validator
 
-from primezeta.artifact.validation import StoredModel, validating
-from primezeta.construction.recipe import Recipe
 from primezeta.errors import InputError
+from primezeta.files.validation import StoredModel, validating
+from primezeta.recipe import Recipe
 from primezeta.study.task import Task
 from primezeta.study.tasks import find_task
 

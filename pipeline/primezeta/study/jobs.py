@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from primezeta.atomic import write_atomically
 from primezeta.errors import DamagedFileError, InputError, PrimezetaError
+from primezeta.files.atomic import write_atomically
 from primezeta.study.layout import DATA_FINGERPRINT, run_files
 from primezeta.study.runner import Runner, RunResult
 from primezeta.study.source import open_study, read_fixed
@@ -87,7 +87,7 @@ def collect(folder: Path) -> None:
 def _by_recipe_key(checksum_files: Sequence[Path]) -> dict[str, Path]:
     if not checksum_files:
         return {}
-    from primezeta.artifact.manifest import read_manifest
+    from primezeta.store.manifest import read_manifest
 
     return {read_manifest(path.parent).recipe.key: path.parent for path in checksum_files}
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from primezeta.construction.recipe import Recipe
 from primezeta.errors import InputError
+from primezeta.recipe import Recipe
 
 if TYPE_CHECKING:
     from primezeta.study.design import Study

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from primezeta.atomic import atomic_path, write_atomically
 from primezeta.errors import InputError, PrimezetaError
+from primezeta.files.atomic import atomic_path, write_atomically
 from primezeta.study import summary
 from primezeta.study.layout import RESULT_FILES
 from primezeta.study.results import Results

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from primezeta.atomic import write_atomically
+from primezeta.files.atomic import write_atomically
 from primezeta.study import summary
 from primezeta.study.figures import VERDICT_COLOURS, draw_all
 from primezeta.study.results import Results

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
-from primezeta.atomic import atomic_path, write_atomically
 from primezeta.errors import DamagedFileError
+from primezeta.files.atomic import atomic_path, write_atomically
 from primezeta.study.design import Study
 from primezeta.study.layout import RESULT_FILES
 from primezeta.study.runner import RunResult

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from primezeta.artifact.checksums import sha256_file
-from primezeta.artifact.validation import validating
-from primezeta.config_files import read_config
 from primezeta.errors import InputError
+from primezeta.files.checksums import sha256_file
+from primezeta.files.config import read_config
+from primezeta.files.validation import validating
 from primezeta.study.design import NAME_PATTERN, Study
 
 PACKAGED = Path(__file__).parent / "files"

@@ -9,7 +9,7 @@ from typing import Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from primezeta.construction.recipe import Recipe
+from primezeta.recipe import Recipe
 
 
 class TaskSettings(BaseModel):

@@ -1,6 +1,6 @@
 """Install a table in a torch model, and verify a model or a checkpoint against it."""
 
-from primezeta.receipt import MismatchError, Receipt
+from primezeta.store.receipt import MismatchError, Receipt
 from primezeta.torch.guard import FirstStepGuard
 from primezeta.torch.install import initialize
 from primezeta.torch.modules import CodebookEmbedding, FrozenCodebookEmbedding

@@ -9,9 +9,9 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from primezeta.construction.codebook import Codebook
 from primezeta.errors import InputError
-from primezeta.receipt import Receipt
+from primezeta.store.codebook import Codebook
+from primezeta.store.receipt import Receipt
 from primezeta.torch.install import initialize
 from primezeta.torch.values import DEFAULT_SCALE
 from primezeta.torch.verify import verify_checkpoint

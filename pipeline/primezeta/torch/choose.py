@@ -6,8 +6,8 @@ from typing import Self
 
 from torch import Tensor
 
-from primezeta.construction.codebook import Codebook
 from primezeta.errors import InputError
+from primezeta.store.codebook import Codebook
 from primezeta.terminal import printable
 from primezeta.torch.names import Role, answers_to, shared_name, unwrapped
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from primezeta.construction.codebook import Codebook
+from primezeta.store.codebook import Codebook
 from primezeta.torch.embedding import Embedding
 from primezeta.torch.values import row_chunks, scaled
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from primezeta.construction.roots import ROOTS, Int32Digest, Roots, table_from_roots
-from primezeta.receipt import Drift, MismatchError
+from primezeta.assign.roots import ROOTS, Int32Digest, Roots, table_from_roots
+from primezeta.store.receipt import Drift, MismatchError
 from primezeta.torch.compare import Comparison
 from primezeta.torch.values import cast_magnitude, row_chunks, scale_of, scaled, type_name
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from primezeta.construction.roots import Roots, table_from_roots
+from primezeta.assign.roots import Roots, table_from_roots
 from primezeta.torch.values import row_chunks, scaled
 
 _KEEP = 1  # No table has this value, so it can mark the extra rows.

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import torch
 from torch import nn
 
-from primezeta.atomic import write_atomically
-from primezeta.construction.codebook import Codebook
 from primezeta.errors import InputError
-from primezeta.receipt import Receipt
+from primezeta.files.atomic import write_atomically
+from primezeta.store.codebook import Codebook
+from primezeta.store.receipt import Receipt
 from primezeta.torch.values import DEFAULT_SCALE, checked_scale
 from primezeta.torch.verify import verify_model
 

@@ -4,8 +4,8 @@ import math
 
 from torch import nn
 
-from primezeta.construction.codebook import Codebook
 from primezeta.errors import InputError
+from primezeta.store.codebook import Codebook
 from primezeta.torch.choose import Wanted
 from primezeta.torch.fill import fill_weight
 from primezeta.torch.live import Layer, find_layers

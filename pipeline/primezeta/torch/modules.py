@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from primezeta.construction.codebook import Codebook
+from primezeta.store.codebook import Codebook
 from primezeta.torch.fill import fill_weight
 from primezeta.torch.values import (
     DEFAULT_SCALE,

@@ -11,9 +11,9 @@ from numbers import Real
 import torch
 from torch import Tensor
 
-from primezeta.construction.recipe import whole_number
-from primezeta.construction.roots import ROOTS, Table
+from primezeta.assign.roots import ROOTS, Table
 from primezeta.errors import InputError
+from primezeta.recipe import whole_number
 from primezeta.terminal import progress
 
 DEFAULT_SCALE = 0.02

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from primezeta.construction.codebook import Codebook
 from primezeta.errors import VerificationError
-from primezeta.receipt import MismatchError, Receipt, VerifiedTensor
+from primezeta.store.codebook import Codebook
+from primezeta.store.receipt import MismatchError, Receipt, VerifiedTensor
 from primezeta.terminal import printable
 from primezeta.torch.choose import Entry, Wanted
 from primezeta.torch.compare import Comparison

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from primezeta.construction.limits import blocks_for_width
-from primezeta.construction.ordinates import ordinates_fingerprint, read_ordinates, recipe_ordinates
-from primezeta.construction.recipe import Recipe
 from primezeta.errors import InputError
+from primezeta.limits import blocks_for_width
+from primezeta.recipe import Recipe
+from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates, recipe_ordinates
 from primezeta.workflow.settings import CodebookSettings
 
 if TYPE_CHECKING:
-    from primezeta.artifact.tokenizer import TokenMap
+    from primezeta.text.tokenizer import TokenMap
 
 _NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,119}"
 # A recipe travels to each job on its command line, which Linux limits to 128 KiB.
@@ -91,7 +91,7 @@ def builds_of(settings: CodebookSettings) -> list[Build]:
     """Check the settings against each other, the tokenizer and the ordinates."""
     tokens = None
     if settings.tokenizer is not None:
-        from primezeta.artifact.tokenizer import read_tokenizer
+        from primezeta.text.tokenizer import read_tokenizer
 
         tokens = read_tokenizer(settings.tokenizer, settings.revision)
     elif settings.revision is not None:

@@ -9,11 +9,11 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from primezeta.artifact.seals import seal_of
-from primezeta.atomic import PARTIAL_SUFFIX
+from primezeta.files.atomic import PARTIAL_SUFFIX
 from primezeta.terminal import announce
 from primezeta.workflow import preflight
 from primezeta.workflow.plan import Plan
+from primezeta.workflow.seals import seal_of
 from primezeta.workflow.snakefile_support import plain_errors
 
 

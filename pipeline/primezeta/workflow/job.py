@@ -17,9 +17,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from primezeta.atomic import write_atomically
-from primezeta.construction.recipe import Recipe
 from primezeta.errors import PrimezetaError, VerificationError
+from primezeta.files.atomic import write_atomically
+from primezeta.recipe import Recipe
 from primezeta.terminal import say
 
 DIFFERENCE = "verification failed"

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from primezeta.construction.recipe import Recipe
 from primezeta.errors import InputError
+from primezeta.recipe import Recipe
 from primezeta.workflow.builds import Build, builds_of
 from primezeta.workflow.settings import parse_settings
 

@@ -5,16 +5,16 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from primezeta.artifact.checksums import check_folder
-from primezeta.artifact.layout import CHECKSUMS, MANIFEST
-from primezeta.artifact.manifest import read_manifest
-from primezeta.artifact.pins import check_pin, pins_for, read_pins
-from primezeta.artifact.seals import StaleFileError, check_seal
-from primezeta.construction.recipe import Recipe
 from primezeta.errors import DamagedFileError, InputError
+from primezeta.recipe import Recipe
+from primezeta.store.index import check_folder
+from primezeta.store.layout import CHECKSUMS, MANIFEST
+from primezeta.store.manifest import read_manifest
+from primezeta.store.pins import check_pin, pins_for, read_pins
 from primezeta.workflow import stamps
 from primezeta.workflow.builds import Build
 from primezeta.workflow.plan import Plan, report_files
+from primezeta.workflow.seals import StaleFileError, check_seal
 
 
 def refuse_unbuildable(plan: Plan, root: Path) -> None:

@@ -6,19 +6,13 @@ it does track is kept for each working folder, where another command cannot see 
 
 from collections.abc import Iterable
 
-from primezeta.construction.recipe import Recipe
-from primezeta.sources import source_hash
+from primezeta.files.source_hash import source_hash
+from primezeta.recipe import Recipe
 
-_STAGE_CODE = (
-    "construction/*.py",
-    "construction/data/*",
-    "artifact/arrow.py",
-    "artifact/stages.py",
-    *(f"workflow/jobs/{job}.py" for job in ("inputs", "per_token", "passes")),
-)
-_TABLE_CODE = (*_STAGE_CODE, "artifact/*.py", "census/*.py", "workflow/jobs/table.py")
-_RECEIPT_CODE = ("torch/**/*.py", "receipt.py", "workflow/jobs/checkpoint0.py")
-_REPORT_CODE = ("census/*.py", "census/templates/*", "workflow/jobs/report.py")
+_STAGE_CODE = ("*.py", "numerics/*.py", "assign/*.py", "sources/**/*.py", "workflow/jobs/*.py")
+_TABLE_CODE = (*_STAGE_CODE, "store/*.py", "census/*.py")
+_RECEIPT_CODE = ("torch/**/*.py", "store/receipt.py")
+_REPORT_CODE = ("census/*.py", "report/*.py", "report/templates/*")
 
 
 def stage_stamp(recipe: Recipe) -> str:

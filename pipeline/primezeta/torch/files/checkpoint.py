@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from primezeta.artifact.layout import WEIGHT_SUFFIXES
 from primezeta.errors import DamagedFileError, InputError, VerificationError
+from primezeta.store.layout import WEIGHT_SUFFIXES
 from primezeta.terminal import printable
 from primezeta.torch.choose import Entry, NoEmbeddingError, Wanted, choose
 from primezeta.torch.embedding import Embedding, read_tied

@@ -9,8 +9,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from primezeta.artifact.checksums import refuse_placeholder
 from primezeta.errors import DamagedFileError, InputError
+from primezeta.files.checksums import refuse_placeholder
 from primezeta.terminal import printable
 from primezeta.torch.choose import Entry
 from primezeta.torch.files.pickles import load_safely

@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import Tensor
 
-from primezeta.artifact.checksums import parse_json_object
 from primezeta.errors import DamagedFileError
+from primezeta.files.checksums import parse_json_object
 from primezeta.torch.choose import Entry
 from primezeta.torch.names import Role
 from primezeta.torch.values import ZERO_ROOT

@@ -2,8 +2,8 @@
 
 import mpmath
 
-from primezeta.construction.ordinates import pinned_ordinates
 from primezeta.errors import VerificationError
+from primezeta.sources.zeta.ordinates import pinned_ordinates
 from primezeta.terminal import progress, say
 
 

@@ -4,10 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-from primezeta.artifact.loader import load
-from primezeta.artifact.seals import sealed_path
-from primezeta.atomic import PARTIAL_SUFFIX
+from primezeta.files.atomic import PARTIAL_SUFFIX
+from primezeta.store.loader import load
 from primezeta.torch.checkpoint0 import prove_checkpoint0
+from primezeta.workflow.seals import sealed_path
 from primezeta.workflow.stamps import receipt_stamp
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from primezeta.artifact.stages import Columns, read_stage, write_stage
-from primezeta.construction.controls import draw_control
-from primezeta.construction.ordinates import ordinates_fingerprint, read_ordinates, recipe_ordinates
-from primezeta.construction.primes import token_positions, token_primes
-from primezeta.construction.recipe import Recipe
-from primezeta.construction.roots import Roots
+from primezeta.assign.roots import Roots
 from primezeta.errors import InputError
+from primezeta.recipe import Recipe
+from primezeta.sources.controls import draw_control
+from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates, recipe_ordinates
+from primezeta.sources.zeta.primes import token_positions, token_primes
+from primezeta.workflow.stage_files import Columns, read_stage, write_stage
 from primezeta.workflow.stamps import stage_stamp
 
 _GROUP_BLOCKS = 1 << 18

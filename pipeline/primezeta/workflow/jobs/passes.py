@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from primezeta.artifact.stages import read_stage
-from primezeta.construction.passes import quota_pass, uniqueness_pass
-from primezeta.construction.primes import token_order
-from primezeta.construction.recipe import Recipe
+from primezeta.assign.passes import quota_pass, uniqueness_pass
+from primezeta.recipe import Recipe
+from primezeta.sources.zeta.primes import token_order
 from primezeta.workflow.jobs.inputs import write_roots
+from primezeta.workflow.stage_files import read_stage
 from primezeta.workflow.stamps import stage_stamp
 
 

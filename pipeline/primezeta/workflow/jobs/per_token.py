@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.artifact.stages import Columns, read_groups, read_stage, write_stage
-from primezeta.construction.logarithm import correctly_rounded_ln
-from primezeta.construction.phases import channel_frequencies, phases_q29
-from primezeta.construction.placement import pass_blocks, place
-from primezeta.construction.recipe import Recipe
-from primezeta.construction.threads import split_evenly
+from primezeta.assign.placement import pass_blocks, place
+from primezeta.numerics.logarithm import correctly_rounded_ln
+from primezeta.numerics.threads import split_evenly
+from primezeta.recipe import Recipe
+from primezeta.sources.zeta.phases import channel_frequencies, phases_q29
 from primezeta.workflow.jobs.inputs import row_groups, stored_ordinates
+from primezeta.workflow.stage_files import Columns, read_groups, read_stage, write_stage
 from primezeta.workflow.stamps import stage_stamp
 
 PHASE_COLUMNS = tuple(f"phase_{channel}" for channel in range(4))
@@ -36,8 +36,8 @@ def phases(recipe: Recipe, part: str, primes: Path, ordinates: Path, out: Path) 
 
 def spinors(recipe: Recipe, phases: Path, primes: Path, ordinates: Path, out: Path) -> None:
     """Spinors need the unrounded angle, which follows from the phases' logarithms."""
-    from primezeta.construction.channels import Channels
-    from primezeta.construction.spinors import spinors_q30
+    from primezeta.sources.zeta.channels import Channels
+    from primezeta.sources.zeta.spinors import spinors_q30
 
     position, prime = read_stage([primes], stage_stamp(recipe), "position", "prime")
     used = stored_ordinates(ordinates, recipe)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from primezeta.artifact.release import write_release
+from primezeta.release.packing import write_release
 from primezeta.terminal import say
 
 

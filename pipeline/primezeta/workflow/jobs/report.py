@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from primezeta.artifact.loader import load
-from primezeta.artifact.seals import check_seal, seal
 from primezeta.census.advice import build_warnings
 from primezeta.census.model import Census
-from primezeta.census.report import ArmView, write_report
-from primezeta.construction.logarithm import correctly_rounded_ln
-from primezeta.construction.phases import channel_frequencies, phases_q29
-from primezeta.construction.primes import token_primes
+from primezeta.numerics.logarithm import correctly_rounded_ln
+from primezeta.report.tables import ArmView, write_report
+from primezeta.sources.zeta.phases import channel_frequencies, phases_q29
+from primezeta.sources.zeta.primes import token_primes
+from primezeta.store.loader import load
 from primezeta.terminal import say
+from primezeta.workflow.seals import check_seal, seal
 from primezeta.workflow.stamps import receipt_stamp, report_stamp
 
 _PHASE_TOKENS = 4096

@@ -5,23 +5,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from primezeta.artifact.layout import CHECKSUMS
-from primezeta.artifact.manifest import read_manifest
-from primezeta.artifact.pins import check_pin, pins_for
-from primezeta.artifact.seals import seal
-from primezeta.artifact.stages import read_groups, read_stage
-from primezeta.artifact.writer import write_codebook
+from primezeta.assign.roots import Int32Digest, Roots, table_from_roots
 from primezeta.census.counts import take_census
-from primezeta.construction.codebook import Codebook
-from primezeta.construction.recipe import Recipe
-from primezeta.construction.roots import Int32Digest, Roots, table_from_roots
 from primezeta.errors import DamagedFileError, InputError, VerificationError
+from primezeta.recipe import Recipe
+from primezeta.store.codebook import Codebook
+from primezeta.store.layout import CHECKSUMS
+from primezeta.store.manifest import read_manifest
+from primezeta.store.pins import check_pin, pins_for
+from primezeta.store.writer import write_codebook
 from primezeta.workflow.jobs.inputs import stored_ordinates
 from primezeta.workflow.jobs.per_token import PHASE_COLUMNS, SPINOR_COLUMNS, side_by_side
+from primezeta.workflow.seals import seal
+from primezeta.workflow.stage_files import read_groups, read_stage
 from primezeta.workflow.stamps import stage_stamp, table_stamp
 
 if TYPE_CHECKING:
-    from primezeta.artifact.tokenizer import TokenMap
+    from primezeta.text.tokenizer import TokenMap
 
 
 def from_phases(
@@ -111,7 +111,7 @@ def _digest(recipe: Recipe, paths: Sequence[Path], columns: Sequence[str]) -> st
 def _token_map(recipe: Recipe, source: str | None, revision: str | None) -> "TokenMap | None":
     if source is None:
         return None
-    from primezeta.artifact.tokenizer import read_tokenizer
+    from primezeta.text.tokenizer import read_tokenizer
 
     tokens = read_tokenizer(source, revision)
     if tokens.sha256 != recipe.tokenizer_sha256:

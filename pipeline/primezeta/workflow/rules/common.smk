@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from primezeta.construction.arms import KINDS, PHASE_KINDS
+from primezeta.arms import KINDS, PHASE_KINDS
 from primezeta.workflow.guard import Guard
 from primezeta.workflow.plan import Plan
 from primezeta.workflow.snakefile_support import (

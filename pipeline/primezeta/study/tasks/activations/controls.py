@@ -6,8 +6,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from primezeta.construction.primes import first_primes
 from primezeta.nn import PESiLU
+from primezeta.sources.zeta.primes import first_primes
 from primezeta.study.tasks.activations import Bases
 
 COMPOSITES = (4, 6, 8, 9, 10)

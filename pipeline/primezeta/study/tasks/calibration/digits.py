@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.atomic import atomic_path
 from primezeta.errors import InputError
+from primezeta.files.atomic import atomic_path
 from primezeta.study.tasks.calibration import TRAINING_POOL
 
 _VALIDATION = 400

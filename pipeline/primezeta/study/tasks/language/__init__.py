@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from primezeta.artifact.model_files import find_model_files
-from primezeta.construction.recipe import Recipe
+from primezeta.recipe import Recipe
 from primezeta.study.task import Diagnostic, Metric, Run, Task
 from primezeta.study.tasks.language.documents import find_documents
 from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.text.model_files import find_model_files
 
 METRICS = {
     "loss": Metric("held-out loss (nats)"),

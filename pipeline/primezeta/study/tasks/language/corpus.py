@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.atomic import atomic_path, write_atomically
-from primezeta.census import corpus_files
 from primezeta.errors import InputError
+from primezeta.files.atomic import atomic_path, write_atomically
 from primezeta.study.tasks.language.documents import find_documents, split_documents
 from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.text import corpus as corpus_files
+from primezeta.text.encoder import encoder_of
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -40,7 +41,9 @@ def prepare_corpus(settings: LanguageSettings, base: Path, data: Path) -> dict[s
         "Tokenizer": f"{origin}, {tokenizer.get_vocab_size():,} tokens",
     }
     for split, paths in splits.items():
-        documents = list(corpus_files.read_documents(paths, settings.vocabulary, tokenizer))
+        documents = list(
+            corpus_files.read_documents(paths, settings.vocabulary, encoder_of(tokenizer))
+        )
         tokens = np.concatenate(documents, dtype=np.int32)
         if len(tokens) <= settings.context:
             raise InputError(
@@ -93,8 +96,8 @@ def _train_bpe(texts: Sequence[str], vocabulary: int) -> "Tokenizer":
 def _open_tokenizer(source: str, vocabulary: int, base: Path) -> tuple["Tokenizer", str]:
     from tokenizers import Tokenizer
 
-    from primezeta.artifact.model_files import find_model_files
-    from primezeta.artifact.vocabulary import read_texts
+    from primezeta.text.model_files import find_model_files
+    from primezeta.text.vocabulary import read_texts
 
     files = find_model_files(str(base / source) if (base / source).exists() else source, None)
     if (size := len(read_texts(files))) > vocabulary:

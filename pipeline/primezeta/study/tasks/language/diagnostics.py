@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from primezeta.artifact.loader import load
 from primezeta.census.corpus import corpus_census
-from primezeta.construction.codebook import Codebook
-from primezeta.construction.in_memory import run_stages
+from primezeta.construction import run_stages
+from primezeta.store.codebook import Codebook
+from primezeta.store.loader import load
 from primezeta.study.statistics import ALPHA
 from primezeta.study.task import Diagnostic, Value
 from primezeta.study.tasks.language import likeness

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from primezeta.construction.arms import SEEDED_KINDS, Arm
-from primezeta.construction.limits import MAX_BLOCKS, MAX_TOKENS
-from primezeta.construction.recipe import Recipe
+from primezeta.arms import SEEDED_KINDS, Arm
 from primezeta.errors import InputError
+from primezeta.limits import MAX_BLOCKS, MAX_TOKENS
+from primezeta.recipe import Recipe
 from primezeta.study.task import TaskSettings
 
 GAUSSIAN = "gaussian"

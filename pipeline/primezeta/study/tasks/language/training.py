@@ -51,7 +51,7 @@ def _start_from(codebook: Path, model: LanguageModel, settings: LanguageSettings
     """Install the table, save checkpoint 0, and verify what was saved."""
     from safetensors.torch import save_file
 
-    from primezeta.artifact.loader import load
+    from primezeta.store.loader import load
     from primezeta.torch import initialize, verify_checkpoint
 
     book = load(codebook)

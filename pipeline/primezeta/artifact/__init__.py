@@ -1,1 +1,0 @@
-"""The files of a codebook: writing, checking, loading and releasing them."""

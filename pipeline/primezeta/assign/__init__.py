@@ -1,0 +1,1 @@
+"""Vectors in, distinct rows of roots out."""

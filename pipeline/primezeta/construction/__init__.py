@@ -1,1 +1,0 @@
-"""Arrays in, arrays out: the stages that turn a recipe into a table."""

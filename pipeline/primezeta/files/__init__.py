@@ -1,0 +1,1 @@
+"""Plumbing for any file: atomic writes, checksums, and reading YAML, JSON and Arrow."""

@@ -1,0 +1,108 @@
+"""File hashes: computing them, checking them, and saying why one does not match.
+
+Every job of a build imports this module, so it uses the standard library alone.
+"""
+
+import hashlib
+import json
+import os
+import stat
+from pathlib import Path
+from typing import Any
+
+from primezeta.errors import DamagedFileError, InputError
+
+MAX_INDEX_BYTES = 2**26
+"""The limit for a manifest, a config or the like. It leaves room to reserve every token."""
+
+HEAD_BYTES = 4096
+"""How much of a file's start `damage` needs to see."""
+
+_LFS_SIGNATURE = b"version https://git-lfs"
+_PARQUET_MAGIC = b"PAR1"
+
+
+def sha256_file(path: str | Path) -> str:
+    """The SHA-256 of a file's bytes, in hex."""
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_file(path: str | Path, sha256: str, size: int | None = None) -> None:
+    """Raise `DamagedFileError`, naming the cause, unless the file has this hash."""
+    path = Path(path)
+    check_size(path, size)
+    if sha256_file(path) != sha256:
+        raise _damage_on_disk(path, size)
+
+
+def check_size(path: Path, size: int | None = None) -> int:
+    """The size of `path`. Raises `DamagedFileError` unless it is a file, of `size` if given."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise DamagedFileError(f"{path} is missing") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise DamagedFileError(f"{path} is not a plain file")
+    if size not in (None, status.st_size):
+        raise _damage_on_disk(path, size)
+    return status.st_size
+
+
+def _damage_on_disk(path: Path, size: int | None) -> DamagedFileError:
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+        found = file.seek(0, os.SEEK_END)
+        file.seek(max(0, found - len(_PARQUET_MAGIC)))
+        if size is None and head.startswith(_PARQUET_MAGIC) and file.read() != _PARQUET_MAGIC:
+            return DamagedFileError(f"{path} is truncated: its Parquet footer is missing")
+    return damage(path, head, found, size)
+
+
+def damage(shown: object, head: bytes, found: int, size: int | None = None) -> DamagedFileError:
+    """The error for a file of `found` bytes that starts with `head` and fails its checksum."""
+    if cause := _placeholder(head):
+        pass
+    elif size is not None and found < size:
+        cause = f"is truncated: it has {found:,} of its {size:,} bytes"
+    elif b"\r\n" in head and b"\0" not in head:
+        cause = "does not match its checksum: its line endings were changed to CRLF"
+    elif size is not None and found > size:
+        cause = f"was altered: it has {found:,} bytes, more than the {size:,} declared"
+    else:
+        cause = "was altered or corrupted: it does not match its SHA-256 checksum"
+    return DamagedFileError(f"{shown} {cause}")
+
+
+def _placeholder(head: bytes) -> str | None:
+    if head.startswith(_LFS_SIGNATURE):
+        return "is a Git LFS pointer, not the file: run `git lfs pull`"
+    return None if head else "is empty"
+
+
+def refuse_placeholder(shown: object, head: bytes) -> None:
+    """Raise `DamagedFileError` if a file that starts with `head` is empty or a Git LFS pointer."""
+    if cause := _placeholder(head):
+        raise DamagedFileError(f"{shown} {cause}")
+
+
+def read_limited(path: Path, limit: int = MAX_INDEX_BYTES) -> bytes:
+    """The bytes of a file whose size nothing declares."""
+    if check_size(path) > limit:
+        raise InputError(f"{path} is over the limit of {limit >> 20} MiB for such a file")
+    return path.read_bytes()
+
+
+def parse_json_object(content: bytes, shown: object) -> dict[str, Any]:
+    """The JSON object in a file, or an error that says what the file holds instead."""
+    refuse_placeholder(shown, content)
+    try:
+        parsed = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        start, end = content[:HEAD_BYTES].lstrip(), content[-HEAD_BYTES:].rstrip()
+        cut_off = start.startswith(b"{") and not end.endswith(b"}")
+        cause = "truncated" if cut_off else "corrupted, or is not JSON"
+        raise DamagedFileError(f"{shown} is {cause}: {error}") from None
+    if not isinstance(parsed, dict):
+        raise InputError(f"{shown} does not hold a JSON object")
+    return parsed

@@ -1,0 +1,56 @@
+"""Which shapes can be built, and what to say about the others."""
+
+from primezeta.arms import Arm
+from primezeta.errors import InputError
+
+MAX_TOKENS = 2**22
+MAX_BLOCKS = 2048
+MAX_VALUES = 2**32
+MAX_ZERO_NUMBER = 10**8
+# Zero number 10^8 is near 4.27e7. The exact reduction in phases.py holds up to 9e7.
+MAX_ORDINATE = 5 * 10**7
+
+
+def blocks_for_width(width: int) -> int:
+    """The number of blocks in an embedding of this width."""
+    if width < 16:
+        raise InputError(f"width {width} is too small: the least is 16 (2 blocks of 8)")
+    if width % 8:
+        below = width - width % 8
+        raise InputError(
+            f"width {width} is not a multiple of 8: the nearest are {below} and {below + 8}"
+        )
+    return width // 8
+
+
+def check_shape(vocabulary: int, blocks: int, arm: Arm) -> None:
+    """Raise `InputError` unless `arm` can be built at this shape."""
+    if vocabulary < 2:
+        raise InputError(f"vocabulary must be at least 2, not {vocabulary}")
+    if vocabulary > MAX_TOKENS:
+        raise InputError(
+            f"vocabulary {vocabulary:,} is over the limit of 2^22 = {MAX_TOKENS:,} tokens"
+        )
+    if blocks > MAX_BLOCKS:
+        raise InputError(
+            f"{blocks:,} blocks (width {8 * blocks:,}) is over the limit of {MAX_BLOCKS:,} blocks"
+        )
+    if 8 * blocks * vocabulary > MAX_VALUES:
+        raise InputError(
+            f"{vocabulary:,} tokens of width {8 * blocks:,} are over the limit of 2^32 table "
+            f"values: at most {MAX_VALUES // (8 * vocabulary):,} blocks would do"
+        )
+    fewest = _fewest_blocks(vocabulary, arm)
+    if blocks < fewest and not (arm.has_phases and blocks == 2):
+        raise InputError(
+            f"{arm.kind} cannot give {vocabulary:,} tokens their rows with blocks={blocks}: "
+            f"blocks={fewest} (width {8 * fewest}) or more would do"
+        )
+
+
+def _fewest_blocks(vocabulary: int, arm: Arm) -> int:
+    if arm.kind == "xorshift_baseline":
+        return 2
+    rows_needed = 2 * vocabulary if arm.kind == "random_injective" else vocabulary
+    hex_digits = len(f"{rows_needed - 1:x}")
+    return max(2 if arm.has_phases else 3, hex_digits)

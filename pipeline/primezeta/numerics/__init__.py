@@ -1,0 +1,1 @@
+"""Exact arithmetic, pseudo-random generators, compiled kernels and threads."""

@@ -1,0 +1,1 @@
+"""Where a token's vector, or its finished row, comes from."""

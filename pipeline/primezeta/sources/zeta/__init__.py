@@ -1,0 +1,1 @@
+"""Vectors from primes and zeta zeros."""

@@ -1,0 +1,120 @@
+"""Ordinates of the zeta zeros as 9-decimal text: pinned, certified, or from the user's file."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import ROUND_HALF_UP, Decimal
+from functools import cache
+from pathlib import Path
+
+from primezeta.errors import DamagedFileError, InputError
+from primezeta.limits import MAX_ORDINATE, MAX_ZERO_NUMBER
+from primezeta.recipe import Recipe
+
+PINNED_FILE = Path(__file__).with_name("data") / "ordinates.txt"
+MAX_FILE_BYTES = 2**28
+
+_NUMBER = r"(\d{1,20}(?:\.\d*)?(?:[eE][+-]?\d{1,2})?)"
+_ROW = re.compile(rf"(?:{_NUMBER}[\s,;:|]+)?{_NUMBER}")
+_DECIMAL_COMMA = re.compile(r"(?:\d+[\s;]+)?\d+,\d+")
+
+
+@cache
+def pinned_ordinates() -> tuple[str, ...]:
+    """The first 512 ordinates, checked against the pin that ships beside them."""
+    content = PINNED_FILE.read_bytes()
+    pin = PINNED_FILE.with_name("SHA256SUMS").read_text().split()[0]
+    if hashlib.sha256(content).hexdigest() != pin:
+        raise DamagedFileError(f"{PINNED_FILE} does not match its digest: reinstall primezeta")
+    return tuple(content.decode().split())
+
+
+def zeta_ordinates(numbers: Sequence[int]) -> dict[int, str]:
+    """The ordinates of these zeros (counted from 1), by number."""
+    if numbers and not 1 <= min(numbers) <= max(numbers) <= MAX_ZERO_NUMBER:
+        raise InputError("zero numbers must be from 1 to the limit of 10^8")
+    pinned = pinned_ordinates()
+    known = {number: pinned[number - 1] for number in numbers if number <= len(pinned)}
+    if further := [number for number in numbers if number not in known]:
+        from primezeta.sources.zeta.certified import certified_ordinates
+
+        known |= certified_ordinates(further)
+    return {number: known[number] for number in numbers}
+
+
+def recipe_ordinates(recipe: Recipe, own: Mapping[int, str] | None = None) -> dict[int, str]:
+    """The ordinates that `recipe` uses, in channel order. `own` holds the user's."""
+    if recipe.ordinates_sha256 is None:
+        return zeta_ordinates(recipe.zero_numbers)
+    if own is None:
+        raise InputError("this recipe uses the user's own ordinates, and none were given")
+    numbers = recipe.zero_numbers
+    if missing := [number for number in numbers if number not in own]:
+        raise InputError(
+            f"{recipe.arm} needs zeros {numbers[0]} to {numbers[-1]} in steps of {numbers.step}, "
+            f"but the ordinates given (numbers {min(own)} to {max(own)}) lack zero {missing[0]}"
+        )
+    return {number: own[number] for number in numbers}
+
+
+def format_ordinates(ordinates: Mapping[int, str]) -> str:
+    """One `<number> <ordinate>` a line, which `read_ordinates` reads back."""
+    return "".join(f"{number} {ordinate}\n" for number, ordinate in ordinates.items())
+
+
+def ordinates_fingerprint(ordinates: Mapping[int, str]) -> str:
+    """The same for every spelling of a file that holds these ordinates."""
+    return hashlib.sha256(format_ordinates(ordinates).encode()).hexdigest()
+
+
+def read_ordinates(path: str | Path) -> dict[int, str]:
+    """Read one ordinate a line, each with or without its zero's number before it."""
+    try:
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over the limit of 256 MiB for a file of ordinates")
+        with Path(path).open(encoding="utf-8-sig") as lines:
+            return parse_ordinates(lines, str(path))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: unpack it or save it as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"cannot read the ordinates in {path}: {error.strerror}") from None
+
+
+def parse_ordinates(lines: Iterable[str], source: str) -> dict[int, str]:
+    """The rows of a file of ordinates. Titles above them, comments and empty rows are skipped."""
+    ordinates: dict[int, str] = {}
+    last_number, last_value, numbered = 0, Decimal(0), None
+    for line_number, line in enumerate(lines, start=1):
+        text = line.partition("#")[0].replace('"', "").strip().strip(",;| \t")
+        if text.startswith("version https://git-lfs"):
+            raise InputError(f"{source} is a Git LFS pointer, not the file: run `git lfs pull`")
+        row = _ROW.fullmatch(text)
+        if not text or (not ordinates and row is None and _is_title(text)):
+            continue
+        try:
+            if _DECIMAL_COMMA.fullmatch(text):
+                raise ValueError("seems to have a decimal comma: write the ordinate with a point")
+            if row is None or (row[1] and not float(row[1]).is_integer()):
+                raise ValueError("is not an ordinate, nor a zero's number and an ordinate")
+            if numbered not in (None, row[1] is not None):
+                raise ValueError("differs from the rows above: number all of them, or none")
+            numbered = row[1] is not None
+            number, value = int(Decimal(row[1] or last_number + 1)), Decimal(row[2])
+            if number < 1:
+                raise ValueError("has number 0, but zeros count from 1")
+            if not 0 < value <= MAX_ORDINATE:
+                raise ValueError(f"is not above 0 and within the limit of {MAX_ORDINATE:,}")
+            if number <= last_number or value <= last_value:
+                raise ValueError("does not follow the row above: numbers and ordinates must rise")
+        except ValueError as problem:
+            raise InputError(f"{source}, line {line_number}: {text[:40]!r} {problem}") from None
+        ordinates[number] = f"{value.quantize(Decimal('1e-9'), ROUND_HALF_UP):f}"
+        last_number, last_value = number, value
+    if not ordinates:
+        raise InputError(f"{source} holds no ordinates")
+    return ordinates
+
+
+def _is_title(text: str) -> bool:
+    # A mistyped first ordinate must not pass for a title: every later zero would be renumbered.
+    return not re.search(r"\d[.,]\d{4}|^\d+[.,]\d", text) and any(c.isalpha() for c in text)

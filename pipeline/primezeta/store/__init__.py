@@ -1,0 +1,1 @@
+"""The stored formats: writing, loading and checking them."""

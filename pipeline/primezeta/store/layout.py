@@ -1,0 +1,22 @@
+"""The names in a codebook's folder, and the version of their format."""
+
+FORMAT_VERSION = 1
+
+TENSORS = "table.safetensors"
+PARQUET = "table.parquet"
+CENSUS = "census.json"
+ORDINATES = "ordinates.txt"
+MANIFEST = "manifest.json"
+CHECKSUMS = "SHA256SUMS"
+CARD = "README.md"
+SCHEMAS = "schemas"
+PINS = "pins.json"
+
+WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".pth.tar", ".ckpt")
+"""How a model's files end, which tells a checkpoint from a codebook."""
+
+FILE_NAME_PATTERN = rf"^({SCHEMAS}/)?[A-Za-z0-9][A-Za-z0-9._-]{{0,79}}$"
+"""What a manifest or SHA256SUMS may list: nothing that could lead out of the folder."""
+
+PIECE_VALUES = 2**22
+"""Large tables are worked through in pieces of this many values or bytes, which bounds memory."""

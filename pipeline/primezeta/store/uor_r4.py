@@ -1,0 +1,180 @@
+"""The JSON table file that the `pinned_table_v1` loader of the uor-r4 project reads."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Final, Literal
+
+import numpy as np
+from pydantic import Field, StrictInt
+
+from primezeta.assign.aliases import count_distinct_rows
+from primezeta.assign.roots import ROOTS
+from primezeta.errors import CodebookWarning, DamagedFileError, InputError
+from primezeta.files.atomic import write_atomically
+from primezeta.files.checksums import parse_json_object, read_limited, sha256_file
+from primezeta.files.validation import Sha256, StoredModel, validating
+from primezeta.recipe import Recipe
+from primezeta.store.codebook import Codebook
+from primezeta.store.invariants import check_counts, check_digest, check_roots
+
+SCHEMA: Final = "uor-r4.codebook-table/1"
+
+_MAX_FILE_BYTES = 2**25
+_MODE = re.compile(
+    r"(?P<label>.{1,40}?)(?P<suffix>(?:_z(?P<first_zero>\d{1,9}))?(?:_s(?P<zero_stride>\d{1,9}))?"
+    r"(?P<ordinates>_o[0-9a-f]{10})?(?:_r(?P<reserve>\d{1,4}(?:-\d{1,4}){0,3})|"
+    r"(?P<reserve_hash>_rx[0-9a-f]{10}))?(?:_t(?P<tokenizer>[0-9a-f]{10}))?)",
+    re.ASCII,
+)
+
+
+class _Spec(StoredModel):
+    vocabulary: StrictInt
+    blocks: StrictInt
+    context: StrictInt
+    kept_cells: StrictInt
+
+    def check_ranges(self, subject: object) -> None:
+        ranges = {
+            "vocabulary": (2, 8192),
+            "blocks": (2, 16),
+            "context": (1, 243),
+            "kept_cells": (1, min(16, self.vocabulary)),
+        }
+        for name, (least, most) in ranges.items():
+            if not least <= getattr(self, name) <= most:
+                raise InputError(
+                    f"{subject}: uor-r4 takes {name} from {least} to {most}, "
+                    f"not {getattr(self, name)}"
+                )
+
+
+class _TableFile(StoredModel):
+    """The fields in the order that uor-r4 writes them, which its file hashes depend on."""
+
+    format: Literal["uor-r4.codebook-table/1"] = Field(alias="schema")
+    spec: _Spec
+    mode: str
+    table: Annotated[list[Annotated[StrictInt, Field(ge=-128, le=127)]], Field(fail_fast=True)]
+    table_sha256: Sha256
+    distinct_vectors: StrictInt
+
+
+@dataclass(frozen=True)
+class _AbbreviatedRecipe(Recipe):
+    """A recipe read from a `mode` that has only ten digits of one of its fingerprints."""
+
+    written_suffix: str = ""
+    tokenizer_prefix: str | None = None
+    is_rebuildable: bool = True
+
+    @property
+    def suffix(self) -> str:
+        return self.written_suffix
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, abbreviated as {self.label}{self.suffix}"
+
+
+def recorded_tokenizer(recipe: Recipe) -> str | None:
+    """As much of the tokenizer's fingerprint as the recipe has."""
+    if isinstance(recipe, _AbbreviatedRecipe):
+        return recipe.tokenizer_prefix
+    return recipe.tokenizer_sha256
+
+
+def is_rebuildable(recipe: Recipe) -> bool:
+    return not isinstance(recipe, _AbbreviatedRecipe) or recipe.is_rebuildable
+
+
+def write_uor_r4(
+    book: Codebook, path: str | Path, *, context: int = 192, kept_cells: int | None = None
+) -> str:
+    """Write `book` for uor-r4, and return the file's SHA-256, which its loader is pinned to."""
+    path, recipe = Path(path), book.recipe
+    spec = _Spec(
+        vocabulary=recipe.vocabulary,
+        blocks=recipe.blocks,
+        context=context,
+        kept_cells=min(8, recipe.vocabulary) if kept_cells is None else kept_cells,
+    )
+    spec.check_ranges("cannot export")
+    if path.exists() and not _is_replaceable(path):
+        raise InputError(f"{path} exists and is not a uor-r4 table: give the name of a new file")
+    document = _TableFile(
+        schema=SCHEMA,
+        spec=spec,
+        mode=recipe.label + recipe.suffix,
+        table=book.table.ravel().tolist(),
+        table_sha256=book.digest,
+        distinct_vectors=count_distinct_rows(book.roots),
+    )
+    write_atomically(path, document.model_dump_json(by_alias=True))
+    return sha256_file(path)
+
+
+def _is_replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(100)
+    return not head or SCHEMA.encode() in head
+
+
+def read_uor_r4(path: Path) -> Codebook:
+    """Read a table file with the checks of uor-r4's own loader, and those of any codebook."""
+    fields = parse_json_object(read_limited(path, _MAX_FILE_BYTES), path)
+    if "schema" not in fields:
+        raise InputError(f"{path} is not a codebook: it is JSON, but not a uor-r4 table file")
+    with validating(path):
+        document = _TableFile.model_validate(fields)
+    spec = document.spec
+    spec.check_ranges(path)
+    if len(document.table) != 8 * spec.blocks * spec.vocabulary:
+        raise DamagedFileError(
+            f"{path} has {len(document.table):,} table values, but {spec.vocabulary:,} tokens of "
+            f"{spec.blocks} blocks need {8 * spec.blocks * spec.vocabulary:,}"
+        )
+    table = np.array(document.table, np.int8).reshape(spec.vocabulary, -1)
+    matches = table.view(np.uint64)[..., None] == ROOTS.view(np.uint64).ravel()
+    roots = matches.argmax(axis=-1).astype(np.uint8)
+    check_roots(roots, table, path)
+    book = Codebook(_recipe(document, path), roots, table, source=str(path))
+    check_digest(book, document.table_sha256, path)
+    check_counts(book, {"distinct_vectors": document.distinct_vectors}, path)
+    return book
+
+
+def _recipe(document: _TableFile, path: Path) -> Recipe:
+    mode = _MODE.fullmatch(document.mode)
+    try:
+        if mode is None:
+            raise InputError("it is not an arm's label")
+        recipe = Recipe(
+            document.spec.vocabulary,
+            document.spec.blocks,
+            mode["label"],
+            int(mode["first_zero"] or 1),
+            int(mode["zero_stride"] or 1),
+            tuple(map(int, mode["reserve"].split("-"))) if mode["reserve"] else (),
+        )
+    except InputError as error:
+        raise InputError(f"{path} has the mode {document.mode[:100]!r}: {error}") from None
+    lacks_values = bool(mode["ordinates"] or mode["reserve_hash"])
+    if lacks_values:
+        warnings.warn(
+            f"{path} holds only a fingerprint of its ordinates or reserved ids, so its recipe is "
+            "incomplete: the folder that it was exported from has all of it",
+            CodebookWarning,
+            stacklevel=2,
+        )
+    elif not mode["tokenizer"]:
+        return recipe
+    return _AbbreviatedRecipe(
+        **vars(recipe),
+        written_suffix=mode["suffix"],
+        tokenizer_prefix=mode["tokenizer"],
+        is_rebuildable=not lacks_values,
+    )

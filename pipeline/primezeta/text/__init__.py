@@ -1,0 +1,1 @@
+"""The only readers of tokenizers, model configs and corpora."""
