@@ -91,9 +91,9 @@ def test_only_the_input_is_saved(kind, dtype):
 def test_the_op_is_well_registered():
     z = torch.randn(3, 70).T
     for grad in (None, torch.randn(70, 3)):
-        checks = ("test_schema", "test_faketensor")
-        report = torch.library.opcheck(_op._OP, (z, grad, [1.0, 2.0], 2, 0.1), test_utils=checks)
-        assert set(report.values()) == {"SUCCESS"}
+        arguments = (z, grad, [1.0, 2.0], 2, 0.1)
+        report = torch.library.opcheck(_op._OP, arguments, test_utils="test_schema")
+        assert report == {"test_schema": "SUCCESS"}
 
 
 @pytest.mark.parametrize("kind", FAST)
@@ -240,4 +240,4 @@ def test_a_kernel_that_does_not_compile_is_only_a_warning(monkeypatch):
 
 
 def test_the_cached_kernel_is_named_after_the_other_files_that_it_is_built_from():
-    assert source_hash("nn/_lanes.py", "nn/_forms.py") in _op._kernel()._callback.native_name
+    assert source_hash("nn/_lanes.py", "nn/_euler.py") in _op._kernel()._callback.native_name

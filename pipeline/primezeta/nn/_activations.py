@@ -7,11 +7,10 @@ from torch import Tensor, nn
 
 from primezeta.nn import _checks
 from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
-from primezeta.nn._euler import silu
-from primezeta.nn._forms import Form
+from primezeta.nn._euler import Form, silu
 from primezeta.nn._op import activate
-from primezeta.nn._tau import Device, EulerModule
-from primezeta.nn._tensors import working_dtype
+from primezeta.nn._tau import EulerModule
+from primezeta.nn._tensors import Device, working_dtype
 
 DEFAULT_ALPHA = 0.1
 # sigmoid(slope · z + shift) is within 0.021 of the default G(softplus z) on [−8, 8].
@@ -89,14 +88,7 @@ class PrimeEulerGate(EulerModule):
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(
-            primes,
-            tau,
-            learn_tau=learn_tau,
-            allow_nonprime=allow_nonprime,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(primes, tau, learn_tau, allow_nonprime, device, dtype)
         _checks.bounds(eps, max_val)
         self.eps, self.max_val = eps, max_val
 
@@ -107,7 +99,21 @@ class PrimeEulerGate(EulerModule):
         return f"{super().extra_repr()}, eps={self.eps}, max_val={self.max_val}"
 
 
-class EulerGate(EulerModule):
+class _PlainActivation(EulerModule):
+    def __init__(
+        self,
+        primes: Sequence[float] = DEFAULT_PRIMES,
+        tau: float = DEFAULT_TAU,
+        *,
+        learn_tau: bool = False,
+        allow_nonprime: bool = False,
+        device: Device = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__(primes, tau, learn_tau, allow_nonprime, device, dtype)
+
+
+class EulerGate(_PlainActivation):
     """`z · G(softplus z)`, elementwise.
 
     >>> EulerGate()(torch.tensor([-1.0, 0.0, 1.0]))
@@ -118,7 +124,7 @@ class EulerGate(EulerModule):
         return euler_gate(z, self.primes, self.tau)
 
 
-class PESiLU(EulerModule):
+class PESiLU(_PlainActivation):
     """`SiLU(z) · G(softplus z)`, elementwise.
 
     >>> PESiLU()(torch.tensor([-1.0, 0.0, 1.0]))
@@ -147,14 +153,7 @@ class ResidualPESiLU(EulerModule):
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(
-            primes,
-            tau,
-            learn_tau=learn_tau,
-            allow_nonprime=allow_nonprime,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(primes, tau, learn_tau, allow_nonprime, device, dtype)
         self.initial_alpha = _checks.finite("alpha", alpha)
         self.alpha = nn.Parameter(torch.full((), self.initial_alpha, device=device, dtype=dtype))
 

@@ -11,8 +11,8 @@ from primezeta.nn import _checks
 from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
 from primezeta.nn._euler import at_least_zero, prime_rates, product
 from primezeta.nn._scores import Score, checked_score, read_score
-from primezeta.nn._tau import Device, EulerModule
-from primezeta.nn._tensors import align_leading, as_score, widest_dtype, working_dtype
+from primezeta.nn._tau import EulerModule
+from primezeta.nn._tensors import Device, align_leading, as_score, widest_dtype, working_dtype
 
 Combine = Literal["max", "gate", "product"]
 DEFAULT_GAMMA = 1.0
@@ -55,11 +55,6 @@ def constraint_factor(
 
 
 class _Constraint(EulerModule):
-    gamma: float
-    eps: float | None
-    max_val: float | None
-    combine: Combine
-
     def _set_factor(
         self, gamma: float, eps: float | None, max_val: float | None, combine: Combine
     ) -> None:
@@ -106,14 +101,7 @@ class ConstraintGate(_Constraint):
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(
-            primes,
-            tau,
-            learn_tau=learn_tau,
-            allow_nonprime=allow_nonprime,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(primes, tau, learn_tau, allow_nonprime, device, dtype)
         self._set_factor(gamma, eps, max_val, combine)
         self.score = checked_score(score)
         self.activation = activation
@@ -151,14 +139,7 @@ class MultiplicativeLoss(_Constraint):
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(
-            primes,
-            tau,
-            learn_tau=learn_tau,
-            allow_nonprime=allow_nonprime,
-            device=device,
-            dtype=dtype,
-        )
+        super().__init__(primes, tau, learn_tau, allow_nonprime, device, dtype)
         self._set_factor(gamma, eps, max_val, combine)
         _checks.choice("reduction", reduction, "mean", "sum", "none")
         self.reduction = reduction

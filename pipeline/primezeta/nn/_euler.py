@@ -5,13 +5,14 @@ Each factor `1 − p^(−τv)` is `1 − exp(−x)` with `x = τ ln p · v`; `τ
 
 import math
 from collections.abc import Sequence
+from enum import IntEnum
 
 import torch
 from torch import Tensor
 
 from primezeta.nn import _checks
 from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
-from primezeta.nn._tensors import widest_dtype
+from primezeta.nn._tensors import widest_dtype, working_dtype
 
 Rates = Sequence[Tensor | float]
 
@@ -102,16 +103,6 @@ def times_product(start: Tensor, v: Tensor, rates: Rates) -> Tensor:
     return -start if len(rates) % 2 else start
 
 
-def product_and_slope(v: Tensor, rates: Rates) -> tuple[Tensor, Tensor]:
-    """`G(v)` and `G′(v)` by the product rule; `G · d ln G/dv` would be 0 · ∞ near `v = 0`."""
-    gate, slope = torch.ones_like(v), torch.zeros_like(v)
-    for rate in rates:
-        x = v * rate
-        factor = _factor(x)
-        gate, slope = gate * factor, slope * factor + gate * rate * torch.exp(-x)
-    return gate, slope
-
-
 def euler_product(
     v: Tensor, primes: Sequence[float] = DEFAULT_PRIMES, tau: Tensor | float = DEFAULT_TAU
 ) -> Tensor:
@@ -154,3 +145,52 @@ def mangoldt_gradient(
 def at_least_zero(v: Tensor) -> Tensor:
     """`max(v, 0)` with the slope from the right at 0, NaN kept, and −0 made +0."""
     return torch.where(v < 0, 0.0, v) + 0.0
+
+
+class Form(IntEnum):
+    """The activations that have a CPU kernel; `reference` defines them."""
+
+    EULER_GATE = 0
+    PE_SILU = 1
+    RESIDUAL = 2
+    GATE = 3
+
+
+def reference_dtype(form: Form, z: Tensor) -> torch.dtype:
+    # In float32 the bare gate's slope would be off by 5e-6 near z = 30; see `euler_product`.
+    return widest_dtype(z.device) if form == Form.GATE else working_dtype(z)
+
+
+def reference(form: Form, z: Tensor, rates: Rates, alpha: Tensor | float) -> Tensor:
+    v = softplus(z)
+    if form == Form.GATE:
+        return product(v, rates)
+    if form == Form.EULER_GATE:
+        return times_product(z, v, rates)
+    start = silu(z)
+    gated = times_product(start, v, rates)
+    return gated if form == Form.PE_SILU else start + alpha * gated
+
+
+def reference_slopes(
+    form: Form, z: Tensor, rates: Rates, alpha: Tensor | float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The derivatives of `reference` by `z`, by `ln τ` and by `α`, themselves differentiable."""
+    v, sigmoid = softplus(z), torch.sigmoid(z)
+    # G and G′ by the product rule; G · d ln G/dv would be 0 · ∞ near v = 0.
+    gate, slope = torch.ones_like(v), torch.zeros_like(v)
+    for rate in rates:
+        x = v * rate
+        factor = _factor(x)
+        gate, slope = gate * factor, slope * factor + gate * rate * torch.exp(-x)
+    if form == Form.GATE:
+        return slope * sigmoid, slope * v, torch.zeros_like(z)
+    start, start_slope = z, torch.ones_like(z)
+    if form != Form.EULER_GATE:
+        start = z * sigmoid
+        start_slope = sigmoid + start * torch.sigmoid(-z)
+    by_v = start * slope
+    if form != Form.RESIDUAL:
+        return start_slope * gate + by_v * sigmoid, by_v * v, torch.zeros_like(z)
+    by_v = alpha * by_v
+    return start_slope * (1 + alpha * gate) + by_v * sigmoid, by_v * v, start * gate

@@ -10,8 +10,8 @@ from primezeta.errors import InputError
 from primezeta.nn import _checks
 from primezeta.nn._checks import DEFAULT_TAU, MAX_BASES
 from primezeta.nn._scores import Score, checked_score, read_score
-from primezeta.nn._tau import Device, TauModule
-from primezeta.nn._tensors import Constant, align_leading, as_score, working_dtype
+from primezeta.nn._tau import TauModule
+from primezeta.nn._tensors import Constant, Device, align_leading, as_score, working_dtype
 from primezeta.nn._weights import block_bases, weigh_blocks
 
 # A term of one degree: its number, its parent's index in the degree below, and its last feature.

@@ -12,7 +12,7 @@ import sys
 from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
 import numpy as np
@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from primezeta.files.source_hash import source_hash
-from primezeta.nn._forms import Form
+from primezeta.nn._euler import Form
 from primezeta.nn._lanes import (
     WIDTH,
     filled,
@@ -35,10 +35,10 @@ from primezeta.nn._lanes import (
     minus_abs,
     store,
 )
+from primezeta.numerics.compiled import helper
 
 Lanes = Any
 Floats = NDArray[np.float32]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 CHUNK = 2048
 _CHUNKS_PER_THREAD = 4
@@ -66,18 +66,13 @@ _ROUNDER = 1.5 * 2**23 + 127
 _LN2_HIGH = 0.693359375
 
 
-def _inlined(function: Function) -> Function:
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))
-
-
-@_inlined
+@helper
 def _exp2_slope(r: Lanes) -> Lanes:
     a, b, c, d, e, f = _EXP2
     return ((((a * r + b) * r + c) * r + d) * r + e) * r + f
 
 
-@_inlined
+@helper
 def _decay(z: Lanes) -> Lanes:
     """`exp(−|z|)`, and 0 where that is subnormal."""
     x = minus_abs(z)
@@ -87,7 +82,7 @@ def _decay(z: Lanes) -> Lanes:
     return if_above(x, -87.3, scale + scale * r * _exp2_slope(r), 0)
 
 
-@_inlined
+@helper
 def _log1p(decay: Lanes) -> Lanes:
     """`2 atanh(s)`, with `s = decay / (2 + decay)`: what softplus adds to `max(z, 0)`.
 
@@ -100,7 +95,7 @@ def _log1p(decay: Lanes) -> Lanes:
     return decay - s * (decay - q * (((a * q + b) * q + c) * q + d))
 
 
-@_inlined
+@helper
 def _factor(exponent: Lanes) -> tuple[Lanes, Lanes]:
     """`1 − 2^y` and `2^y` for `y ≤ 0`. Near 0 the scale is 1, so nothing cancels."""
     y = if_above(exponent, -127, exponent, -127)
@@ -110,12 +105,12 @@ def _factor(exponent: Lanes) -> tuple[Lanes, Lanes]:
     return (1 - scale) - step * slope, scale + step * slope
 
 
-@_inlined
+@helper
 def _one_or_nan(z: Lanes) -> Lanes:
     return if_above(z, 0, 1, if_above(1, z, 1, z))
 
 
-@_inlined
+@helper
 def _forward(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> Lanes:
     decay = _decay(z)
     v = if_above(z, 0, z, 0) + _log1p(decay)
@@ -129,7 +124,7 @@ def _forward(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> Lanes:
     return start + alpha * gated if form == Form.RESIDUAL else gated
 
 
-@_inlined
+@helper
 def _slopes(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """As `reference_slopes`: the derivatives by `z`, by `ln τ` and by `α`."""
     decay = _decay(z)
@@ -150,7 +145,7 @@ def _slopes(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> tuple[Lanes, La
     return start_slope * gate + by_v * sigmoid, by_v * v, by_alpha
 
 
-@_inlined
+@helper
 def _gate_slopes(z: Lanes, rates: Floats, rate_errors: Floats) -> tuple[Lanes, Lanes, Lanes]:
     """`_slopes` of the bare gate, which has no larger term to hide the error of a tiny `2^y`.
 
@@ -175,7 +170,7 @@ def _gate_slopes(z: Lanes, rates: Floats, rate_errors: Floats) -> tuple[Lanes, L
     return by_v * if_above(z, 0, 1, decay) / (1 + decay), by_v * v, filled(0)
 
 
-@_inlined
+@helper
 def _run_span(job: Any, z: int, grad: int, out: int, length: int, sums: Any) -> None:
     """Work through a multiple of `WIDTH` values at these addresses."""
     rates, form, alpha = carray(floats_at(job.rates), job.rate_count), job.form, filled(job.alpha)
@@ -231,7 +226,7 @@ def _run_chunks(first: int, last: int, context: Any) -> None:
 def _compile_callback() -> Any:
     signature = types.void(types.int64, types.int64, types.voidptr)
     # Numba's cache watches only this file, but names its entries by this.
-    _run_chunks.__qualname__ += f"_{source_hash('nn/_lanes.py', 'nn/_forms.py')}"
+    _run_chunks.__qualname__ += f"_{source_hash('nn/_lanes.py', 'nn/_euler.py')}"
     try:
         return numba.cfunc(signature, error_model="numpy", cache=True)(_run_chunks)
     except (RuntimeError, OSError):  # There is no folder that Numba can cache in.
@@ -251,14 +246,6 @@ _parallel_for = _load_parallel_for()
 _callback = _compile_callback()
 
 
-def _chunks(z: Tensor) -> int:
-    return (z.numel() + CHUNK - 1) // CHUNK
-
-
-def new_sums(z: Tensor, grad: Tensor | None) -> Tensor:
-    return z.new_empty((0 if grad is None else _chunks(z), 2), dtype=torch.float32)
-
-
 def run(
     z: Tensor, grad: Tensor | None, out: Tensor, rates: Sequence[float], form: int, alpha: float
 ) -> Tensor:
@@ -272,15 +259,11 @@ def run(
     exact = [-rate / _LN2 for rate in rates]
     exponent_rates = array("f", exact)
     exponent_rates.extend([rate - kept for rate, kept in zip(exact, exponent_rates, strict=True)])
-    sums = new_sums(z, grad)
-    addresses = (
-        z.data_ptr(),
-        0 if grad is None else grad.data_ptr(),
-        out.data_ptr(),
-        exponent_rates.buffer_info()[0],
-        sums.data_ptr(),
-    )
+    chunks = math.ceil(z.numel() / CHUNK)
+    sums = out.new_empty(0 if grad is None else chunks, 2)
+    grad_at, rates_at = 0 if grad is None else grad.data_ptr(), exponent_rates.buffer_info()[0]
+    addresses = z.data_ptr(), grad_at, out.data_ptr(), rates_at, sums.data_ptr()
     job = _JOB_BYTES.pack(*addresses, z.numel(), len(rates), form, alpha)
-    if _parallel_for(0, _chunks(z), _CHUNKS_PER_THREAD, _callback.address, job):
+    if _parallel_for(0, chunks, _CHUNKS_PER_THREAD, _callback.address, job):
         raise RuntimeError("torch could not run the activation kernel on its threads")
     return sums

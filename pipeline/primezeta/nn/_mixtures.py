@@ -12,17 +12,12 @@ from primezeta.nn._budgets import BudgetedBlocks
 from primezeta.nn._euler import silu
 from primezeta.nn._scores import Score
 from primezeta.nn._tensors import has_values
+from primezeta.nn._torch_internals import in_func_transform
 from primezeta.nn._weights import BlockOptions, Mode, Normalize
 
 
-def _scaled(output: Tensor, weights: Tensor) -> Tensor:
-    return output * weights.reshape((-1,) + (1,) * (output.dim() - 1))
-
-
-def _can_select_rows(is_open: Tensor) -> bool:
-    if torch.compiler.is_compiling():
-        return not torch._C._are_functorch_transforms_active()
-    return has_values(is_open)
+def _by_row(values: Tensor, output: Tensor) -> Tensor:
+    return values.reshape((-1,) + (1,) * (output.dim() - 1))
 
 
 class _Mixture(BudgetedBlocks):
@@ -37,10 +32,10 @@ class _Mixture(BudgetedBlocks):
             self._per_position(values, x).reshape(-1, self.blocks) for values in self._weigh(x, v)
         )
         rows = x.reshape(-1, x.shape[-1])
-        if self.closes_blocks and _can_select_rows(is_open):
-            mixed = self._mix_open(rows, weights, is_open)
-        else:
-            mixed = self._mix_all(rows, weights, is_open)
+        compiling = torch.compiler.is_compiling()
+        can_select = not in_func_transform() if compiling else has_values(is_open)
+        mix = self._mix_open if self.closes_blocks and can_select else self._mix_all
+        mixed = mix(rows, weights, is_open)
         return mixed.reshape(x.shape[:-1] + mixed.shape[1:])
 
     def _mix_all(self, rows: Tensor, weights: Tensor, is_open: Tensor) -> Tensor:
@@ -49,9 +44,9 @@ class _Mixture(BudgetedBlocks):
         for index, weight in enumerate(weights.unbind(1)):
             output = self._run_expert(index, rows)
             if self.closes_blocks:
-                keep = is_open[:, index].reshape((-1,) + (1,) * (output.dim() - 1))
-                output = torch.where(keep, output, 0.0)
-            total = _scaled(output, weight) if total is None else total + _scaled(output, weight)
+                output = torch.where(_by_row(is_open[:, index], output), output, 0.0)
+            term = output * _by_row(weight, output)
+            total = term if total is None else total + term
         assert total is not None
         return total.to(output.dtype)
 
@@ -64,7 +59,7 @@ class _Mixture(BudgetedBlocks):
         total = None
         for index, where in chosen:
             output = self._run_expert(index, rows.index_select(0, where))
-            term = _scaled(output, weights[:, index].index_select(0, where))
+            term = output * _by_row(weights[:, index].index_select(0, where), output)
             if total is None:
                 total = term.new_zeros(rows.shape[0], *term.shape[1:])
             total = total.index_add_(0, where, term)

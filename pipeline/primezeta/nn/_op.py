@@ -14,12 +14,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from primezeta.nn import _checks
-from primezeta.nn._euler import Rates, prime_rates
-from primezeta.nn._forms import Form, reference, reference_dtype, reference_slopes
+from primezeta.nn._euler import (
+    Form,
+    Rates,
+    prime_rates,
+    reference,
+    reference_dtype,
+    reference_slopes,
+)
 from primezeta.nn._tensors import has_values, working_dtype
+from primezeta.nn._torch_internals import in_forward_mode, in_func_transform
 
 Scalar = Tensor | float
 
@@ -57,12 +63,6 @@ def _run_op(
     return out if z.dtype == out.dtype else out.to(z.dtype), sums
 
 
-def _fake_op(z: Tensor, grad: Tensor | None, *_: object) -> tuple[Tensor, Tensor]:
-    kernel = _kernel()
-    assert kernel is not None
-    return torch.empty_like(z), kernel.new_sums(z, grad)
-
-
 # torch.library.custom_op would import Dynamo at the first call, which takes seconds.
 _LIBRARY = torch.library.Library("primezeta", "FRAGMENT")
 _LIBRARY.define(
@@ -70,7 +70,6 @@ _LIBRARY.define(
     " -> (Tensor, Tensor)"
 )
 _LIBRARY.impl("euler_activation", _run_op, "CPU")
-_LIBRARY.impl("euler_activation", _fake_op, "Meta")
 _OP = torch.ops.primezeta.euler_activation.default
 
 
@@ -79,12 +78,9 @@ def _is_plain(x: Tensor) -> bool:
 
 
 def _is_plain_call(*inputs: Scalar) -> bool:
-    return (
-        not torch.compiler.is_compiling()
-        and not torch._C._are_functorch_transforms_active()
-        and forward_ad._current_level < 0
-        and all(_is_plain(x) for x in inputs if isinstance(x, Tensor))
-    )
+    if torch.compiler.is_compiling() or in_func_transform() or in_forward_mode():
+        return False
+    return all(_is_plain(x) for x in inputs if isinstance(x, Tensor))
 
 
 def _number(x: Scalar) -> float:
@@ -131,13 +127,9 @@ class _KernelActivation(torch.autograd.Function):
         dtype = reference_dtype(ctx.form, z)
         rates = prime_rates(ctx.primes, tau, dtype)
         by_z, by_log_tau, by_alpha = reference_slopes(ctx.form, z.to(dtype), rates, alpha)
-        return (
-            (grad * by_z).to(z.dtype),
-            (grad * by_log_tau).sum() / tau if needs_tau else None,
-            (grad * by_alpha).sum() if needs_alpha else None,
-            None,
-            None,
-        )
+        by_tau = (grad * by_log_tau).sum() / tau if needs_tau else None
+        summed_by_alpha = (grad * by_alpha).sum() if needs_alpha else None
+        return (grad * by_z).to(z.dtype), by_tau, summed_by_alpha, None, None
 
 
 def _kernel_serves(form: Form, primes: tuple[float, ...], tau: float) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from primezeta.errors import InputError
 from primezeta.nn import _checks
 from primezeta.nn._euler import at_least_zero, softplus
-from primezeta.nn._tau import Device
+from primezeta.nn._tensors import Device
 
 Score = Callable[..., Tensor] | Tensor | float | None
 Field = Tensor | Callable[[Tensor], Tensor]

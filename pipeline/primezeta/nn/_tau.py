@@ -7,9 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from primezeta.nn import _checks
-from primezeta.nn._tensors import working_dtype
-
-Device = torch.device | str | int | None
+from primezeta.nn._tensors import Device, working_dtype
 
 
 class TauModule(nn.Module):
@@ -45,13 +43,12 @@ class EulerModule(TauModule):
 
     def __init__(
         self,
-        primes: Sequence[float] = _checks.DEFAULT_PRIMES,
-        tau: float = _checks.DEFAULT_TAU,
-        *,
-        learn_tau: bool = False,
-        allow_nonprime: bool = False,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
+        primes: Sequence[float],
+        tau: float,
+        learn_tau: bool,
+        allow_nonprime: bool,
+        device: Device,
+        dtype: torch.dtype | None,
     ) -> None:
         super().__init__(tau, learn_tau, device, dtype)
         self.primes = _checks.bases(primes, allow_nonprime=allow_nonprime)

@@ -1,12 +1,12 @@
 """Types, shapes and constants: what makes the layers behave like torch's own."""
 
-from collections.abc import Callable
-from typing import Self
-
 import torch
 from torch import Tensor, nn
 
 from primezeta.errors import InputError
+from primezeta.nn._torch_internals import FollowsDevice, in_fx_or_fake_mode, is_batched
+
+Device = torch.device | str | int | None
 
 
 def working_dtype(x: Tensor) -> torch.dtype:
@@ -18,24 +18,15 @@ def widest_dtype(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
-def _is_batched(x: Tensor) -> bool:
-    """Whether `vmap` has wrapped `x`, perhaps beneath the wrappers of `grad` and `jvp`."""
-    functorch = torch._C._functorch
-    while functorch.is_gradtrackingtensor(x):
-        x = functorch.get_unwrapped(x)
-    return functorch.is_functorch_wrapped_tensor(x) or functorch.is_legacy_batchedtensor(x)
-
-
 def has_values(x: Tensor) -> bool:
     """Whether Python may branch on the values of `x`, without a tracer recording one branch."""
     return not (
         torch.compiler.is_compiling()
-        or torch._C._get_tracing_state() is not None
-        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
-        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        or in_fx_or_fake_mode()
         or type(x) not in (Tensor, nn.Parameter)
         or x.is_meta
-        or _is_batched(x)
+        or is_batched(x)
     )
 
 
@@ -55,7 +46,7 @@ def align_leading(v: Tensor, shape: tuple[int, ...]) -> Tensor:
     return v.reshape(tuple(v.shape) + (1,) * (len(shape) - v.dim()))
 
 
-class Constant(nn.Module):
+class Constant(FollowsDevice):
     """A fixed tensor that follows its module's device, and nothing else.
 
     A buffer would be rounded by `.bfloat16()`, and lost by `.to_empty()` after meta construction.
@@ -69,11 +60,9 @@ class Constant(nn.Module):
     def to_match(self, x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         return self.placed.to(device=x.device, dtype=dtype or self.placed.dtype)
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        device = fn(torch.empty(0, device=self.placed.device)).device
+    def place(self, device: torch.device) -> None:
         # Neither can hold the values: meta has no storage, and MPS no float64.
         self.placed = self.original if device.type in ("meta", "mps") else self.original.to(device)
-        return self
 
     def extra_repr(self) -> str:
         return f"{self.original.numel()} values"

@@ -13,8 +13,9 @@ from primezeta.nn import _checks
 from primezeta.nn._checks import DEFAULT_TAU
 from primezeta.nn._euler import at_least_zero, one_minus_exp, one_minus_exp_over_x
 from primezeta.nn._scores import Score, checked_score, read_score
-from primezeta.nn._tau import Device, TauModule
-from primezeta.nn._tensors import Constant, align_leading, as_score
+from primezeta.nn._tau import TauModule
+from primezeta.nn._tensors import Constant, Device, align_leading, as_score
+from primezeta.nn._torch_internals import assume_constant_result
 
 Mode = Literal["opening", "attenuation"]
 Normalize = Literal["sum", "mean", "max"] | None
@@ -35,14 +36,11 @@ def block_bases(
     return bases
 
 
+@assume_constant_result
 def _first_primes(count: int) -> tuple[int, ...]:
     from primezeta.sources.zeta.primes import first_primes
 
     return tuple(first_primes(count).tolist())
-
-
-# What torch.compiler.assume_constant_result sets; calling it would import Dynamo, which is slow.
-_first_primes._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _check(
@@ -215,16 +213,9 @@ class PrimeBlocks(TauModule):
         axis = self._block_axis(h)
         shape = (*h.shape[:axis], self.blocks, *h.shape[axis + 1 :])
         score = align_leading(as_score(read_score(self.score, v, h), h), shape).movedim(axis, -1)
-        return weigh_blocks(
-            score,
-            self._log_bases.to_match(score, score.dtype),
-            self.tau,
-            self.mode,
-            self.normalize,
-            self.threshold,
-            self.top_k,
-            self.renormalize,
-        )
+        log_bases = self._log_bases.to_match(score, score.dtype)
+        rules = self.mode, self.normalize, self.threshold, self.top_k, self.renormalize
+        return weigh_blocks(score, log_bases, self.tau, *rules)
 
     def _per_position(self, values: Tensor, h: Tensor) -> Tensor:
         axis = self._block_axis(h)
