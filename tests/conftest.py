@@ -1,4 +1,5 @@
 import os
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,13 @@ def private_zero_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PRIMEZETA_CACHE", str(tmp_path_factory.mktemp("zeros")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """No test draws differently when it runs alone, or after another."""
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 @pytest.fixture

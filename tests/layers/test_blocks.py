@@ -16,11 +16,6 @@ from primezeta.nn import functional as PF
 P = torch.tensor([2.0, 3.0, 5.0])
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def attenuation(v):
     return P ** (-3 * v.unsqueeze(-1))
 

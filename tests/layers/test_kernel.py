@@ -23,11 +23,6 @@ from primezeta.nn import functional as PF
 FAST = [pz.PrimeEulerGate, pz.EulerGate, pz.PESiLU, pz.ResidualPESiLU]
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 @pytest.fixture
 def set_threads():
     before = torch.get_num_threads()
@@ -160,6 +155,7 @@ def test_threads_and_concurrent_callers_give_the_same_bits(set_threads):
     assert_close(together, alone, rtol=0, atol=0)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="this torch does not lend its threads")
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 def test_the_kernel_runs_on_as_many_threads_as_torch(set_threads):
     z = torch.zeros(2**17)

@@ -126,19 +126,23 @@ def test_third_derivatives_agree_by_every_route(name):
     def along(t):
         return layer(x + t * direction).sin().sum()
 
-    t = torch.zeros(1, requires_grad=True)
-    by_autograd = along(t)
-    for _ in range(3):
-        (by_autograd,) = torch.autograd.grad(by_autograd, t, create_graph=True)
-    with torch.no_grad():
-        forward = jacfwd(jacfwd(jacfwd(along)))(torch.zeros(1))
-    mixed = jacrev(jacfwd(jacrev(along)))(torch.zeros(1))
+    def derivative(order, at):
+        result = along(at.requires_grad_())
+        for _ in range(order):
+            (result,) = torch.autograd.grad(result, at, create_graph=True)
+        return result.item()
 
-    layer, x, step = layer.double(), x.double(), 2e-4
-    near = [along(k * step) for k in (-2, -1, 1, 2)]
-    by_differences = (-near[0] + 2 * near[1] - 2 * near[2] + near[3]) / (2 * step**3)
-    for derivative in (by_autograd, forward, mixed):
-        assert derivative.item() == pytest.approx(by_differences.item(), rel=2e-3)
+    by_autograd = derivative(3, torch.zeros(1))
+    with torch.no_grad():
+        forward = jacfwd(jacfwd(jacfwd(along)))(torch.zeros(1)).item()
+    mixed = jacrev(jacfwd(jacrev(along)))(torch.zeros(1)).item()
+
+    # One difference of the second derivative, which gradgradcheck has checked. Three differences
+    # of the value would magnify its rounding by 1 / step³.
+    layer, x, step = layer.double(), x.double(), 1e-6
+    after, before = (derivative(2, torch.tensor([t], dtype=x.dtype)) for t in (step, -step))
+    by_difference = (after - before) / (2 * step)
+    assert [by_autograd, forward, mixed] == pytest.approx(3 * [by_difference], rel=1e-3, abs=1e-4)
 
 
 def test_a_trace_serves_other_inputs(name):

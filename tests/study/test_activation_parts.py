@@ -21,11 +21,6 @@ from primezeta.study.tasks.sparse import CHANNELS, SparseSettings
 from primezeta.study.tasks.sparse.model import INPUTS, Pruned, SparseNetwork
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def stream(purpose, seed=0):
     return Stream(Run(None, seed, 0.1, 1, "test"), purpose)
 

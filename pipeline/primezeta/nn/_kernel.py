@@ -2,15 +2,16 @@
 
 Exponential and logarithm are short polynomials, with no branch or library call. The work is shared
 out by `torch_parallel_for` of torch's stable C interface, so the kernel runs on torch's own
-threads: it obeys `set_num_threads`, and has no pool to lose in a fork.
+threads: it obeys `set_num_threads`, and has no pool to lose in a fork. Before torch 2.10 there
+is no such function, and it runs on the calling thread.
 """
 
-import ctypes
 import math
 import struct
 import sys
 from array import array
 from collections.abc import Callable, Sequence
+from ctypes import CDLL, CFUNCTYPE, c_int32, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -236,13 +237,15 @@ def _compile_callback() -> Any:
 def _load_parallel_for() -> Any:
     names = {"darwin": "libtorch_cpu.dylib", "win32": "torch_cpu.dll"}
     library = Path(torch.__file__).with_name("lib") / names.get(sys.platform, "libtorch_cpu.so")
-    function = ctypes.CDLL(str(library)).torch_parallel_for
-    function.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
-    function.restype = ctypes.c_int32
-    return function
+    prototype = CFUNCTYPE(c_int32, c_int64, c_int64, c_int64, c_void_p, c_void_p)
+    return prototype(("torch_parallel_for", CDLL(str(library))))
 
 
-_parallel_for = _load_parallel_for()
+def _serial_for(first: int, last: int, grain: int, callback: int, job: bytes) -> None:
+    CFUNCTYPE(None, c_int64, c_int64, c_void_p)(callback)(first, last, job)
+
+
+_parallel_for = _load_parallel_for() if torch.__version__ >= "2.10" else _serial_for
 _callback = _compile_callback()
 
 
