@@ -19,7 +19,7 @@ lint: $(INSTALLED)
 	$(BIN)/snakemake --lint
 
 $(INSTALLED): requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("primezeta needs Python 3.11 or later: try make PYTHON=python3.11")'
+	@$(PYTHON) scripts/check_python.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --requirement requirements.txt
 	$(BIN)/python -m pip install --no-deps --no-build-isolation --editable .

@@ -143,6 +143,7 @@ def test_a_flipped_bit_in_the_metadata_is_refused_or_harmless(step0, book):
 
 
 @pytest.mark.filterwarnings("ignore:torch.distributed is")
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="this torch cannot write them")
 def test_layouts_that_are_not_read_are_not_called_damaged(book, tmp_path):
     import torch.distributed.checkpoint as dcp
     from torch.distributed.checkpoint.filesystem import SerializationFormat

@@ -86,6 +86,10 @@ def fsdp_from_meta(book, mesh):
 
 
 def main(rank, codebook, folder):
+    # FSDP2 calls these on any device, but older torch has them only for a GPU.
+    for method in ("record_event", "wait_event"):
+        if not hasattr(torch.cpu.Stream, method):
+            setattr(torch.cpu.Stream, method, lambda *_: None)
     store = dist.FileStore(str(folder / "store"), 2)
     dist.init_process_group(
         "gloo", store=store, rank=rank, world_size=2, timeout=timedelta(minutes=3)
