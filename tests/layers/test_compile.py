@@ -17,6 +17,13 @@ def quick_inductor():
         yield
 
 
+@pytest.fixture(autouse=True)
+def shapes_from_data():
+    # What docs/install.md asks of older torch. In the pinned one fullgraph=True must be enough.
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=torch.__version__ < "2.13"):
+        yield
+
+
 class Side(nn.Module):
     """Layers side by side, each with its own input."""
 

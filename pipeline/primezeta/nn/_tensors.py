@@ -39,7 +39,7 @@ def as_score(v: Tensor | float, like: Tensor) -> Tensor:
 
 def align_leading(v: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Line `v` up with the first axes of `shape`: a `[batch]` score is one for each sample."""
-    if v.dim() > len(shape) or any(n != 1 and n != m for n, m in zip(v.shape, shape, strict=False)):
+    if v.dim() > len(shape) or any(n != 1 and n != shape[i] for i, n in enumerate(v.shape)):
         raise InputError(
             f"a score of shape {tuple(v.shape)} does not fit the leading axes of {tuple(shape)}"
         )
