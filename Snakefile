@@ -1,15 +1,18 @@
-from primezeta.workflow import SNAKEFILE
 from primezeta.files.config import read_config
+from primezeta.workflow import SNAKEFILE
 from primezeta.workflow.snakefile_support import plain_errors
+from primezeta.workflow.snakemake_internals import Internals
 
-# Read here, not by `configfile:`, so that a mistake in it gets a one-line message.
-if not workflow.overwrite_configfiles:
-    with plain_errors():
-        config.update(read_config(f"{workflow.basedir}/config.yaml") | config)
+# Not `configfile:`. Our reader names a mistake in one line, and refuses what YAML would misread.
+internals = Internals(workflow)
+config.clear()
+with plain_errors():
+    for file in internals.config_files or [f"{workflow.basedir}/config.yaml"]:
+        config.update(read_config(file))
+config.update(internals.config_overrides)
 
 
 include: SNAKEFILE
 
 
-# Not `default_target` on the rule, which would take over a workflow that uses ours as a module.
-workflow.default_target = "all"
+internals.set_default_target("all")

@@ -14,9 +14,7 @@ from pathlib import Path
 from timing import best_times, verdict
 
 import primezeta
-from primezeta.census.counts import take_census
 from primezeta.files.checksums import sha256_file
-from primezeta.sources.zeta.primes import token_primes
 from primezeta.store.writer import write_codebook
 
 SHAPES = ["4096x4", "50257x96", "262144x128", "1048576x8"]
@@ -25,7 +23,7 @@ TARGET = 2
 
 def measure(vocabulary: int, blocks: int, folder: Path) -> list[float]:
     book = primezeta.construct(vocabulary, blocks)
-    write_codebook(folder, book, take_census(book).to_json(), primes=token_primes(book.recipe))
+    write_codebook(folder, book)
     words, files = book.table.astype("<i4"), list(folder.iterdir())
 
     def hash_only() -> None:

@@ -25,11 +25,10 @@ LAYER_BYTES = 2**23
 
 def write_codebook(folder: Path, vocabulary: int, blocks: int) -> None:
     import primezeta
-    from primezeta.census.counts import take_census
     from primezeta.store import writer
 
     book = primezeta.construct(vocabulary, blocks, "random_injective")
-    writer.write_codebook(folder, book, take_census(book).to_json())
+    writer.write_codebook(folder, book)
 
 
 def write_checkpoints(codebook: Path, form: str, sizes: dict[Path, int]) -> None:

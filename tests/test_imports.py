@@ -1,8 +1,10 @@
 """The import rules in docs/architecture.md."""
 
 import ast
+import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -10,40 +12,54 @@ import pytest
 import primezeta
 
 PACKAGE = Path(primezeta.__file__).parent
-LOWER = {"construction", "artifact", "census", "torch", "nn"}
-MAY_IMPORT = {
-    "construction": set(),
-    "artifact": {"construction"},
-    "census": {"construction", "artifact"},
-    "torch": {"construction", "artifact"},
-    "nn": {"construction"},
-    "study": LOWER,
-    "workflow": LOWER | {"study"},
-    "cli": LOWER | {"study", "workflow"},
+LOW_TO_HIGH = """
+    errors terminal files limits numerics text assign sources arms recipe stored_recipe rows census
+    store construction report release torch nn study workflow schemas cli __main__ __init__
+""".split()  # noqa: SIM905
+FILES = {
+    ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in PACKAGE.rglob("*.py")
 }
 
 
-@pytest.mark.parametrize("package", MAY_IMPORT)
-def test_imports_run_one_way(package):
-    imported = set()
-    for file in (PACKAGE / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.ImportFrom | ast.Import):
-                parent = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                imported |= {f"{parent}{alias.name}" for alias in node.names}
-    ours = {name.split(".")[1] for name in imported if name.startswith("primezeta.")}
-    assert ours & MAY_IMPORT.keys() <= MAY_IMPORT[package] | {package}
+def imports_of(module):
+    """Our modules that it names: at its top, inside functions, for types only, or in a string."""
+    named = set()
+    for node in ast.walk(ast.parse(FILES[module].read_bytes())):
+        if isinstance(node, ast.Import):
+            named |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            members = (f"{node.module}.{alias.name}" for alias in node.names)
+            named |= {member if member in FILES else node.module for member in members}
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            named |= set(re.findall(r"^(primezeta\.[\w.]+)(?::\w+)?$", node.value))
+    return named & FILES.keys() - {module}
 
 
-JOBS = ", ".join(f"primezeta.workflow.jobs.{job}" for job in ("passes", "table", "report"))
+def level(module):
+    return LOW_TO_HIGH.index([*module.split("."), "__init__"][1])
+
+
+def test_no_import_runs_upward():
+    pairs = [(module, other) for module in FILES for other in imports_of(module)]
+    assert len(pairs) > len(FILES)
+    assert [(module, other) for module, other in pairs if level(other) > level(module)] == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = {module: imports_of(module) for module in FILES}
+    assert set(TopologicalSorter(graph).static_order()) == FILES.keys()
+
+
+JOBS = ", ".join(f"primezeta.workflow.jobs.{job}" for job in ("stages", "table", "report"))
 
 
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [
         ("import primezeta.torch; primezeta.load", {"snakemake", "numba", "pyarrow"}),
-        (f"import {JOBS}, primezeta.sources.zeta.spinors", {"torch", "snakemake", "pandas"}),
-        ("import primezeta.cli.app", {"torch", "snakemake", "numba", "pyarrow"}),
+        (f"import {JOBS}", {"torch", "snakemake", "pandas", "numba"}),
+        ("import primezeta.cli.commands", {"torch", "snakemake", "numba", "pyarrow"}),
     ],
 )
 def test_heavy_libraries_stay_out(code, unwanted):

@@ -1,20 +1,102 @@
-"""The construction and its five controls, by name."""
+"""The registry of arms. An entry says all that the rest of the code asks about a kind of table."""
 
 import difflib
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from primezeta.assign.roots import Roots, blocks_for_rows
 from primezeta.errors import InputError
+from primezeta.sources import quota_only, random_rows, xorshift
+from primezeta.sources.zeta import variations
 
-PHASE_KINDS = ("prime_zeta", "tangent_null", "normal_null")
-SEEDED_KINDS = ("normal_null", "quota_only_injective", "random_injective", "xorshift_baseline")
-KINDS = tuple(dict.fromkeys(PHASE_KINDS + SEEDED_KINDS))
 MAX_SEED = 2**32 - 1
-_TANGENT_LABEL = "tangent_null_delta_1.0"
+
+
+@dataclass(frozen=True)
+class Phases:
+    """Vectors from primes and ordinates, varied by the seed, which are then assigned rows."""
+
+    variation: Callable[[int], variations.Variation]
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Finished rows, from the vocabulary, the blocks and the seed."""
+
+    draw: Callable[[int, int, int], Roots]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    source: Phases | Drawn
+    seeded: bool
+    keeps_quota: bool
+    distinct_rows: bool
+    """Loading a table checks this promise and the last."""
+    least_blocks: Callable[[int], int]
+    """For a vocabulary of this size."""
+    summary: str
+    """A sentence for the report and the release's card."""
+    label_suffix: str = ""
+
+
+ARMS = {
+    "prime_zeta": Definition(
+        source=Phases(variations.plain),
+        seeded=False,
+        keeps_quota=True,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(2, blocks_for_rows(tokens)),
+        summary="Each token has a prime, which zeta zeros turn into phases that choose its roots.",
+    ),
+    "tangent_null": Definition(
+        source=Phases(variations.tangent),
+        seeded=False,
+        keeps_quota=True,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(2, blocks_for_rows(tokens)),
+        summary="A control: prime_zeta with every ordinate moved off its zero by 1.",
+        label_suffix="_delta_1.0",
+    ),
+    "normal_null": Definition(
+        source=Phases(variations.normal),
+        seeded=True,
+        keeps_quota=True,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(2, blocks_for_rows(tokens)),
+        summary="A control: prime_zeta with shuffled primes, off the critical line.",
+    ),
+    "quota_only_injective": Definition(
+        source=Drawn(quota_only.draw),
+        seeded=True,
+        keeps_quota=True,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
+        summary="A control: distinct random rows, spread evenly over the cells.",
+    ),
+    "random_injective": Definition(
+        source=Drawn(random_rows.draw),
+        seeded=True,
+        keeps_quota=False,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(3, blocks_for_rows(2 * tokens)),
+        summary="A control: distinct random rows.",
+    ),
+    "xorshift_baseline": Definition(
+        source=Drawn(xorshift.draw),
+        seeded=True,
+        keeps_quota=False,
+        distinct_rows=False,
+        least_blocks=lambda tokens: 2,
+        summary="A control whose tokens share rows on purpose.",
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Arm:
-    """One arm; `str(arm)` is how it is typed and `label` is its folder's name."""
+    """A kind of table with its seed; `str(arm)` is how it is typed, and `label` its folder."""
 
     kind: str
     seed: int = 0
@@ -22,32 +104,47 @@ class Arm:
     @classmethod
     def parse(cls, text: str) -> "Arm":
         """Read `kind`, `kind:seed` or a label. A seeded arm without a seed gets seed 0."""
-        typed = text.strip().lower().replace("_seed_", ":").replace(_TANGENT_LABEL, "tangent_null")
-        kind, colon, seed = (part.strip() for part in typed.partition(":"))
-        kind = kind.replace("-", "_")
         if "," in text:
             raise InputError(f"{text!r} is not one arm: give each its own --arm or list item")
-        if kind not in KINDS:
-            close = difflib.get_close_matches(kind, KINDS, n=1)
+        typed = text.strip().lower().replace("_seed_", ":")
+        name, colon, seed = (part.strip() for part in typed.partition(":"))
+        labels = {kind + definition.label_suffix: kind for kind, definition in ARMS.items()}
+        kind = labels.get(name, name.replace("-", "_"))
+        if kind not in ARMS:
+            close = difflib.get_close_matches(kind, ARMS, n=1)
             hint = f"did you mean {close[0]}? The" if close else "the"
-            raise InputError(f"unknown arm {text!r}: {hint} arms are {', '.join(KINDS)}")
+            raise InputError(f"unknown arm {text!r}: {hint} arms are {', '.join(ARMS)}")
         if not colon:
             return cls(kind)
-        if kind not in SEEDED_KINDS:
+        if not ARMS[kind].seeded:
             raise InputError(f"arm {text!r}: {kind} has no seed")
         if not (seed.isdecimal() and len(seed) <= 20 and int(seed) <= MAX_SEED):
             raise InputError(f"arm {text!r}: the seed must be a whole number from 0 to {MAX_SEED}")
         return cls(kind, int(seed))
 
     @property
+    def definition(self) -> Definition:
+        return ARMS[self.kind]
+
+    @property
     def has_phases(self) -> bool:
-        return self.kind in PHASE_KINDS
+        return isinstance(self.definition.source, Phases)
+
+    @property
+    def variation(self) -> variations.Variation:
+        if not isinstance(source := self.definition.source, Phases):
+            raise InputError(f"{self} has no phases")
+        return source.variation(self.seed)
 
     @property
     def label(self) -> str:
-        if self.kind == "tangent_null":
-            return _TANGENT_LABEL
-        return str(self).replace(":", "_seed_")
+        seed = f"_seed_{self.seed}" if self.definition.seeded else ""
+        return f"{self.kind}{self.definition.label_suffix}{seed}"
+
+    @property
+    def label_pattern(self) -> str:
+        """Matches the label with any seed."""
+        return re.escape(Arm(self.kind).label).replace("_seed_0", r"_seed_\d+")
 
     def __str__(self) -> str:
-        return f"{self.kind}:{self.seed}" if self.kind in SEEDED_KINDS else self.kind
+        return f"{self.kind}:{self.seed}" if self.definition.seeded else self.kind

@@ -15,6 +15,10 @@ class DamagedFileError(InputError):
     """A file is missing, or is not the one that its checksum describes."""
 
 
+class WriteError(PrimezetaError, OSError):
+    """A file could not be written, as when the disk is full."""
+
+
 class VerificationError(PrimezetaError):
     """The input was readable, and differs from what it should be."""
 

@@ -1,6 +1,5 @@
 """Which shapes can be built, and what to say about the others."""
 
-from primezeta.arms import Arm
 from primezeta.errors import InputError
 
 MAX_TOKENS = 2**22
@@ -23,8 +22,8 @@ def blocks_for_width(width: int) -> int:
     return width // 8
 
 
-def check_shape(vocabulary: int, blocks: int, arm: Arm) -> None:
-    """Raise `InputError` unless `arm` can be built at this shape."""
+def check_shape(vocabulary: int, blocks: int) -> None:
+    """Raise `InputError` unless a table of this shape is within the limits."""
     if vocabulary < 2:
         raise InputError(f"vocabulary must be at least 2, not {vocabulary}")
     if vocabulary > MAX_TOKENS:
@@ -40,17 +39,3 @@ def check_shape(vocabulary: int, blocks: int, arm: Arm) -> None:
             f"{vocabulary:,} tokens of width {8 * blocks:,} are over the limit of 2^32 table "
             f"values: at most {MAX_VALUES // (8 * vocabulary):,} blocks would do"
         )
-    fewest = _fewest_blocks(vocabulary, arm)
-    if blocks < fewest and not (arm.has_phases and blocks == 2):
-        raise InputError(
-            f"{arm.kind} cannot give {vocabulary:,} tokens their rows with blocks={blocks}: "
-            f"blocks={fewest} (width {8 * fewest}) or more would do"
-        )
-
-
-def _fewest_blocks(vocabulary: int, arm: Arm) -> int:
-    if arm.kind == "xorshift_baseline":
-        return 2
-    rows_needed = 2 * vocabulary if arm.kind == "random_injective" else vocabulary
-    hex_digits = len(f"{rows_needed - 1:x}")
-    return max(2 if arm.has_phases else 3, hex_digits)

@@ -4,21 +4,17 @@ import hashlib
 import operator
 import re
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from primezeta.arms import Arm
+from primezeta.assign.roots import CELLS, quota_for
 from primezeta.errors import InputError
 from primezeta.limits import MAX_ZERO_NUMBER, check_shape
-
-CELLS = 256
 
 
 @dataclass(frozen=True)
 class Recipe:
     """What to build. Arms without phases ignore the zeros, so theirs are reset to the default."""
-
-    # A plain dataclass, because every job of a build imports it; pydantic reads it all the same.
-    __pydantic_config__: ClassVar[dict[str, str]] = {"extra": "forbid"}
 
     vocabulary: int
     blocks: int
@@ -37,7 +33,14 @@ class Recipe:
             self._set(name, whole_number(name, getattr(self, name)))
         arm = Arm.parse(str(self.arm))
         self._set("arm", str(arm))
-        check_shape(self.vocabulary, self.blocks, arm)
+        check_shape(self.vocabulary, self.blocks)
+        least = arm.definition.least_blocks(self.vocabulary)
+        # uor-r4 has tables of two blocks with phases, whose tokens share the 256 rows.
+        if self.blocks < least and not (arm.has_phases and self.blocks == 2):
+            raise InputError(
+                f"{arm.kind} cannot give {self.vocabulary:,} tokens their rows with "
+                f"blocks={self.blocks}: blocks={least} (width {8 * least}) or more would do"
+            )
         self._set("reserve", tuple(dict.fromkeys(map(self._reserved_id, self.reserve))))
         for name in ("first_zero", "zero_stride"):
             if getattr(self, name) < 1:
@@ -84,27 +87,24 @@ class Recipe:
     @property
     def quota(self) -> int:
         """The most tokens that a cell holds, in the arms that keep a quota."""
-        return -(-self.vocabulary // CELLS)
+        return quota_for(self.vocabulary)
 
     @property
     def keeps_quota(self) -> bool:
-        return self.has_phases or self.parsed_arm.kind == "quota_only_injective"
+        return self.parsed_arm.definition.keeps_quota
 
     @property
     def is_injective(self) -> bool:
         """Whether the construction promises distinct rows."""
-        if self.parsed_arm.kind == "xorshift_baseline":
-            return False
-        return self.blocks > 2 or self.vocabulary <= CELLS
+        has_room = self.blocks > 2 or self.vocabulary <= CELLS
+        return self.parsed_arm.definition.distinct_rows and has_room
 
     @property
     def zero_numbers(self) -> range:
         """The number (from 1) of each channel's zeta zero; empty for an arm without phases."""
-        arm = self.parsed_arm
-        if not arm.has_phases:
+        if not self.has_phases:
             return range(0)
-        skipped = 17 + arm.seed % 31 if arm.kind == "normal_null" else 0
-        first = self.first_zero + self.zero_stride * skipped
+        first = self.first_zero + self.zero_stride * self.parsed_arm.variation.skipped_zeros
         return range(first, first + self.zero_stride * 4 * self.blocks, self.zero_stride)
 
     @property

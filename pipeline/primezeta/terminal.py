@@ -45,6 +45,6 @@ def progress(items: Sequence[Item], description: str) -> Iterable[Item]:
             announce(f"{description}: {done:,} of {len(items):,}")
 
 
-def progress_if_long(pieces: Sequence[Item], description: str) -> Iterable[Item]:
-    """`progress` through pieces of about a tenth of a second each, if they add up to seconds."""
-    return progress(pieces, description) if len(pieces) >= 48 else pieces
+def progress_if_long(pieces: Sequence[Item], description: str, least: int = 48) -> Iterable[Item]:
+    """`progress`, unless there are too few pieces to take some seconds."""
+    return progress(pieces, description) if len(pieces) >= least else pieces

@@ -11,6 +11,7 @@ from primezeta.census import corpus
 from primezeta.census.corpus import corpus_census
 from primezeta.text import corpus as corpus_files
 from primezeta.text.corpus import list_files, read_documents
+from primezeta.text.encoder import encoder_of
 
 
 def plain_admitted(roots, pairs, k):
@@ -149,4 +150,4 @@ def test_a_long_text_is_encoded_in_pieces_to_the_same_ids(tmp_path, monkeypatch)
     tokenizer = word_tokenizer(["four", "score", "and", "seven"])
     text = "four score\n\nand  seven years " * 20
     (tmp_path / "a.txt").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert read(tmp_path, tokenizer=tokenizer) == [tokenizer.encode(text).ids]
+    assert read(tmp_path, tokenizer=encoder_of(tokenizer)) == [tokenizer.encode(text).ids]

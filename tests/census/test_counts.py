@@ -3,14 +3,16 @@ import json
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from dataclasses import replace
 from statistics import median_low
 
 import numpy as np
 import pytest
 
 from census.helpers import view
-from primezeta import InputError, construct
+from primezeta import construct
 from primezeta.assign import aliases
+from primezeta.assign.sequence import Assignment
 from primezeta.census import neighbours
 from primezeta.census.counts import census_of_roots, take_census
 from primezeta.census.model import Census
@@ -52,20 +54,17 @@ def test_the_baseline_has_16_rows_of_256_tokens():
 
 
 def test_each_pass_is_charged_with_its_own_changes():
-    book = construct(300, 5, "random_injective:0")
+    book = construct(300, 4, "random_injective:0")
     after_quota = book.roots.copy()
     after_quota[7] = after_quota[8]
     placement = after_quota.copy()
-    placement[:3, [0, 4]] ^= 1
-    passes = take_census(book, placement=placement, after_quota=after_quota).passes
+    placement[:3, [0, 3]] ^= 1
+    assignment = Assignment(book.roots, placement, after_quota)
+    passes = take_census(replace(book, assignment=assignment)).passes
     assert (passes.quota.tokens_changed, passes.quota.blocks_changed) == (3, 6)
     assert (passes.quota.distinct_vectors, passes.uniqueness.distinct_vectors) == (299, 300)
     assert passes.uniqueness.tokens_changed == 1
     assert passes.uniqueness.blocks_changed == (book.roots[7] != book.roots[8]).sum()
-    with pytest.raises(InputError, match="both"):
-        take_census(book, placement=placement)
-    with pytest.raises(InputError, match="shape"):
-        take_census(book, placement=placement[1:], after_quota=after_quota)
 
 
 @pytest.mark.parametrize("blocks", [2, 3, 8, 9, 17, 33, 64, 65, 192, 193, 256, 300])

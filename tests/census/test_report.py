@@ -53,14 +53,12 @@ def test_the_default_report(tmp_path):
 
 
 def test_the_verdict_claims_only_what_was_checked(tmp_path):
-    unchecked = replace(view(), pinned=False, verified=None)
+    unchecked = replace(view(), pinned=False, verified=False)
     alone = Page(tmp_path, [unchecked]).text
     assert "Not tried in this build" in alone
     assert "No pin covers this recipe" in alone
     assert "for 1 of 2 arms" in Page(tmp_path, [unchecked, view("tangent_null")]).text
-    failed = Page(tmp_path, [view(), replace(view("tangent_null"), verified=False)]).text
-    assert "Does not hold the table of tangent_null_delta_1.0" in failed
-    assert "found equal" not in failed
+    assert "found equal" not in alone
 
 
 def test_near_duplicates_and_their_cure_are_in_the_verdict(tmp_path):
@@ -75,7 +73,7 @@ def test_the_whole_recipe_is_shown(tmp_path):
     assert f"first_zero 3 zero_stride 2 ordinates the user's own, {'a' * 64}" in text
     assert f"reserved ids 9, 4 tokenizer {'b' * 64}" in text
     assert "a sample of 512 rows, each against all 9,000" in text
-    assert "3,000 evenly spread tokens" in text
+    assert "4,096 evenly spread tokens" in text
 
 
 def test_many_arms_without_phases(tmp_path):

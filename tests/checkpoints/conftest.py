@@ -25,14 +25,11 @@ def control():
 @pytest.fixture(scope="session")
 def codebook(tmp_path_factory, book, control):
     """The folder of `book`, with that of `control` beside it."""
-    from primezeta.census.counts import take_census
-    from primezeta.sources.zeta.primes import token_primes
     from primezeta.store.writer import write_codebook
 
     arms = tmp_path_factory.mktemp("artifacts") / book.recipe.default_name
     for each in (book, control):
-        census, primes = take_census(each).to_json(), token_primes(each.recipe)
-        write_codebook(arms / each.recipe.label, each, census, primes=primes)
+        write_codebook(arms / each.recipe.label, each)
     return arms / book.recipe.label
 
 

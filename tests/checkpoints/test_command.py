@@ -129,7 +129,6 @@ def test_another_tokenizer_of_the_same_size_fails(cli, tmp_path):
     from tokenizers import Tokenizer, models
 
     from primezeta import Recipe
-    from primezeta.census.counts import take_census
     from primezeta.construction import construct_recipe
     from primezeta.store.writer import write_codebook
     from primezeta.text.tokenizer import read_tokenizer
@@ -139,7 +138,7 @@ def test_another_tokenizer_of_the_same_size_fails(cli, tmp_path):
         Tokenizer(words).save(str(tmp_path / f"{order}.json"))
     tokens = read_tokenizer(tmp_path / "abcd.json")
     book = construct_recipe(Recipe(4, BLOCKS, tokenizer_sha256=tokens.sha256))
-    write_codebook(tmp_path / "book", book, take_census(book).to_json(), tokenizer=tokens)
+    write_codebook(tmp_path / "book", book, tokenizer=tokens)
     right, wrong = (
         cli("verify", tmp_path / "book", "--json", "--tokenizer", tmp_path / f"{order}.json")
         for order in ("abcd", "abdc")

@@ -7,8 +7,9 @@ import pytest
 
 import primezeta
 from construction.expected import ENTRIES, EXPECTED, entry_for, recipe_of
+from construction.stages import run_stages
 from primezeta.assign.roots import digest_of
-from primezeta.construction import construct_recipe, run_stages
+from primezeta.construction import construct_recipe
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: recipe_of(entry).key)
@@ -47,9 +48,11 @@ def test_a_million_tokens_are_injective_and_within_quota():
 
 
 ANOTHER_MACHINE = """
-import math, numpy as np
+import math, numba, numpy as np
+numba.njit(lambda: 0)()  # It looks at these functions once, before they are spoilt.
 from primezeta import Recipe
-from primezeta.construction import construct_recipe, run_stages
+from primezeta.construction import construct_recipe
+from construction.stages import run_stages
 from primezeta.assign.roots import digest_of
 
 for name in ("sin", "cos", "log", "exp", "pow"):
@@ -67,6 +70,7 @@ def test_a_machine_with_a_bad_libm_and_no_simd_gives_the_same_digests(tmp_path):
         "NPY_DISABLE_CPU_FEATURES": " ".join(features),
         "NUMBA_CPU_NAME": "generic",
         "NUMBA_CACHE_DIR": str(tmp_path),
+        "PYTHONPATH": os.pathsep.join(sys.path),
     }
     printed = subprocess.check_output([sys.executable, "-c", ANOTHER_MACHINE], env=environment)
     assert printed.decode().split() == [

@@ -54,8 +54,16 @@ def test_a_damaged_cache_never_gives_a_wrong_zero(tmp_path, monkeypatch):
     cache.close()
     assert zeta_ordinates([513]) == right
     certified.cache_file().write_text("junk" * 100)
-    with pytest.raises(InputError, match="delete it"):
-        zeta_ordinates([513])
+    assert zeta_ordinates([513]) == right
+    assert right[513].encode() in certified.cache_file().read_bytes()
+
+
+def test_zeros_are_certified_without_a_cache(tmp_path, monkeypatch, capsys):
+    right = zeta_ordinates([513])
+    (tmp_path / "a file").touch()
+    monkeypatch.setenv("PRIMEZETA_CACHE", str(tmp_path / "a file" / "cache"))
+    assert zeta_ordinates([513]) == right
+    assert "cannot be cached" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from primezeta import InputError, Recipe, construct
-from primezeta.arms import KINDS, Arm
+from primezeta.arms import ARMS, Arm
 from primezeta.limits import blocks_for_width
 
 
@@ -50,7 +50,7 @@ def test_a_width_names_its_nearest_multiples_of_eight():
         blocks_for_width(100)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ARMS)
 def test_an_arm_is_read_from_its_label(kind):
     arm = Arm.parse(f" {kind.upper()} ")
     assert Arm.parse(arm.label) == arm == Arm(kind)

@@ -10,7 +10,7 @@ from construction import reference
 from primezeta.assign.placement import place
 from primezeta.limits import MAX_ORDINATE
 from primezeta.numerics import exact, logarithm
-from primezeta.sources.zeta import fast_placement, spinors
+from primezeta.sources.zeta import spinors, vectors
 from primezeta.sources.zeta.channels import Channels
 from primezeta.sources.zeta.phases import angle, phases_q29, round_half_away
 
@@ -118,10 +118,10 @@ def test_direct_placement_near_ties(turns, monkeypatch):
     thetas = quarters * math.pi / 2 + draw.choice([-1, 1], (3000, 4)) * distance + noise
     channels = one_token(thetas / math.log(3))
     expected = place(spinors.spinors_q30(channels))
-    assert np.array_equal(fast_placement.place_directly(channels), expected)
+    assert np.array_equal(vectors.place_directly(channels), expected)
 
-    monkeypatch.setattr(fast_placement, "margin", lambda _: 0.0)
-    assert not np.array_equal(fast_placement.place_directly(channels), expected)
+    monkeypatch.setattr(vectors, "margin", lambda _: 0.0)
+    assert not np.array_equal(vectors.place_directly(channels), expected)
 
 
 def test_direct_placement_when_the_winner_is_on_an_axis():
@@ -129,4 +129,4 @@ def test_direct_placement_when_the_winner_is_on_an_axis():
     thetas = draw.integers(1, 5, (500, 4)) * math.pi / 2 + draw.normal(size=(500, 4)) * 1e-10
     channels = one_token(thetas / math.log(7), 7, SIGMAS)
     expected = [reference.ranked(reference.scores(block))[0] for block in plain_spinors(channels)]
-    assert fast_placement.place_directly(channels)[0].tolist() == expected
+    assert vectors.place_directly(channels)[0].tolist() == expected

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from construction import reference
-from primezeta import Recipe
 from primezeta.assign.passes import quota_pass, uniqueness_pass
 from primezeta.assign.placement import pass_blocks, place
 
@@ -22,7 +21,7 @@ def test_ties_go_to_the_lower_root_cell_and_pair(size, blocks, unit):
 
     roots, order = place(spinors), np.arange(size, dtype=np.int32)
     assert roots.tolist() == [[reference.ranked(block)[0] for block in token] for token in scores]
-    scored = spinors.take(pass_blocks(Recipe(size, blocks)), axis=1)
+    scored = spinors.take(pass_blocks(size, blocks), axis=1)
     quota_pass(roots, scored, order)
     uniqueness_pass(roots, lambda ids: scored[ids, 1:-1], order)
     assert roots.tolist() == reference.passes(scores)
@@ -34,7 +33,7 @@ def test_equal_tokens_walk_through_tails_of_two_digits():
     order = np.arange(256 * per_cell, dtype=np.int32)
     roots = place(token).repeat(len(order), axis=0)
     roots[:, 0], roots[:, -1] = divmod(order % 256, 16)
-    scored = token[:, pass_blocks(Recipe(len(order), blocks))[1:-1]].copy()
+    scored = token[:, pass_blocks(len(order), blocks)[1:-1]].copy()
 
     uniqueness_pass(roots, lambda ids: scored.repeat(len(ids), axis=0), order)
     tried = reference.candidates([reference.scores(block) for block in token[0].tolist()])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from primezeta.cli.app import app
+from primezeta.cli.commands import app
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 WHOLE_MODULES = ("primezeta", "primezeta.torch", "primezeta.nn", "primezeta.nn.functional")

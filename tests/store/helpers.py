@@ -9,9 +9,8 @@ from dataclasses import replace
 from tokenizers import Tokenizer, models
 
 from primezeta import Recipe
-from primezeta.assign.roots import digest_of, table_from_roots
-from primezeta.census.counts import take_census
-from primezeta.construction import construct_recipe, run_stages
+from primezeta.assign.roots import table_from_roots
+from primezeta.construction import construct_recipe
 from primezeta.store.writer import write_codebook
 
 SMALL = Recipe(300, 3)
@@ -24,19 +23,12 @@ def build(folder, recipe=SMALL, *, tokenizer=None, ordinates=None, forge=None):
     """Write a codebook and return it. `forge` edits the roots first: every file then agrees."""
     if tokenizer:
         recipe = replace(recipe, tokenizer_sha256=tokenizer.sha256)
-    book, stages = construct_recipe(recipe, ordinates), {}
+    book = construct_recipe(recipe, ordinates)
     if forge:
         roots = book.roots.copy()
         forge(roots)
         book = replace(book, roots=roots, table=table_from_roots(roots))
-    if recipe.has_phases:
-        run = run_stages(recipe, ordinates)
-        stages = {
-            "primes": run.primes,
-            "phases_sha256": digest_of(run.phases),
-            "spinors_sha256": digest_of(run.spinors),
-        }
-    write_codebook(folder, book, take_census(book).to_json(), tokenizer=tokenizer, **stages)
+    write_codebook(folder, book, tokenizer=tokenizer)
     return book
 
 

@@ -10,9 +10,8 @@ import pytest
 from safetensors.numpy import save_file
 
 from primezeta import DamagedFileError, InputError, Recipe, VerificationError, load
-from primezeta.arms import KINDS
+from primezeta.arms import ARMS
 from primezeta.assign.roots import table_from_roots
-from primezeta.store import rebuild
 from primezeta.store.loader import load_token_texts
 from primezeta.store.manifest import read_manifest
 from primezeta.store.pins import check_pin
@@ -36,7 +35,7 @@ OTHER = "0" * 64
     ids=lambda recipe: recipe.key,
 )
 def test_what_is_written_is_loaded_and_rebuilt(tmp_path, recipe, monkeypatch):
-    monkeypatch.setattr(rebuild, "PIECE_VALUES", 1000)
+    monkeypatch.setattr("primezeta.rows._CHUNK_BLOCKS", 125)
     written = build(tmp_path, recipe)
     loaded = load(str(tmp_path), rebuild=True)
     np.testing.assert_array_equal(loaded.table, written.table, strict=True)
@@ -57,10 +56,10 @@ def imported():
 check_folder(sys.argv[1]); imported()
 book = primezeta.load(sys.argv[1]); imported()
 from primezeta.store.writer import write_codebook
-write_codebook(sys.argv[2], book, "{}", primes=book.roots[:, 0]); imported()
+write_codebook(sys.argv[2], book); imported()
 """
     printed = subprocess.check_output([sys.executable, "-c", script, folder, tmp_path / "copy"])
-    assert printed.decode().splitlines() == ["", "numpy pydantic", "numpy pyarrow pydantic"]
+    assert printed.decode().splitlines() == ["", "numpy pydantic", "numba numpy pyarrow pydantic"]
 
 
 def test_an_expected_digest_is_checked(folder, book):
@@ -102,7 +101,7 @@ def test_pins_as_people_save_them(book, tmp_path):
 
 def test_a_pin_that_could_never_apply_is_refused(tmp_path):
     pins, pin = tmp_path / "pins.json", {"table_sha256": OTHER}
-    for arm in KINDS:
+    for arm in ARMS:
         for reserve in ([4, 1], range(9)):
             recipe = Recipe(300, 3, arm, 2, 7, tuple(reserve), "ab" * 32, "cd" * 32)
             pins.write_text(json.dumps({recipe.key: pin}))

@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 
 from primezeta import InputError, Recipe, VerificationError, load
-from primezeta.arms import KINDS
+from primezeta.arms import ARMS
 from primezeta.release.packing import write_release
 from primezeta.store.loader import load_token_texts
 from primezeta.text.tokenizer import TokenMap, read_tokenizer
@@ -213,13 +213,13 @@ def _card(tmp_path, recipe, **options):
     return book, next(members[name].decode() for name in members if name.endswith("README.md"))
 
 
-@pytest.mark.parametrize("arm", KINDS)
+@pytest.mark.parametrize("arm", ARMS)
 def test_the_card_says_what_the_table_is(tmp_path, arm):
     book, card = _card(tmp_path, Recipe(50, 3, arm, reserve=(49, 3)))
     assert book.recipe.key in card
     assert f'expect="{book.digest}"' in card
     assert "| Reserved ids | 49, 3 |" in card
-    assert ("It is a control" in card) == (arm != "prime_zeta")
+    assert ("A control" in card) == (arm != "prime_zeta")
     assert ("ordinates.txt" in card) == book.recipe.has_phases
 
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from primezeta.schemas import MODELS, NAMES, schema_text
+from primezeta.schemas import all_schemas
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 
@@ -17,11 +17,10 @@ def committed(name):
 
 def test_the_committed_schemas_are_the_models():
     files = {path.name: path.read_text("utf-8") for path in SCHEMAS.iterdir()}
-    generated = {name: schema_text(name) for name in NAMES}
-    assert files == generated, "run `python -m primezeta.schemas schemas`"
+    assert files == all_schemas(), "run `python -m primezeta.schemas schemas`"
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in all_schemas() if "schema" in name])
 def test_each_is_a_valid_json_schema(name):
     jsonschema.Draft202012Validator.check_schema(committed(name))
 

@@ -95,7 +95,7 @@ def test_files_get_the_mode_of_the_umask(tmp_path):
 
 def test_arrays_in_column_order_are_written_rightly(folder, book, tmp_path):
     turned = replace(book, roots=np.asfortranarray(book.roots), table=np.asfortranarray(book.table))
-    writer.write_codebook(tmp_path / "out", turned, (folder / "census.json").read_text())
+    writer.write_codebook(tmp_path / "out", turned)
     assert primezeta.load(tmp_path / "out").digest == book.digest
 
 
@@ -114,7 +114,7 @@ def test_a_failed_write_leaves_the_folder_as_it_was(folder, monkeypatch):
 def test_a_tokenizer_must_be_the_recipes_and_fit_the_table(book, tmp_path):
     tokenizer = read_tokenizer(save_tokenizer(tmp_path / "model", {"a": 0, "z": 300}))
     with pytest.raises(InputError, match="not made for the tokenizer"):
-        writer.write_codebook(tmp_path / "out", book, "{}", tokenizer=tokenizer)
+        writer.write_codebook(tmp_path / "out", book, tokenizer=tokenizer)
     with pytest.raises(InputError, match="beyond the table's 300 rows"):
         build(tmp_path / "out", tokenizer=tokenizer)
     assert not (tmp_path / "out").exists()

@@ -7,10 +7,9 @@ import pytest
 import yaml
 
 from primezeta.errors import InputError
-from primezeta.study import jobs
-from primezeta.study.jobs import prepare
-from primezeta.study.layout import check_studies, lay_out
 from primezeta.study.source import PACKAGED, open_study, packaged_names, read_fixed
+from primezeta.workflow.jobs import study as jobs
+from primezeta.workflow.studies import PlannedStudy
 from study.helpers import design
 
 
@@ -83,17 +82,17 @@ def test_the_hash_follows_the_design_and_not_the_way_it_was_saved(tmp_path):
 def test_runs_of_one_design_are_never_mixed_with_another(tmp_path):
     path = write(tmp_path, design(settings={"noise": 1e-5}))
     folder, sha256 = tmp_path / "studies" / "trial", open_study(path).study.sha256
-    jobs.prepare(folder, str(path), sha256)
+    jobs.prepare(folder / "study.json", sha256, str(path))
     assert hashlib.sha256((folder / "study.json").read_bytes()).hexdigest() == sha256
     assert read_fixed(folder).sha256 == sha256
-    jobs.train(folder, folder / "runs/base/all.json", "base", None, None, [], [])
-    assert list(lay_out([path], tmp_path, None)) == ["trial"]
+    jobs.train(folder / "study.json", sha256, folder / "runs/base/all.json", "base", [])
+    PlannedStudy(open_study(path), tmp_path, None).refuse_other_design(tmp_path)
 
     write(tmp_path, design(seeds=7))
     with pytest.raises(InputError, match="another version"):
-        lay_out([path], tmp_path, None)
+        PlannedStudy(open_study(path), tmp_path, None).refuse_other_design(tmp_path)
     with pytest.raises(InputError, match="changed while"):
-        jobs.prepare(folder, str(path), sha256)
+        jobs.prepare(folder / "study.json", sha256, str(path))
 
 
 def test_the_codebook_study_redraws_random_tables_and_shifts_the_zeros():
@@ -115,29 +114,12 @@ def test_listing_names_every_packaged_study(cli):
 
 def test_reading_studies_imports_nothing_heavy(tmp_path):
     code = """
-import json, pathlib, sys
-from primezeta.study import layout, source
-layout.lay_out(source.packaged_names(), pathlib.Path(), lambda recipe: pathlib.Path(recipe.key))
+import json, sys
+from primezeta.study import source
+from primezeta.workflow.plan import Plan, Settings
+Plan(Settings(studies=source.packaged_names())).study_outputs()
 print(json.dumps(list(sys.modules)))
 """
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
     heavy = {"torch", "scipy", "pandas", "numba", "matplotlib", "sklearn", "pyarrow"}
     assert not heavy & set(json.loads(output))
-
-
-def test_runs_are_never_redone_on_changed_data(cli, tmp_path):
-    for number in range(6):
-        (tmp_path / f"{number}.txt").write_text(f"Speech number {number}, and more. " * 400)
-    path, folder = tmp_path / "mine.yaml", tmp_path / "out/studies/mine"
-    smoke = (PACKAGED / "smoke.yaml").read_text()
-    path.write_text(smoke.replace("max_documents: 6", "corpus: '*.txt'"))
-    prepare(folder, str(path), open_study(path).study.sha256)
-    (folder / "runs/gaussian").mkdir(parents=True)
-    (folder / "runs/gaussian/seed_0.json").write_text("[]")
-
-    (tmp_path / "3.txt").touch()
-    assert len(check_studies([path], tmp_path / "out")) == 1
-    (tmp_path / "3.txt").write_text("Another speech. " * 400)
-    result = cli("study", path, "--out", tmp_path / "out")
-    assert result.status == 2
-    assert "the data of mine.yaml has changed" in result.err

@@ -9,7 +9,6 @@ from tokenizers import Tokenizer
 from torch.nn import functional
 
 import primezeta
-from primezeta.census.counts import take_census
 from primezeta.errors import InputError, VerificationError
 from primezeta.store.writer import write_codebook
 from primezeta.study.optimizer import ScheduledAdam
@@ -61,7 +60,7 @@ def train(data, split="test", steps=3, seed=0, rate=0.02, codebook=None, **chang
 
 def build(folder, table):
     book = primezeta.construct(300, 4, table)
-    write_codebook(folder, book, take_census(book).to_json())
+    write_codebook(folder, book)
     return folder
 
 

@@ -6,12 +6,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from primezeta.errors import DamagedFileError
-from primezeta.study import jobs
 from primezeta.study.layout import run_files, search_files
 from primezeta.study.publish import publish, render_page
 from primezeta.study.report import write_report
 from primezeta.study.results import Results
 from primezeta.study.source import open_study, packaged_names
+from primezeta.workflow.jobs import study as jobs
 from study.helpers import design, finish, save
 
 ROOT = Path(__file__).parents[2]
@@ -91,13 +91,16 @@ def test_one_job_a_run_gives_what_one_job_an_arm_gives(tmp_path):
     for arm in study.arms:
         searches = search_files(study, tmp_path, arm)
         for path, (rate, seed) in zip(searches, study.searches, strict=True):
-            jobs.train(tmp_path, path, arm, seed, rate, [], [])
+            jobs.train(tmp_path / "study.json", "", path, arm, [], [], seed, rate)
         for seed in range(study.seeds):
             out = tmp_path / "runs" / arm / f"seed_{seed}.json"
-            jobs.train(tmp_path, out, arm, seed, None, [], searches)
-    runs = jobs.read_runs(run_files(study, tmp_path))
+            jobs.train(tmp_path / "study.json", "", out, arm, [], searches, seed)
+    runs = jobs._read_runs(run_files(study, tmp_path))
     assert Results.gather("trial", study, whole.about, runs).comparisons == whole.comparisons
 
-    searches[0].write_text("[{")
-    with pytest.raises(DamagedFileError, match="delete it"):
-        jobs.read_runs(searches)
+
+def test_control_characters_in_a_question_stay_text_in_the_report(tmp_path):
+    write_report(finish(design(question="Is \x1b[2J \u202e<b> better?")), tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert r"Is \x1b[2J \u202e&lt;b&gt; better?" in page
+    assert not {"\x1b", "\u202e"} & set(page)

@@ -11,6 +11,8 @@ import primezeta
 from primezeta.files.config import read_config
 from primezeta.sources.zeta.ordinates import pinned_ordinates
 from primezeta.workflow.plan import Plan
+from primezeta.workflow.settings import parse_settings
+from store.helpers import save_tokenizer
 from workflow.projects import job_counts, new_project, snakemake
 
 SHAPE = ["--vocabulary", 4096, "--blocks", 4]
@@ -91,7 +93,7 @@ def test_a_configuration_as_people_type_it(tmp_path, encoding):
     lines = ["# mine", "", "codebooks:", "  vocabulary: '4096'", "  width: 32", "  arms:"]
     lines += ["  - Prime_Zeta", "  - normal_null: 3", "  - prime_zeta", "  reserve_ids:"]
     (tmp_path / "config.yaml").write_text("\r\n".join(lines), encoding)
-    plan = Plan(read_config(tmp_path / "config.yaml"))
+    plan = Plan(parse_settings(read_config(tmp_path / "config.yaml")))
     keys = [build.recipe.key for build in plan.configured]
     assert keys == ["v4096_b4/prime_zeta", "v4096_b4/normal_null_seed_3"]
 
@@ -150,7 +152,7 @@ def test_changed_code_reruns_but_never_replaces_a_table(cli, tmp_path, monkeypat
     folder = tmp_path / "artifacts/v4096_b4/random_injective_seed_0"
     digest = primezeta.load(folder).digest
 
-    controls = package / "sources/controls.py"
+    controls = package / "sources/random_rows.py"
     controls.write_text(controls.read_text().replace("0x6A09E667F3BCC908", "1"))
     for _ in range(2):
         run = cli("build", *flags)
@@ -174,3 +176,27 @@ def test_a_dry_run_writes_nothing(cli, tmp_path):
     run = cli("build", *SHAPE, "--dry-run")
     assert (run.status, job_counts(run.err)["spinors"]) == (0, 1)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("setting", "flags", "proves"),
+    [
+        ("checkpoint0: true", [], True),
+        ("checkpoint0: true", ["--no-checkpoint0"], False),
+        ("checkpoint0: false", ["--checkpoint0"], True),
+        ("", [], False),
+    ],
+)
+def test_checkpoint0_follows_the_flag_and_then_the_file(cli, setting, flags, proves):
+    Path("config.yaml").write_text(f"codebooks: {{vocabulary: 9, blocks: 2}}\n{setting}")
+    run = cli("build", "--config", "config.yaml", "--dry-run", *flags)
+    assert ("checkpoint0" in job_counts(run.err)) == proves
+
+
+def test_a_cluster_job_does_not_read_the_tokenizer_again(tmp_path):
+    tokenizer = save_tokenizer(tmp_path / "model", ["a", "b", "c"])
+    settings = parse_settings({"codebooks": {"tokenizer": str(tokenizer), "blocks": 2}})
+    plan = Plan(settings)
+    plan.save(tmp_path)
+    shutil.rmtree(tokenizer)
+    assert Plan(settings, saved_in=tmp_path).builds == plan.builds

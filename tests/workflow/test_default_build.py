@@ -12,7 +12,7 @@ import pytest
 
 import primezeta
 from construction.expected import entry_for
-from primezeta.construction import run_stages
+from construction.stages import run_stages
 from workflow.projects import REPOSITORY, job_counts, new_project, snakemake
 
 PINS = json.loads((REPOSITORY / "artifacts/pins.json").read_text())
@@ -111,6 +111,38 @@ def test_a_changed_seed_reruns_only_that_arm(project):
     assert rerun == dict.fromkeys(["draw", "control_table", "checkpoint0", "report", "all"], 1)
 
 
+def test_a_new_arm_leaves_the_files_of_the_others_alone(project):
+    def dates():
+        return {file: file.stat().st_mtime_ns for file in (project / BOOKS).glob("*/**/*.*")}
+
+    before = dates()
+    with (project / "config.yaml").open("a") as config:
+        config.write("      - random_injective:1\n")
+    snakemake(project, "all")
+    assert before.items() < dates().items()
+    assert (project / BOOKS / "random_injective_seed_1/checkpoint0.json").exists()
+
+
+@pytest.mark.parametrize("target", ["all", f"{BOOKS}/prime_zeta/checkpoint0.json"])
+def test_a_lost_receipt_is_written_again(project, target):
+    before = outputs(project)
+    (project / BOOKS / "prime_zeta/checkpoint0.json").unlink()
+    snakemake(project, target)
+    assert outputs(project) == before
+
+
+def test_a_build_without_stages_gives_the_same_bytes(built, cli, tmp_path):
+    arms = ["--arm", "normal_null", "--arm", "random_injective"]
+    run = cli("build", "--vocabulary", 4096, "--blocks", 4, "--no-stages", "--out", tmp_path, *arms)
+    assert run.status == 0, run.err
+    assert not list(tmp_path.glob("*/*/stages"))
+    for label in ("normal_null_seed_0", "random_injective_seed_0"):
+        first, second = (
+            root / label / "SHA256SUMS" for root in (built / BOOKS, tmp_path / "v4096_b4")
+        )
+        assert first.read_bytes() == second.read_bytes()
+
+
 def test_another_build_in_shards_gives_the_same_bytes(built, cli, tmp_path):
     out = tmp_path / "other folder"
     arms = ["--arm", "prime_zeta", "--arm", "quota_only_injective"]
@@ -149,10 +181,10 @@ def test_damaged_outputs_are_named_and_rebuilt(project):
     ):
         assert cause in printed
     rerun = {
-        "uniqueness": 1,
+        "passes": 1,
         "table": 1,
         "control_table": 2,
-        "checkpoint0": 4,
+        "checkpoint0": 1,
         "report": 1,
         "all": 1,
     }

@@ -79,3 +79,14 @@ def test_a_second_build_waits_for_the_first(tmp_path):
     assert waited
     assert first.returncode == second.returncode == 0
     assert primezeta.load(folder).digest == entry_for(KEY)["table_sha256"]
+
+
+def test_sigterm_stops_a_long_job(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIMEZETA_CACHE", str(tmp_path))
+    shape = ["--vocabulary=500", "--blocks=100", "--first-zero=1000000"]
+    with start(tmp_path, [sys.executable, "-m", "primezeta", "build", *shape]) as build:
+        wait_for(tmp_path / "zeros.sqlite", build)
+        build.terminate()
+        build.stderr.read()
+    assert build.returncode == 143
+    assert not list(tmp_path.glob("artifacts/*/*/stages/*/*.parquet"))

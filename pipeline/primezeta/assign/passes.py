@@ -1,4 +1,4 @@
-"""Stages 4 and 5: the quota pass and the uniqueness pass.
+"""The quota pass and the uniqueness pass.
 
 Both change `roots` in place, and `order` lists the token ids in the order of their turns.
 """
@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from primezeta.assign.placement import SCORE_WEIGHTS
-from primezeta.assign.roots import Roots, cells_of
+from primezeta.assign.roots import CELLS, Roots, cells_of
 from primezeta.numerics.compiled import helper, kernel, reads, writes
 from primezeta.numerics.threads import for_row_ranges, split_evenly
-from primezeta.recipe import CELLS
 
 Ints = NDArray[np.int32]
 Keys = NDArray[np.float64]

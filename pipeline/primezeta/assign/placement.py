@@ -1,11 +1,10 @@
-"""Stage 3: each block takes the root with the highest score."""
+"""Placement: each block takes the root with the highest score."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.assign.roots import AXIS_PAIRS, ROOTS, Roots
+from primezeta.assign.roots import AXIS_PAIRS, ROOTS, Roots, quota_for
 from primezeta.numerics.threads import for_row_ranges
-from primezeta.recipe import Recipe
 
 SCORE_WEIGHTS = ROOTS[:, np.ravel(AXIS_PAIRS)].astype(np.int64)
 """Row `r` times a block's eight spinor integers is its score for root `r`."""
@@ -30,11 +29,11 @@ def place(spinors: NDArray[np.int32], threads: int | None = None) -> Roots:
     return roots.reshape(spinors.shape[:2])
 
 
-def pass_blocks(recipe: Recipe) -> list[int]:
+def pass_blocks(vocabulary: int, blocks: int) -> list[int]:
     """The blocks whose scores the two passes can read, ascending.
 
     A token moves to tail `t` only after 256·t others in its cell, which bounds the tail's digits.
     """
-    last_tail = (recipe.quota - 1) // 256
+    last_tail = (quota_for(vocabulary) - 1) // 256
     tail_digits = len(f"{last_tail:x}") if last_tail else 0
-    return [*range(min(3 + tail_digits, recipe.blocks - 1)), recipe.blocks - 1]
+    return [*range(min(3 + tail_digits, blocks - 1)), blocks - 1]

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Roots: TypeAlias = NDArray[np.uint8]
 Table: TypeAlias = NDArray[np.int8]
 
+CELLS = 256
+
 AXIS_PAIRS = ((0, 1), (2, 4), (3, 7), (5, 6))
 """The two axes of a block that each of its four channels is placed on."""
 
@@ -43,6 +45,16 @@ def table_from_roots(roots: Roots, out: Table | None = None) -> Table:
     for start in range(0, len(roots), rows):
         _ROOT_WORDS.take(roots[start : start + rows], out=words[start : start + rows], mode="clip")
     return table
+
+
+def quota_for(vocabulary: int) -> int:
+    """The most tokens that a cell holds when they are spread evenly."""
+    return -(-vocabulary // CELLS)
+
+
+def blocks_for_rows(count: int) -> int:
+    """The fewest blocks that have `count` distinct rows."""
+    return len(f"{count - 1:x}")
 
 
 def cells_of(roots: Roots) -> NDArray[np.uint8]:

@@ -2,6 +2,7 @@
 
 import math
 
+from primezeta.assign.roots import blocks_for_rows
 from primezeta.census.model import Census
 from primezeta.limits import MAX_ZERO_NUMBER
 from primezeta.recipe import Recipe
@@ -69,7 +70,7 @@ def curing_stride(recipe: Recipe, census: Census) -> int | None:
     if not (movable and has_near_duplicates(census)):
         return None
     is_narrow = census.nearest_neighbours.random.median < _NORMAL_NULL_LEAST_MEDIAN
-    if recipe.parsed_arm.kind == "normal_null" and is_narrow:
+    if recipe.parsed_arm.variation.off_line_seed is not None and is_narrow:
         return None
     steps = 4 * recipe.blocks - 1
     most = (MAX_ZERO_NUMBER - recipe.first_zero) // (steps + _MOST_SKIPPED)
@@ -103,7 +104,7 @@ def _height(number: int) -> float:
 
 
 def _alias_advice(recipe: Recipe) -> str:
-    if recipe.parsed_arm.kind == "xorshift_baseline":
+    if not recipe.parsed_arm.definition.distinct_rows:
         return "This control is aliased by design; do not start a real run from it."
-    fewest = len(f"{recipe.vocabulary - 1:x}")
+    fewest = blocks_for_rows(recipe.vocabulary)
     return f"blocks={fewest} (width {8 * fewest}) or more gives every token its own row."

@@ -8,8 +8,10 @@ from pydantic import Field, NonNegativeInt
 
 from primezeta.assign.roots import Roots
 from primezeta.census.differences import Difference, difference
-from primezeta.census.model import Census, Record, Sha256
+from primezeta.census.model import Census, Record
+from primezeta.files.validation import Sha256
 from primezeta.recipe import Recipe
+from primezeta.stored_recipe import StoredRecipe
 
 ALL_PAIRS_UP_TO = 12
 
@@ -28,7 +30,7 @@ class ArmSummary(Record):
 
     label: str
     key: str = Field(description="The recipe in short, as in a pins file.")
-    recipe: Recipe
+    recipe: StoredRecipe
     table_sha256: Sha256
     distinct_vectors: NonNegativeInt
     alias_groups: NonNegativeInt

@@ -7,11 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from primezeta.assign.aliases import alias_representatives
-from primezeta.assign.roots import Roots, cells_of
+from primezeta.assign.roots import CELLS, Roots, cells_of
 from primezeta.census.differences import ROOT_L1
 from primezeta.census.model import Record
 from primezeta.errors import InputError
-from primezeta.recipe import CELLS
 from primezeta.text.corpus import checked_ids
 
 _CHUNK_TOKENS = 1 << 20

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from primezeta.assign.aliases import alias_representatives, count_distinct_rows
-from primezeta.assign.roots import Roots, cells_of
+from primezeta.assign.placement import pass_blocks
+from primezeta.assign.roots import CELLS, Roots, cells_of
+from primezeta.assign.sequence import Assignment
 from primezeta.census import neighbours
 from primezeta.census.model import (
     AliasGroup,
@@ -20,34 +22,17 @@ from primezeta.census.model import (
     Placement,
     Token,
 )
-from primezeta.errors import InputError
-from primezeta.recipe import CELLS
-from primezeta.store.codebook import Codebook
+from primezeta.rows import Rows
 
 Texts: TypeAlias = Sequence[str | None] | None
 
 _EXAMPLES = 5
-_CHUNK_ROOTS = 1 << 20
 
 
-def take_census(
-    book: Codebook,
-    *,
-    placement: Roots | None = None,
-    after_quota: Roots | None = None,
-    texts: Texts = None,
-) -> Census:
-    """Count a codebook's aliases, cells and nearest neighbours.
-
-    `placement` and `after_quota`, both uint8 [V, B] in id order, add what each pass changed.
-    `texts`, by id, names the tokens in the examples.
-    """
-    passes = None
-    if placement is not None or after_quota is not None:
-        if placement is None or after_quota is None:
-            raise InputError("the passes' figures need both placement and after_quota")
-        passes = _passes(placement, after_quota, book.roots)
-    return census_of_roots(book.roots, book.digest, passes=passes, texts=texts)
+def take_census(rows: Rows, texts: Texts = None) -> Census:
+    """Count a table's aliases, cells and nearest neighbours. `texts`, by id, names the tokens."""
+    passes = _passes(rows.assignment) if rows.assignment else None
+    return census_of_roots(rows.roots, rows.digest, passes=passes, texts=texts)
 
 
 def census_of_roots(
@@ -98,12 +83,8 @@ def _alias_group(members: neighbours.Ids, texts: Texts) -> AliasGroup:
     )
 
 
-def _passes(placement: Roots, after_quota: Roots, final: Roots) -> Passes:
-    if not placement.shape == after_quota.shape == final.shape:
-        raise InputError(
-            f"placement {placement.shape} and after_quota {after_quota.shape} must have the "
-            f"shape of the table's roots, {final.shape}"
-        )
+def _passes(assignment: Assignment) -> Passes:
+    placement, after_quota, final = assignment.placement, assignment.after_quota, assignment.roots
     cells = cell_counts(placement)
     return Passes(
         placement=Placement(
@@ -117,15 +98,11 @@ def _passes(placement: Roots, after_quota: Roots, final: Roots) -> Passes:
 
 
 def _pass(before: Roots, after: Roots) -> Pass:
-    tokens = blocks = 0
-    step = _CHUNK_ROOTS // before.shape[1]
-    for start in range(0, len(before), step):
-        changed = before[start : start + step] != after[start : start + step]
-        tokens += int(np.count_nonzero(changed.any(axis=1)))
-        blocks += int(np.count_nonzero(changed))
+    scored = pass_blocks(*after.shape)
+    changed = before[:, scored] != after[:, scored]
     return Pass(
-        tokens_changed=tokens,
-        blocks_changed=blocks,
+        tokens_changed=int(changed.any(axis=1).sum()),
+        blocks_changed=int(changed.sum()),
         distinct_vectors=count_distinct_rows(after),
         cell_collision_pairs=_collision_pairs(cell_counts(after)),
     )

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from primezeta.recipe import CELLS
+from primezeta.assign.roots import CELLS
+from primezeta.files.validation import Sha256
 
-Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 CellCounts = Annotated[
     list[NonNegativeInt],
     Field(

@@ -1,47 +1,35 @@
-"""The `primezeta` command: its subcommands, and how errors become exit statuses."""
+"""The `primezeta` command's entry point: how errors and signals become exit statuses."""
 
 import io
+import signal
 import sys
+import threading
+import traceback
 import warnings
 
-import typer
-
-from primezeta.cli import build, census, publish, study, verify
 from primezeta.errors import PrimezetaError
 from primezeta.terminal import say
 
-app = typer.Typer(
-    help="Build, inspect and verify token-embedding tables made from primes and zeta zeros.",
-    epilog="Exit status: 0 good, 1 a verification found a difference, 2 the input is unusable.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command()(build.build)
-app.command()(verify.verify)
-app.command()(census.census)
-app.command()(census.diff)
-app.command()(publish.export)
-app.command()(publish.release)
-app.command()(study.study)
 
-
-@app.callback()
-def _root() -> None:
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command and exit. Only a verification that finds a difference exits with 1."""
     # Token text can be in any script, and standard output in any encoding.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-
-
-def main(arguments: list[str] | None = None) -> None:
-    """Run a command and exit."""
+    if threading.current_thread() is threading.main_thread():
+        # As an exception, so that half-written files are removed and jobs are stopped.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
+        from primezeta.cli.commands import app
+
         app(arguments, prog_name="primezeta")
-    except PrimezetaError as error:
+    except (PrimezetaError, OSError) as error:
         say(f"error: {error}")
-        sys.exit(error.exit_status)
-    except OSError as error:
-        say(f"error: {error}")
+        sys.exit(getattr(error, "exit_status", 2))
+    except ModuleNotFoundError as error:
+        say(f"error: this command needs the package {error.name}, which is not installed")
+        sys.exit(2)
+    except Exception:
+        say(traceback.format_exc())
         sys.exit(2)

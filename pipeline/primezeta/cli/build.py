@@ -55,8 +55,12 @@ def build(
         Path | None, Option(metavar="FILE", help="A config.yaml; flags override it.")
     ] = None,
     checkpoint0: Annotated[
-        bool, Option("--checkpoint0", help="Also verify each table in a saved torch model.")
-    ] = False,
+        bool | None, Option(help="Also verify each table in a saved torch model. Off by default.")
+    ] = None,
+    stages: Annotated[
+        bool | None,
+        Option(help="Keep each stage's result. Without, a build is faster and smaller."),
+    ] = None,
     shards: Annotated[
         int | None, Option(metavar="N", min=1, help="Token ranges for the per-token stages.")
     ] = None,
@@ -89,13 +93,17 @@ def build(
         "reserve_ids": reserve_id,
         "name": name,
         "shards": shards,
+        "stages": stages,
     }
     given = {key: value for key, value in given.items() if value is not None}
-    if config is None and not given:
+    if config is None and not given.keys() - {"stages"}:
         raise InputError("say what to build, as in --vocabulary 4096 --blocks 4, or give --config")
     overridden = {_SAME_MEANING[key]: None for key in given if key in _SAME_MEANING} | given
 
-    settings = parse_settings({} if config is None else read_config(config)).model_dump()
+    configured = parse_settings({} if config is None else read_config(config))
+    if checkpoint0 is None:
+        checkpoint0 = configured.checkpoint0 and "checkpoint0" in configured.model_fields_set
+    settings = configured.model_dump()
     settings["codebooks"] = [codebook | overridden for codebook in settings["codebooks"] or [{}]]
     settings |= {"out": out or settings["out"], "checkpoint0": checkpoint0, "studies": []}
     targets = ["all" if checkpoint0 else "tables"]

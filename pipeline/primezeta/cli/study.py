@@ -32,17 +32,12 @@ def study(
         _list_packaged()
         return
 
-    from primezeta.study.layout import check_studies, study_folder
-
-    files = check_studies(studies, out)
-
     from primezeta.workflow.launch import run_workflow
 
-    settings = {"out": str(out), "studies": [file.location for file in files]}
-    run_workflow(settings, ["study"], cores=cores, profile=profile, dry_run=dry_run)
-    if not dry_run:
-        for file in files:
-            _show_verdicts(study_folder(out, file.name))
+    settings = {"out": str(out), "studies": studies}
+    plan = run_workflow(settings, ["study"], cores=cores, profile=profile, dry_run=dry_run)
+    for planned in () if dry_run else plan.studies.values():
+        _show_verdicts(planned.folder)
 
 
 def _list_packaged() -> None:

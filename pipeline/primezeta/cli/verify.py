@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from primezeta.cli.options import Revision
-from primezeta.errors import InputError, PrimezetaError, VerificationError
+from primezeta.errors import InputError, VerificationError
 from primezeta.terminal import printable
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def verify(
             receipt = Receipt.of(book)
         else:
             receipt = _verify_tensor(checkpoint, book, key, scale, padding_row, allow_extra_rows)
-    except (PrimezetaError, OSError) as error:
+    except Exception as error:
         if as_json:
             print(_as_json(_failure(error)))
         raise

@@ -1,27 +1,66 @@
 """Files that appear whole or not at all."""
 
+import glob
 import os
+import platform
+import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from primezeta.errors import WriteError
+
 PARTIAL_SUFFIX = ".partial"
+_HOST = f"{zlib.crc32(platform.node().encode()):08x}"
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A hidden name beside `path` for a file or folder, which is removed afterwards.
+
+    A killed process cannot remove its own, so the name says whose it is, and the next does.
+    """
+    prefix = f".{path.name[:100]}.{_HOST}-"
+    scratch = path.with_name(f"{prefix}{os.getpid()}-{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for left in path.parent.glob(f"{glob.escape(prefix)}[0-9]*-*{PARTIAL_SUFFIX}"):
+            from psutil import pid_exists
+
+            if not pid_exists(int(left.name.removeprefix(prefix).partition("-")[0])):
+                remove(left)
+        try:
+            yield scratch
+        finally:
+            remove(scratch)
+    except WriteError:
+        raise
+    except OSError as error:
+        if error.filename and not str(error.filename).startswith(str(scratch)):
+            raise  # It names its own file.
+        failure = WriteError(f"cannot write {path}: {error.strerror or error}")
+        failure.errno = error.errno
+        raise failure from None
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    elif path.exists():
+        path.unlink(missing_ok=True)
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling to write to, and rename it to `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}{PARTIAL_SUFFIX}")
-    try:
+    with scratch_beside(path) as partial:
         partial.touch()
         # safetensors recreates files as 0600; keep the mode that the umask gives.
         mode = partial.stat().st_mode
         yield partial
         partial.chmod(mode)
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, text: str) -> None:

@@ -231,7 +231,7 @@ def _run_chunks(first: int, last: int, context: Any) -> None:
 def _compile_callback() -> Any:
     signature = types.void(types.int64, types.int64, types.voidptr)
     # Numba's cache watches only this file, but names its entries by this.
-    _run_chunks.__qualname__ += f"_{source_hash('nn/_lanes.py', 'nn/_forms.py')}"
+    _run_chunks.__qualname__ += f"_{source_hash(__name__)}"
     try:
         return numba.cfunc(signature, error_model="numpy", cache=True)(_run_chunks)
     except (RuntimeError, OSError):  # There is no folder that Numba can cache in.

@@ -22,8 +22,14 @@ def split_evenly(count: int, parts: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(count * part // parts for part in range(parts + 1))]
 
 
+def row_chunks(rows: int, values_per_row: int, most_values: int) -> list[slice]:
+    """Ranges that cover `rows`, each of one row or of at most `most_values` values."""
+    step = max(1, most_values // values_per_row)
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
 def for_row_ranges(
-    work: Callable[[slice], None], rows: int, values_per_row: int, threads: int | None
+    work: Callable[[slice], object], rows: int, values_per_row: int, threads: int | None
 ) -> None:
     """Call `work` on ranges that cover `rows`. Plain threads are safe beside torch and `fork`."""
     threads = threads or available_cores()

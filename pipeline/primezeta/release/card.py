@@ -6,21 +6,6 @@ from primezeta.store.decoding import DeclaredCounts
 from primezeta.store.manifest import Manifest
 from primezeta.terminal import printable
 
-_ARMS = {
-    "prime_zeta": (
-        "Each token has a prime. The prime's logarithm times the ordinates of zeta zeros gives "
-        "phases, and the phases choose the roots."
-    ),
-    "tangent_null": "It is a control: the prime-zeta construction with every ordinate moved by 1.",
-    "normal_null": (
-        "It is a control: the prime-zeta construction with shuffled primes, off the critical line."
-    ),
-    "quota_only_injective": (
-        "It is a control: distinct rows spread evenly over the cells, with no primes or zeros."
-    ),
-    "random_injective": "It is a control: distinct random rows.",
-    "xorshift_baseline": "It is a control whose tokens share rows on purpose.",
-}
 _ORDINATES = {
     "certified": "certified zeta zeros",
     "user": "the builder's own, not certified to be zeta zeros",
@@ -89,7 +74,7 @@ def card_text(manifest: Manifest, counts: DeclaredCounts) -> str:
         rows=recipe.vocabulary,
         width=recipe.width,
         blocks=recipe.blocks,
-        arm=_ARMS[recipe.parsed_arm.kind],
+        arm=recipe.parsed_arm.definition.summary,
         facts="\n".join(f"| {name} | {fact} |" for name, fact in _facts(manifest, counts).items()),
         digest=manifest.table_sha256,
         ordinates_row="| `ordinates.txt` | the ordinates used, by zero number |\n"

@@ -3,21 +3,28 @@
 import hashlib
 import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from primezeta.errors import InputError
-from primezeta.files.atomic import PARTIAL_SUFFIX
+from primezeta.census.model import Census
+from primezeta.errors import InputError, PrimezetaError
+from primezeta.files.atomic import scratch_beside
 from primezeta.files.checksums import sha256_file
+from primezeta.files.validation import schema_text
 from primezeta.release.card import card_text
-from primezeta.schemas import TABLE_COLUMNS, schema_text
 from primezeta.store.archive import write_archive
+from primezeta.store.columns import columns_text
 from primezeta.store.contents import Contents
 from primezeta.store.decoding import declared_counts
 from primezeta.store.layout import CARD, CHECKSUMS, MANIFEST, SCHEMAS
 from primezeta.store.loader import load_with_contents
-from primezeta.store.manifest import FileRecord
+from primezeta.store.manifest import FileRecord, Manifest
 
-_SCHEMAS_PACKED = ("census.schema.json", "manifest.schema.json", TABLE_COLUMNS)
+
+def packed_schemas() -> dict[str, str]:
+    return {
+        "census.schema.json": schema_text(Census),
+        "manifest.schema.json": schema_text(Manifest),
+        "table.columns.json": columns_text(),
+    }
 
 
 def write_release(
@@ -27,7 +34,7 @@ def write_release(
     expect: str | None = None,
     pins: str | Path | None = None,
 ) -> str:
-    """Write the archive and return its SHA-256. One that exists is kept, and must be the same."""
+    """Write the archive and return its SHA-256. One that exists is kept, if it holds this table."""
     out = Path(out_path)
     if out.is_dir() or not out.name.lower().endswith((".tar.gz", ".tgz")):
         raise InputError(f"{out} cannot be a release: give a file name that ends in .tar.gz")
@@ -37,17 +44,23 @@ def write_release(
             f"{codebook_path} is a uor-r4 file, which has no manifest or census to release: "
             f"build its recipe ({book.recipe}) and release that folder"
         )
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(PARTIAL_SUFFIX, ".release.", out.parent) as scratch:
-        packed = Path(scratch) / out.name
+    with scratch_beside(out) as packed:
         write_archive(packed, book.recipe.key.replace("/", "_"), _release_files(contents))
-        digest = sha256_file(packed)
-        if not _publish_if_new(packed, out) and sha256_file(out) != digest:
+        if not _publish_if_new(packed, out) and not _holds(out, contents.manifest):
             raise InputError(
                 f"{out} already exists with different content, and a release is never replaced: "
                 "give the new one another name"
             )
-    return digest
+    return sha256_file(out)
+
+
+def _holds(archive: Path, wanted: Manifest) -> bool:
+    """Whether it is a sound release of this table. Its card may be another version's."""
+    try:
+        found = load_with_contents(archive, wanted.table_sha256)[1]
+    except PrimezetaError:
+        return False
+    return found is not None and found.manifest.recipe == wanted.recipe
 
 
 def _publish_if_new(packed: Path, out: Path) -> bool:
@@ -65,7 +78,7 @@ def _release_files(contents: Contents) -> dict[str, bytes | memoryview]:
     """The bytes that were checked, under a manifest that also declares the card and schemas."""
     original = contents.manifest
     added = {CARD: card_text(original, declared_counts(contents)).encode()}
-    added |= {f"{SCHEMAS}/{name}": schema_text(name).encode() for name in _SCHEMAS_PACKED}
+    added |= {f"{SCHEMAS}/{name}": text.encode() for name, text in packed_schemas().items()}
     records = {name: original.files[name] for name in original.codebook_files}
     for name, content in added.items():
         records[name] = FileRecord(sha256=hashlib.sha256(content).hexdigest(), bytes=len(content))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta.arms import ARMS
 from primezeta.assign.roots import Roots
 from primezeta.census.advice import has_near_duplicates
 from primezeta.census.comparison import compare
@@ -16,18 +16,11 @@ from primezeta.census.model import Census
 from primezeta.errors import InputError
 from primezeta.files.atomic import write_atomically
 from primezeta.recipe import Recipe
-from primezeta.report import findings
-from primezeta.report import plots as figures
-from primezeta.terminal import printable
+from primezeta.report import findings, plots
+from primezeta.report.page import write_page
+from primezeta.rows import PER_TOKEN_VALUES, Rows, channels_of
 
-_ROLES = {
-    "prime_zeta": "the construction",
-    "tangent_null": "every ordinate moved off its zero by 1",
-    "normal_null": "shuffled primes, off the critical line",
-    "quota_only_injective": "quota and uniqueness, no primes or zeros",
-    "random_injective": "distinct random rows, no quota",
-    "xorshift_baseline": "aliased by design",
-}
+_PHASE_TOKENS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +31,27 @@ class ArmView:
     digest: str
     roots: Roots
     census: Census
-    pinned: bool = False
+    pinned: bool
     """Whether a pin vouches for the digest."""
-    verified: bool | None = None
-    """Whether checkpoint 0 held the table; None if that was not tried."""
-    phase_tokens: NDArray[np.integer[Any]] | None = None
-    """The ids of up to 4,096 evenly spread tokens."""
-    phases: NDArray[np.int32] | None = None
-    """Their PhaseQ29 values, [n, 4B]."""
+    verified: bool
+    """Whether a saved checkpoint 0 was found to hold the table."""
+    phase_tokens: NDArray[np.integer[Any]] | None
+    """The ids of some evenly spread tokens."""
+    phases: NDArray[np.int32] | None
+
+    @classmethod
+    def of(cls, rows: Rows, census: Census, pinned: bool, verified: bool) -> "ArmView":
+        """It does not keep the table's values, so a report on many arms stays small."""
+        recipe, tokens, phases = rows.recipe, None, None
+        if recipe.has_phases:
+            shown = min(recipe.vocabulary, _PHASE_TOKENS)
+            tokens = np.arange(shown) * recipe.vocabulary // shown
+            phases = PER_TOKEN_VALUES["phases"](channels_of(recipe, rows.ordinates).tokens(tokens))
+        return cls(recipe, rows.digest, rows.roots, census, pinned, verified, tokens, phases)
 
 
 class Finding(NamedTuple):
-    tone: Literal["good", "note", "warning", "bad"]
+    tone: Literal["good", "note", "warning"]
     subject: str
     text: str
 
@@ -57,39 +59,25 @@ class Finding(NamedTuple):
 def write_report(
     name: str, arms: Sequence[ArmView], report_path: Path | str, comparison_path: Path | str
 ) -> None:
-    """Write both files. `prime_zeta` leads, or failing that the first arm with phases."""
+    """Write both files. The arm that comes first in the registry leads."""
     if not arms:
         raise InputError("a report needs at least one arm")
-    lead = min(arms, key=lambda arm: (arm.recipe.arm != "prime_zeta", not arm.recipe.has_phases))
+    lead = min(arms, key=lambda arm: list(ARMS).index(arm.recipe.parsed_arm.kind))
     arms = [lead, *(arm for arm in arms if arm is not lead)]
     comparison = compare(arms)
-    page = _template().render(
-        name=printable(name),
+    write_atomically(Path(comparison_path), comparison.to_json())
+    write_page(
+        Path(report_path),
+        "tables.html.j2",
+        name=name,
         arms=arms,
         lead=lead,
         plotted=_one_of_each_kind(arms),
-        roles=_ROLES,
         verdict=_verdict(arms),
         differences=comparison.differences,
-        figures=figures,
+        figures=plots,
         findings=findings,
     )
-    write_atomically(Path(comparison_path), comparison.to_json())
-    write_atomically(Path(report_path), page)
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("primezeta.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["n"] = "{:,}".format
-    environment.filters["percent"] = "{:.1%}".format
-    return environment.get_template("report.html.j2")
 
 
 def _one_of_each_kind(arms: Sequence[ArmView]) -> list[ArmView]:
@@ -129,9 +117,7 @@ def _verdict(arms: Sequence[ArmView]) -> list[Finding]:
 
 
 def _checkpoint_finding(arms: Sequence[ArmView]) -> Finding:
-    if failed := [arm.recipe.label for arm in arms if arm.verified is False]:
-        return Finding("bad", "Checkpoint 0", f"Does not hold the table of {_listed(failed)}")
-    if passed := sum(arm.verified is True for arm in arms):
+    if passed := sum(arm.verified for arm in arms):
         text = f"Saved, read back and found equal to the table for {_some_of(passed, arms)}."
         return Finding("good" if passed == len(arms) else "note", "Checkpoint 0", text)
     return Finding("note", "Checkpoint 0", "Not tried in this build; --checkpoint0 adds it.")

@@ -1,5 +1,6 @@
 """The columns of table.parquet. The writer and schemas/table.columns.json both come from here."""
 
+import json
 from typing import NamedTuple
 
 
@@ -21,3 +22,13 @@ COLUMNS = (
     Column("vector", "int8", "The token's row of the table: -2, 0 or 2.", items_per_block=8),
     Column("text", "string", "The token as its tokenizer spells it, or null.", nullable=True),
 )
+
+
+def columns_text() -> str:
+    description = (
+        "The columns of table.parquet, which has one row a token, in id order. Types are "
+        "Arrow's. A column with items_per_block is a fixed-size list of that many items "
+        "for each of the table's blocks."
+    )
+    columns = [column._asdict() for column in COLUMNS]
+    return json.dumps({"description": description, "columns": columns}, indent=2) + "\n"

@@ -4,6 +4,7 @@ import re
 
 from pydantic import BaseModel, StrictInt
 
+from primezeta.census.model import Census
 from primezeta.errors import DamagedFileError
 from primezeta.files.checksums import parse_json_object
 from primezeta.files.validation import validating
@@ -47,6 +48,12 @@ def declared_counts(contents: Contents) -> DeclaredCounts:
         raise DamagedFileError(f"{shown} is not the census of this table: its table_sha256 differs")
     with validating(shown):
         return DeclaredCounts.model_validate(fields)
+
+
+def stored_census(contents: Contents) -> Census:
+    shown = contents.location / CENSUS
+    with validating(shown):
+        return Census.model_validate(parse_json_object(bytes(contents.files[CENSUS]), shown))
 
 
 def _ordinates(contents: Contents) -> dict[int, str]:

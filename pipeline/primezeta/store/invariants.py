@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from primezeta.assign.aliases import count_distinct_rows
-from primezeta.assign.roots import ROOTS, Roots, Table, cells_of, table_from_roots
+from primezeta.assign.roots import CELLS, ROOTS, Roots, Table, cells_of, table_from_roots
 from primezeta.errors import DamagedFileError
-from primezeta.recipe import CELLS
 from primezeta.store.codebook import Codebook
 
 _CHUNK_BLOCKS = 2**15

@@ -10,6 +10,7 @@ MANIFEST = "manifest.json"
 CHECKSUMS = "SHA256SUMS"
 CARD = "README.md"
 SCHEMAS = "schemas"
+RECEIPT = "checkpoint0.json"
 PINS = "pins.json"
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".pth.tar", ".ckpt")

@@ -65,7 +65,8 @@ def load_with_contents(
     book = read_uor_r4(location) if contents is None else decode_codebook(contents)
 
     vouched: list[Authority] = []
-    if _is_pinned(book, contents, pins_for(location, pins)):
+    digests = contents.manifest.digests if contents else (book.digest,)
+    if (pins := pins_for(location, pins)) and check_pin(pins, book.recipe, *digests):
         vouched.append("pin")
     if expected is not None:
         _check_expected(book, location, expected)
@@ -112,12 +113,3 @@ def _check_expected(book: Codebook, path: Path, expected: str) -> None:
         f"{path} is not the expected table: it holds {book.recipe} with table_sha256 "
         f"{book.digest}, not {expected}"
     )
-
-
-def _is_pinned(book: Codebook, contents: Contents | None, pins: Path | None) -> bool:
-    if pins is None:
-        return False
-    if contents is None:
-        return check_pin(pins, book.recipe, book.digest)
-    stages = contents.manifest.phases_sha256, contents.manifest.spinors_sha256
-    return check_pin(pins, book.recipe, book.digest, *stages)

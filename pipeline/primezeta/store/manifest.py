@@ -17,6 +17,7 @@ from primezeta.store.layout import (
     PARQUET,
     TENSORS,
 )
+from primezeta.stored_recipe import StoredRecipe
 
 OrdinateOrigin: TypeAlias = Literal["certified", "user"]
 
@@ -46,7 +47,7 @@ class Manifest(StoredModel):
     """What a primezeta codebook is, and which files it is made of."""
 
     format_version: Literal[1]
-    recipe: Recipe
+    recipe: StoredRecipe
     table_sha256: Sha256
     """The table's identity: SHA-256 of its values as little-endian int32, row by row."""
     phases_sha256: Sha256 | None
@@ -79,6 +80,11 @@ class Manifest(StoredModel):
     def codebook_files(self) -> list[str]:
         """The files that the recipe calls for. A release declares a card and schemas too."""
         return [TENSORS, PARQUET, CENSUS, *([ORDINATES] if self.ordinates else [])]
+
+    @property
+    def digests(self) -> tuple[str, str | None, str | None]:
+        """What a pin is compared with."""
+        return self.table_sha256, self.phases_sha256, self.spinors_sha256
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from primezeta.assign.roots import cells_of
 from primezeta.errors import DamagedFileError
 from primezeta.files.arrow import list_type, to_arrow
-from primezeta.store.codebook import Codebook
+from primezeta.rows import Rows
 from primezeta.store.columns import COLUMNS, Column
 from primezeta.store.layout import PIECE_VALUES
 from primezeta.terminal import progress_if_long
@@ -42,7 +42,7 @@ def _strings(texts: Texts) -> pa.Array:
 
 
 def _rows(
-    book: Codebook, primes: Primes | None, texts: Texts | None, start: int, stop: int
+    book: Rows, primes: Primes | None, texts: Texts | None, start: int, stop: int
 ) -> pa.RecordBatch:
     schema, roots = _schema(book.recipe.blocks), book.roots[start:stop]
     numbers: dict[str, NDArray[Any]] = {
@@ -62,11 +62,11 @@ def _rows(
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def _group_rows(book: Codebook) -> int:
+def _group_rows(book: Rows) -> int:
     return PIECE_VALUES // book.recipe.width
 
 
-def write_parquet(path: Path, book: Codebook, primes: Primes | None, texts: Texts | None) -> None:
+def write_parquet(path: Path, book: Rows, primes: Primes | None, texts: Texts | None) -> None:
     step = _group_rows(book)
     # A dictionary packs a table value into 2 bits. Plain int32 pages are written twice as fast,
     # but take 25 times the space.
@@ -103,7 +103,7 @@ def read_texts(content: memoryview, vocabulary: int, blocks: int, shown: Path) -
 
 
 def differing_column(
-    content: memoryview, book: Codebook, primes: Primes | None, shown: Path
+    content: memoryview, book: Rows, primes: Primes | None, shown: Path
 ) -> str | None:
     """The name of a numeric column that does not hold what `book` and `primes` say, if any."""
     names = [column.name for column in COLUMNS if column.name != "text"]

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from pydantic import RootModel, field_validator
 
-from primezeta.arms import KINDS, Arm
+from primezeta.arms import ARMS, Arm
 from primezeta.errors import InputError, VerificationError
 from primezeta.files.checksums import parse_json_object, read_limited
 from primezeta.files.validation import Sha256, StoredModel, validating
 from primezeta.recipe import Recipe
 from primezeta.store.layout import PINS
 
-_LABELS = [Arm(kind).label.replace("_seed_0", r"_seed_\d+") for kind in KINDS]
+_LABELS = [Arm(kind).label_pattern for kind in ARMS]
 _KEY = re.compile(rf"v\d+_b\d+(_[zsort][0-9a-fx-]+)*/({'|'.join(_LABELS)})")
 
 
@@ -53,6 +53,11 @@ def read_pins(path: str | Path) -> dict[str, Pin]:
             )
     with validating(path):
         return Pins.model_validate(fields).root
+
+
+def is_pinned(recipe: Recipe, codebook: Path, given: Path | None) -> bool:
+    pins = pins_for(codebook, given)
+    return pins is not None and recipe.key in read_pins(pins)
 
 
 def check_pin(

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from primezeta.errors import VerificationError
 from primezeta.files.validation import Sha256, StoredModel
-from primezeta.recipe import Recipe
 from primezeta.store.codebook import Authority, Codebook
+from primezeta.stored_recipe import StoredRecipe
 
 
 class VerifiedTensor(StoredModel):
@@ -41,7 +41,7 @@ class Receipt(StoredModel):
     format_version: Literal[1]
     verdict: Literal["matches", "matches up to scale", "intact"]
     """`matches up to scale` if no scale was given; `intact` if no tensor was checked."""
-    recipe: Recipe
+    recipe: StoredRecipe
     table_sha256: Sha256
     checked_against: tuple[Authority | Literal["codebook"], ...] = Field(min_length=1)
     """What vouches for the digest. `codebook` means nothing but the codebook itself."""

@@ -8,12 +8,12 @@ from primezeta.assign.roots import Roots, Table
 from primezeta.errors import DamagedFileError
 from primezeta.files.checksums import parse_json_object
 from primezeta.recipe import Recipe
-from primezeta.store.codebook import Codebook
+from primezeta.rows import Rows
 
 _LENGTH_BYTES = 8
 
 
-def write_tensors(path: Path, book: Codebook) -> None:
+def write_tensors(path: Path, book: Rows) -> None:
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
@@ -22,7 +22,7 @@ def write_tensors(path: Path, book: Codebook) -> None:
     try:
         save_file(tensors, path)
     except SafetensorError as error:
-        raise OSError(f"cannot write the table in {path.parent}: {error}") from None
+        raise OSError(str(error)) from None
 
 
 def view_tensors(content: memoryview, recipe: Recipe, shown: Path) -> tuple[Roots, Table]:

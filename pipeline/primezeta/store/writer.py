@@ -1,58 +1,78 @@
 """Write a codebook's folder."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from primezeta.census.counts import take_census
 from primezeta.errors import InputError
 from primezeta.files.atomic import atomic_path
 from primezeta.files.checksums import sha256_file
+from primezeta.numerics.threads import available_cores
+from primezeta.rows import PER_TOKEN_VALUES, Rows, channels_of, stage_digest
+from primezeta.sources.zeta.channels import Channels
 from primezeta.sources.zeta.ordinates import format_ordinates
-from primezeta.store.codebook import Codebook
 from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, ORDINATES, PARQUET, TENSORS
 from primezeta.store.manifest import FileRecord, Manifest, TokenizerRecord, ordinate_origin
-from primezeta.store.parquet import Primes, write_parquet
+from primezeta.store.parquet import write_parquet
 from primezeta.store.tensors import write_tensors
 from primezeta.text.tokenizer import TokenMap
 
 
 def write_codebook(
     folder: str | Path,
-    book: Codebook,
-    census_json: str,
+    book: Rows,
     *,
-    primes: Primes | None = None,
-    phases_sha256: str | None = None,
-    spinors_sha256: str | None = None,
     tokenizer: TokenMap | None = None,
+    digest_stage: Callable[[Channels, str], str] = stage_digest,
+    approve: Callable[[Manifest], object] | None = None,
+    threads: int | None = None,
 ) -> None:
     """Write the tables, ordinates, census, manifest and SHA256SUMS.
 
-    Nothing in the folder changes until every file is complete. SHA256SUMS appears last.
+    Nothing in the folder changes until every file is complete and `approve` has seen the
+    manifest without raising. SHA256SUMS appears last.
     """
     folder, recipe = Path(folder), book.recipe
     texts = None if tokenizer is None else _texts_by_row(book, tokenizer)
-    names = sorted([TENSORS, PARQUET, CENSUS, *([ORDINATES] if recipe.has_phases else [])])
-    with ExitStack() as renames:
+    channels = channels_of(recipe, book.ordinates) if recipe.has_phases else None
+    writers: dict[str, Callable[[Path], object]] = {
+        PARQUET: lambda path: write_parquet(
+            path, book, channels.primes if channels else None, texts
+        ),
+        CENSUS: lambda path: path.write_bytes(take_census(book, texts).to_json().encode()),
+        TENSORS: lambda path: write_tensors(path, book),
+    }
+    if channels:
+        writers[ORDINATES] = lambda path: path.write_bytes(
+            format_ordinates(book.ordinates).encode()
+        )
+
+    def write(name: str) -> FileRecord:
+        writers[name](partial[name])
+        return _file_record(partial[name])
+
+    with ExitStack() as stack:
         # The stack unwinds backwards, so the first file entered is the last renamed.
-        partial = {
-            name: renames.enter_context(atomic_path(folder / name))
-            for name in (CHECKSUMS, MANIFEST, *names)
-        }
-        write_tensors(partial[TENSORS], book)
-        write_parquet(partial[PARQUET], book, primes, texts)
-        partial[CENSUS].write_bytes(census_json.encode())
-        if recipe.has_phases:
-            partial[ORDINATES].write_bytes(format_ordinates(book.ordinates).encode())
+        names = (CHECKSUMS, MANIFEST, *writers)
+        partial = {name: stack.enter_context(atomic_path(folder / name)) for name in names}
+        pool = stack.enter_context(ThreadPoolExecutor(threads or available_cores()))
+        files = {name: pool.submit(write, name) for name in writers}
+        stages = {s: pool.submit(digest_stage, channels, s) for s in PER_TOKEN_VALUES if channels}
+        records = {name: files[name].result() for name in sorted(files)}
         manifest = Manifest(
             format_version=1,
             recipe=recipe,
             table_sha256=book.digest,
-            phases_sha256=phases_sha256,
-            spinors_sha256=spinors_sha256,
+            phases_sha256=stages["phases"].result() if stages else None,
+            spinors_sha256=stages["spinors"].result() if stages else None,
             ordinates=ordinate_origin(recipe),
             tokenizer=None if tokenizer is None else _tokenizer_record(tokenizer),
-            files={name: _file_record(partial[name]) for name in names},
+            files=records,
         )
+        if approve:
+            approve(manifest)
         partial[MANIFEST].write_bytes(manifest.to_json().encode())
         partial[CHECKSUMS].write_bytes(manifest.checksums().encode())
 
@@ -67,7 +87,7 @@ def _tokenizer_record(tokenizer: TokenMap) -> TokenizerRecord:
     return TokenizerRecord(name=name, commit=tokenizer.commit, tokens=tokenizer.tokens)
 
 
-def _texts_by_row(book: Codebook, tokenizer: TokenMap) -> list[str | None]:
+def _texts_by_row(book: Rows, tokenizer: TokenMap) -> list[str | None]:
     rows = book.recipe.vocabulary
     if tokenizer.sha256 != book.recipe.tokenizer_sha256:
         raise InputError(f"the recipe was not made for the tokenizer {tokenizer.source}")

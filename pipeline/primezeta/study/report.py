@@ -3,9 +3,7 @@
 from base64 import b64encode
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from primezeta.files.atomic import write_atomically
+from primezeta.report.page import write_page
 from primezeta.study import summary
 from primezeta.study.figures import VERDICT_COLOURS, draw_all
 from primezeta.study.results import Results
@@ -13,19 +11,15 @@ from primezeta.study.statistics import failed_controls
 
 
 def write_report(results: Results, path: Path) -> None:
-    environment = Environment(
-        loader=PackageLoader("primezeta.study"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    page = environment.get_template("report.html.j2").render(
+    broken = failed_controls(results.study, results.comparisons)
+    write_page(
+        path,
+        "study.html.j2",
         name=results.name,
         question=results.study.question,
-        headline=summary.headline(results),
-        broken=bool(failed_controls(results.study, results.comparisons)),
+        verdict=[("bad" if broken else "note", "", summary.headline(results))],
         how_to_read=summary.HOW_TO_READ,
-        verdicts=summary.verdict_tables(results),
+        contrasts=summary.verdict_tables(results),
         pictures=[
             (picture.caption, b64encode(picture.svg.encode()).decode())
             for picture in draw_all(results)
@@ -34,4 +28,3 @@ def write_report(results: Results, path: Path) -> None:
         design=results.study.to_json(),
         colours=VERDICT_COLOURS,
     )
-    write_atomically(path, page)

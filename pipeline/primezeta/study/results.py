@@ -79,8 +79,7 @@ class Results:
             )
         except (ValidationError, pa.ArrowException):
             raise DamagedFileError(
-                f"{folder} holds a damaged table: delete about.json and run the study again, "
-                "which trains nothing twice"
+                f"{folder} holds a damaged table: run the study again, which trains nothing twice"
             ) from None
         return cls(folder.resolve().name, read_fixed(folder), about, runs, curves)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from primezeta.study.design import Study
 from primezeta.study.task import DivergedError, Run, Split
@@ -28,6 +28,10 @@ class RunResult(BaseModel):
     facts: dict[str, str]
     cpu_seconds: float
     hardware: str
+
+
+RUNS = TypeAdapter(list[RunResult])
+"""The content of a file of runs."""
 
 
 @dataclass

@@ -3,16 +3,16 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from primezeta.errors import InputError
 from primezeta.limits import blocks_for_width
 from primezeta.recipe import Recipe
-from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates, recipe_ordinates
+from primezeta.rows import recipe_ordinates
+from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
+from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, ORDINATES, PARQUET, RECEIPT, TENSORS
+from primezeta.stored_recipe import StoredRecipe
+from primezeta.text.tokenizer import TokenMap, read_tokenizer
 from primezeta.workflow.settings import CodebookSettings
-
-if TYPE_CHECKING:
-    from primezeta.text.tokenizer import TokenMap
 
 _NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,119}"
 # A recipe travels to each job on its command line, which Linux limits to 128 KiB.
@@ -29,11 +29,12 @@ class Build:
     """One arm of one codebook."""
 
     name: str
-    recipe: Recipe
+    recipe: StoredRecipe
     requested_shards: int | None = None
     ordinates_file: str | None = None
     tokenizer: str | None = None
     revision: str | None = None
+    keeps_stages: bool = True
 
     def __post_init__(self) -> None:
         if not re.fullmatch(_NAME_PATTERN, self.name):
@@ -62,23 +63,27 @@ class Build:
 
     @property
     def all_stage_files(self) -> list[Path]:
+        if not self.keeps_stages:
+            return []
         with_phases = ("primes", "ordinates", *PER_TOKEN_STAGES, "quota", "uniqueness")
         stages = with_phases if self.recipe.has_phases else ("draw",)
         return [path for stage in stages for path in self.stage_files(stage)]
 
     @property
     def codebook_files(self) -> list[Path]:
-        names = ["table.safetensors", "table.parquet", "census.json", "manifest.json", "SHA256SUMS"]
-        return [self.folder / name for name in names + ["ordinates.txt"] * self.recipe.has_phases]
+        names = [TENSORS, PARQUET, CENSUS, MANIFEST, CHECKSUMS]
+        return [self.folder / name for name in names + [ORDINATES] * self.recipe.has_phases]
 
     @property
     def receipt(self) -> Path:
-        return self.folder / "checkpoint0.json"
+        return self.folder / RECEIPT
 
     @property
     def disk_bytes(self) -> int:
         """A little more than the build writes: docs/configuration.md gives the parts."""
-        per_block, per_token = (66, 260) if self.recipe.has_phases else (15, 40)
+        per_block, per_token = (
+            (66, 260) if self.recipe.has_phases and self.keeps_stages else (15, 40)
+        )
         return self.recipe.vocabulary * (per_block * self.recipe.blocks + per_token)
 
     @property
@@ -87,12 +92,10 @@ class Build:
         return 4 * self.recipe.vocabulary * self.recipe.width
 
 
-def builds_of(settings: CodebookSettings) -> list[Build]:
+def builds_of(settings: CodebookSettings, stages: bool) -> list[Build]:
     """Check the settings against each other, the tokenizer and the ordinates."""
     tokens = None
     if settings.tokenizer is not None:
-        from primezeta.text.tokenizer import read_tokenizer
-
         tokens = read_tokenizer(settings.tokenizer, settings.revision)
     elif settings.revision is not None:
         raise InputError("a revision needs a tokenizer on Hugging Face")
@@ -118,13 +121,14 @@ def builds_of(settings: CodebookSettings) -> list[Build]:
     default_name = max(recipes, key=lambda recipe: recipe.has_phases).default_name
     name = default_name if settings.name is None else settings.name
     commit = None if tokens is None else tokens.commit
+    stages = stages if settings.stages is None else settings.stages
     return [
-        Build(name, recipe, settings.shards, settings.ordinates, settings.tokenizer, commit)
+        Build(name, recipe, settings.shards, settings.ordinates, settings.tokenizer, commit, stages)
         for recipe in recipes
     ]
 
 
-def _vocabulary(settings: CodebookSettings, tokens: "TokenMap | None") -> int:
+def _vocabulary(settings: CodebookSettings, tokens: TokenMap | None) -> int:
     if settings.vocabulary is None:
         if tokens is None:
             raise InputError("give a vocabulary size or a tokenizer")
@@ -136,7 +140,7 @@ def _vocabulary(settings: CodebookSettings, tokens: "TokenMap | None") -> int:
     return settings.vocabulary
 
 
-def _blocks(settings: CodebookSettings, tokens: "TokenMap | None") -> int:
+def _blocks(settings: CodebookSettings, tokens: TokenMap | None) -> int:
     if settings.blocks is not None:
         if settings.width not in (None, 8 * settings.blocks):
             raise InputError(
@@ -151,7 +155,7 @@ def _blocks(settings: CodebookSettings, tokens: "TokenMap | None") -> int:
     return blocks_for_width(tokens.width)
 
 
-def _reserved(settings: CodebookSettings, tokens: "TokenMap | None") -> tuple[int, ...]:
+def _reserved(settings: CodebookSettings, tokens: TokenMap | None) -> tuple[int, ...]:
     if len(settings.reserve) + len(settings.reserve_ids) > MAX_RESERVED:
         raise InputError(f"more tokens are reserved than the limit of {MAX_RESERVED:,}")
     if tokens is None:

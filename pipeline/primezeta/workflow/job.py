@@ -1,7 +1,7 @@
 """Runs one job: `python -m primezeta.workflow.job MODULE.FUNCTION --log=FILE --PARAMETER ...`.
 
-The flags are the function's parameters. A build starts dozens of these processes, so this module
-imports only the job that it runs.
+The function is one of those in jobs/, and the flags are its parameters. A build starts dozens of
+these processes, so this module imports only the job that it runs.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,9 @@ _FLAG_OPTIONS: dict[Any, dict[str, Any]] = {
     Path: {"type": Path},
     Path | None: {"type": Path},
     list[Path]: {"type": Path, "nargs": "*"},
+    list[Path] | None: {"type": Path, "nargs": "*"},
     int: {"type": int},
+    int | None: {"type": int},
 }
 
 
@@ -40,7 +43,7 @@ def _parse(function: Callable[..., None], arguments: list[str]) -> dict[str, Any
     parser.add_argument("--log", type=Path, required=True)
     for name, parameter in inspect.signature(function).parameters.items():
         parser.add_argument(
-            f"--{name}",
+            f"--{name.replace('_', '-')}",
             required=parameter.default is parameter.empty,
             default=parameter.default,
             **_FLAG_OPTIONS.get(parameter.annotation, {}),
@@ -59,7 +62,8 @@ def run(job: str, arguments: list[str]) -> int:
     except (PrimezetaError, OSError) as error:
         say(f"error: {error}")
         differs = isinstance(error, VerificationError)
-        write_atomically(log, f"{DIFFERENCE if differs else ERROR}: {error}\n")
+        with suppress(OSError):  # The disk may be full.
+            write_atomically(log, f"{DIFFERENCE if differs else ERROR}: {error}\n")
         return 1 if differs else 2
     except Exception:
         write_atomically(log, traceback.format_exc())
@@ -71,9 +75,9 @@ def run(job: str, arguments: list[str]) -> int:
 if __name__ == "__main__":
     # Ctrl-C ends a job without a traceback; the next build removes what it was writing.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # Collecting garbage while Numba or torch is imported, and tearing them down at exit, would
-    # each take longer than a small job's work. Every file is closed by the time `run` returns.
-    gc.disable()
+    # Collecting garbage often while Numba or torch is imported, and tearing them down at exit,
+    # would each take longer than a small job's work. Every file is closed when `run` returns.
+    gc.set_threshold(1_000_000)
     status = run(sys.argv[1], sys.argv[2:])
     sys.stdout.flush()
     os._exit(status)

@@ -10,14 +10,20 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+import psutil
+
 from primezeta.errors import InputError, PrimezetaError, VerificationError
+from primezeta.files.atomic import scratch_beside
 from primezeta.terminal import ANNOUNCE_ON_STDOUT, say
 from primezeta.workflow import SNAKEFILE, preflight
 from primezeta.workflow.job import DIFFERENCE, ERROR
 from primezeta.workflow.plan import Plan
+from primezeta.workflow.settings import parse_settings
 
 _PROFILES = Path(__file__).with_name("profiles")
 _FINISHED = re.compile(r"Finished jobid: \d+ \(Rule: (\w+)\)")
@@ -34,10 +40,15 @@ def run_workflow(
     dry_run: bool = False,
 ) -> Plan:
     """Check `settings`, then build `targets`."""
-    plan = Plan(settings)
+    plan = Plan(parse_settings(settings))
     preflight.refuse_unbuildable(plan, plan.out)
     # Our own locks replace Snakemake's, which outlive a killed build.
-    options = ["--nolock", "--rerun-incomplete", "--workflow-profile=none"]
+    options = [
+        "--nolock",
+        "--rerun-incomplete",
+        "--rerun-triggers=mtime",
+        "--workflow-profile=none",
+    ]
     options.append(f"--profile={_profile_path(profile)}" if profile else "--scheduler=greedy")
     if cores is not None or profile is None:
         options.append(f"--cores={cores or 'all'}")
@@ -51,39 +62,47 @@ def run_workflow(
             home = Path(scratch)
         try:
             home.mkdir(parents=True, exist_ok=True)
-            handle, config = tempfile.mkstemp(".json", "config-", home)
         except OSError as error:
             raise InputError(f"cannot write in {plan.out}: {error.strerror}") from None
-        try:
-            with os.fdopen(handle, "w") as file:
-                json.dump(_with_absolute_paths(plan), file)
+        with scratch_beside(home / "config") as config:
+            config.write_text(json.dumps(_with_absolute_paths(plan)))
             places = [f"--snakefile={SNAKEFILE}", f"--directory={home}", f"--configfile={config}"]
-            verbose = dry_run or profile is not None
-            status, last_lines = _snakemake([*places, *options, "--", *targets], verbose)
-        finally:
-            Path(config).unlink()
+            arguments, verbose = [*places, *options, "--", *targets], dry_run or profile is not None
+            status, last_lines = _snakemake(arguments, _environment(home), verbose)
     if status:
         raise _failure(plan.out, started, last_lines)
     return plan
 
 
-def _snakemake(arguments: list[str], verbose: bool) -> tuple[int, list[str]]:
+def _environment(home: Path) -> dict[str, str]:
+    environment = os.environ | {ANNOUNCE_ON_STDOUT: "1"}
+    try:
+        cache = platformdirs.user_cache_path("snakemake") / "snakemake" / "source-cache"
+        cache.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache).close()
+    except OSError:
+        # Snakemake cannot start without a cache. Downloaded models stay where they are.
+        environment.setdefault("HF_HOME", platformdirs.user_cache_dir("huggingface"))
+        environment["XDG_CACHE_HOME"] = environment["MPLCONFIGDIR"] = str(home / "cache")
+    return environment
+
+
+def _snakemake(
+    arguments: list[str], environment: dict[str, str], verbose: bool
+) -> tuple[int, list[str]]:
     """Its exit status and last lines. Unless `verbose`, only its count of steps is shown."""
     last_lines: deque[str] = deque(maxlen=_KEPT_LINES)
-    with subprocess.Popen(
+    # A background command starts with Ctrl-C ignored, and Snakemake would inherit that.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    with psutil.Popen(
         [sys.executable, "-P", "-m", "snakemake", *arguments],
         stdout=2,
         stderr=None if verbose else subprocess.PIPE,
-        env=os.environ | {ANNOUNCE_ON_STDOUT: "1"},
+        env=environment,
         text=True,
         errors="replace",
     ) as process:
-
-        def terminate(number: int, _frame: object) -> None:
-            process.terminate()
-            sys.exit(128 + number)
-
-        before = signal.signal(signal.SIGTERM, terminate)
         try:
             rule = ""
             for line in map(str.rstrip, process.stderr or ()):
@@ -92,13 +111,23 @@ def _snakemake(arguments: list[str], verbose: bool) -> tuple[int, list[str]]:
                     rule = finished[1]
                 elif _PROGRESS.fullmatch(line):
                     say(f"{line}: {rule}")
-            process.wait()
-        except (KeyboardInterrupt, SystemExit):
-            process.communicate()  # It has had the same signal, and is tidying up.
+            return process.wait(), list(last_lines)
+        except (KeyboardInterrupt, SystemExit) as reason:
+            _stop(process, isinstance(reason, KeyboardInterrupt))
             raise
-        finally:
-            signal.signal(signal.SIGTERM, before)
-    return process.returncode, list(last_lines)
+
+
+def _stop(snakemake: psutil.Popen, after_ctrl_c: bool) -> None:
+    """Snakemake finishes its jobs after SIGTERM. After SIGINT it cancels those on a cluster."""
+    with suppress(psutil.NoSuchProcess):
+        if after_ctrl_c:
+            # A terminal has sent it the same signal, and a second would cut its tidying short.
+            with suppress(psutil.TimeoutExpired):
+                snakemake.wait(timeout=5)
+        for process in [snakemake, *snakemake.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(signal.SIGINT)
+    snakemake.communicate()
 
 
 def _profile_path(profile: str) -> str:
@@ -117,7 +146,7 @@ def _with_absolute_paths(plan: Plan) -> dict[str, Any]:
     settings = plan.settings.model_dump()
     for codebook in settings["codebooks"]:
         codebook.update({key: absolute(codebook[key]) for key in ("tokenizer", "ordinates")})
-    studies = [absolute(study) if Path(study).is_file() else study for study in settings["studies"]]
+    studies = [study.file.location for study in plan.studies.values()]
     out, pins = str(plan.out.resolve()), absolute(settings["pins"])
     return settings | {"out": out, "pins": pins, "studies": studies}
 

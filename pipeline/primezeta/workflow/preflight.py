@@ -2,35 +2,36 @@
 
 import json
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from primezeta.errors import DamagedFileError, InputError
-from primezeta.recipe import Recipe
 from primezeta.store.index import check_folder
 from primezeta.store.layout import CHECKSUMS, MANIFEST
 from primezeta.store.manifest import read_manifest
-from primezeta.store.pins import check_pin, pins_for, read_pins
-from primezeta.workflow import stamps
+from primezeta.store.pins import check_pin, is_pinned, pins_for
+from primezeta.stored_recipe import from_stored
+from primezeta.workflow import origins
 from primezeta.workflow.builds import Build
-from primezeta.workflow.plan import Plan, report_files
-from primezeta.workflow.seals import StaleFileError, check_seal
+from primezeta.workflow.checksum_files import StaleFileError, fault_in
+from primezeta.workflow.plan import PROVED, REPORT_FILES, Plan
 
 
 def refuse_unbuildable(plan: Plan, root: Path) -> None:
-    """Raise if a build would replace another recipe's table, has drifted, or would not fit."""
+    """Raise if a build would replace another's table or runs, has drifted, or would not fit."""
     if plan.pins is not None and not plan.pins.is_file():
         raise InputError(f"the pins file {plan.pins} is missing")
     for build in plan.builds:
         _refuse_other_recipe(build, root / build.folder)
         _refuse_drift(root / build.folder, pins_for(root / build.folder, plan.pins))
+    for study in plan.studies.values():
+        study.refuse_other_design(root)
     _refuse_full_disk(plan, root)
 
 
 def _refuse_other_recipe(build: Build, folder: Path) -> None:
     # Read without its checksum, so that damage elsewhere does not cost a table its protection.
     try:
-        stored = Recipe(**json.loads((folder / MANIFEST).read_bytes())["recipe"])
+        stored = from_stored(json.loads((folder / MANIFEST).read_bytes())["recipe"])
     except (OSError, ValueError, TypeError, KeyError):
         return
     if stored == build.recipe:
@@ -52,8 +53,7 @@ def _refuse_drift(folder: Path, pins: Path | None) -> None:
     except DamagedFileError:
         return  # It is missing or will be rebuilt, and the job checks the pin.
     if pins is not None:
-        digests = manifest.table_sha256, manifest.phases_sha256, manifest.spinors_sha256
-        check_pin(pins, manifest.recipe, *digests)
+        check_pin(pins, manifest.recipe, *manifest.digests)
 
 
 def _refuse_full_disk(plan: Plan, root: Path) -> None:
@@ -66,44 +66,42 @@ def _refuse_full_disk(plan: Plan, root: Path) -> None:
         raise InputError(f"cannot write under {existing}: it is a file, not a folder")
     if needed > (free := shutil.disk_usage(existing).free):
         raise InputError(
-            f"not enough disk space: this build needs about {needed / 2**20:,.0f} MiB, and "
-            f"{existing} has {free / 2**20:,.0f} MiB free"
+            f"not enough disk space: this build needs about {_size(needed)}, and "
+            f"{existing} has {_size(free)} free"
         )
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**20:,.0f} MiB" if count >= 10 * 2**20 else f"{count:,} bytes"
 
 
 def _bytes_under(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("[!.]*") if file.is_file())
 
 
-def unsound_outputs(plan: Plan, root: Path) -> Iterator[tuple[Path, DamagedFileError | None]]:
-    """Outputs whose jobs must run again, each with its damage, or None if it is only stale."""
-    sealed = _stamps(plan, root)
+def faults(plan: Plan, root: Path) -> dict[Path, DamagedFileError]:
+    """The outputs whose jobs must run again, each with its damage or a `StaleFileError`."""
+    found = dict(fault for study in plan.studies.values() for fault in study.faults(root))
+    wanted: dict[Path, str] = {}
+    pinned = {b: is_pinned(b.recipe, root / b.folder, plan.pins) for b in plan.builds}
     for build in plan.builds:
+        wanted |= dict.fromkeys(build.all_stage_files, origins.of_stage(build.recipe))
+        wanted[build.receipt] = origins.of_receipt(build.recipe, pinned[build])
         if any((root / file).exists() for file in build.codebook_files):
             try:
                 check_folder(root / build.folder)
+                wanted[build.folder / CHECKSUMS] = origins.of_table(build.recipe)
             except DamagedFileError as damage:
-                del sealed[build.folder / CHECKSUMS]
-                yield root / build.folder / CHECKSUMS, damage
-    for file, stamp in sealed.items():
-        if (root / file).exists():
-            try:
-                check_seal(root / file, stamp)
-            except DamagedFileError as damage:
-                yield root / file, None if isinstance(damage, StaleFileError) else damage
-
-
-def _stamps(plan: Plan, root: Path) -> dict[Path, str]:
-    sealed: dict[Path, str] = {}
-    pinned: dict[Build, bool] = {}
-    for build in plan.builds:
-        pins = pins_for(root / build.folder, plan.pins)
-        pinned[build] = pins is not None and build.recipe.key in read_pins(pins)
-        sealed |= dict.fromkeys(build.all_stage_files, stamps.stage_stamp(build.recipe))
-        sealed[build.folder / CHECKSUMS] = stamps.table_stamp(build.recipe)
-        sealed[build.receipt] = stamps.receipt_stamp(build.recipe, pinned[build])
+                found[root / build.folder / CHECKSUMS] = damage
     for name, builds in plan.reports.items():
-        arms = [(build.recipe, pinned[build]) for build in builds]
-        stamp = stamps.report_stamp(arms, plan.settings.checkpoint0)
-        sealed |= dict.fromkeys(report_files(name), stamp)
-    return sealed
+        origin = origins.of_report(
+            [(b.recipe, pinned[b]) for b in builds], plan.settings.checkpoint0
+        )
+        wanted |= {Path(name, file): origin for file in REPORT_FILES}
+    for file, origin in wanted.items():
+        if (root / file).exists() and (fault := fault_in(root / file, origin)):
+            found[root / file] = fault
+    for build in plan.configured:
+        if root / build.receipt in found or not (root / build.receipt).exists():
+            found[root / build.name / PROVED] = StaleFileError("a receipt is lacking")
+    return found

@@ -68,6 +68,8 @@ class CodebookSettings(_Strict):
     """Ids of tokens that get the smallest primes, after those in reserve."""
     shards: Whole | None = Field(default=None, ge=1, le=MAX_SHARDS)
     """How many token ranges the per-token stages are split into. It changes no table."""
+    stages: bool | None = None
+    """Overrides the configuration's `stages` for this codebook."""
 
 
 class Settings(_Strict):
@@ -80,6 +82,8 @@ class Settings(_Strict):
     """Expected digests. By default pins.json in the output folder, if it exists."""
     checkpoint0: bool = True
     """Whether the report waits for, and shows, the checkpoint-0 receipts."""
+    stages: bool = True
+    """Whether each stage's result is kept. The codebook's files are the same either way."""
     studies: Texts = []
     """Names of packaged studies, or paths of study files."""
 

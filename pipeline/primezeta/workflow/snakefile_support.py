@@ -3,16 +3,21 @@
 import json
 import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from primezeta.errors import PrimezetaError
 from primezeta.terminal import say
+from primezeta.workflow.builds import Build
 from primezeta.workflow.plan import Plan
+from primezeta.workflow.settings import parse_settings
+from primezeta.workflow.snakemake_internals import Internals
 
-_BASE_MEMORY_MB = 600
+# The job's interpreter and one row group, and the two Snakemakes that start it under SLURM.
+_BASE_MEMORY_MB = 900
 
 
 @contextmanager
@@ -25,34 +30,59 @@ def plain_errors() -> Iterator[None]:
         sys.exit(getattr(error, "exit_status", 2))
 
 
-def job_command(job: str, **options: object) -> Callable[[Any, int], str]:
-    """The start of a job's command line.
+def make_plan(config: Mapping[str, Any], internals: Internals) -> Plan:
+    with plain_errors():
+        settings = parse_settings(config)
+        if internals.is_main_process:
+            return Plan(settings)
+        return Plan(settings, saved_in=internals.with_prefix(Path(settings.out)))
 
-    Snakemake does not track a parameter that takes `threads`, so another path to the interpreter
-    or the pins reruns nothing. What does make an output stale is in its stamp.
+
+def job_command(
+    job: str, options: Callable[[Any], Mapping[str, object]] = lambda wildcards: {}
+) -> Callable[[Any, int], str]:
+    """The start of a job's command line, with a flag for each of `options` that is not None.
+
+    Snakemake does not track a parameter that takes `threads`, so a new path to the interpreter
+    or to an input reruns nothing. What does make an output stale is in its origin.
     """
-    command = shlex.join([sys.executable, "-P", "-m", "primezeta.workflow.job", job])
-    return lambda wildcards, threads: f"{command} {flags(**options)}"
+
+    def command(wildcards: Any, threads: int) -> str:
+        given = options(wildcards).items()
+        flags = [f"--{name}={value}" for name, value in given if value is not None]
+        words = [sys.executable, "-P", "-m", "primezeta.workflow.job", job, *flags]
+        # Rayon is the tokenizers' thread pool.
+        return f"RAYON_NUM_THREADS={threads} {shlex.join(words)}"
+
+    return command
 
 
-def recipe_flag(plan: Plan) -> Callable[[Any], str]:
-    return lambda wildcards: flags(recipe=json.dumps(asdict(plan.build(wildcards).recipe)))
+def build_job(plan: Plan, job: str, *wanted: str) -> Callable[[Any, int], str]:
+    """`job_command` for one build, with its recipe and the `wanted` facts about it."""
+
+    def options(wildcards: Any) -> dict[str, object]:
+        build = plan.build(wildcards)
+        facts = {
+            "own": build.ordinates_file,
+            "tokenizer": build.tokenizer,
+            "revision": build.revision,
+            "pins": plan.pins,
+        }
+        return {"recipe": json.dumps(asdict(build.recipe))} | {name: facts[name] for name in wanted}
+
+    return job_command(job, options)
 
 
-def flags(**values: object) -> str:
-    """Quoted `--name=value` for each value that is not None."""
-    return shlex.join(f"--{name}={value}" for name, value in values.items() if value is not None)
+def memory_mb(
+    plan: Plan, per_block: int = 0, per_token: int = 0, per_spelling: int = 0
+) -> Callable[[Any], int]:
+    """A job's memory, from so many bytes for each block, token, and token of a tokenizer."""
 
+    def size(build: Build) -> int:
+        each = per_block * build.recipe.blocks + per_token + per_spelling * bool(build.tokenizer)
+        return build.recipe.vocabulary * each // 10**6
 
-def memory_mb(plan: Plan, per_block: int = 0, per_token: int = 0) -> Callable[[Any], int]:
-    """A job's memory: the interpreter and one row group, plus so many bytes a block and token."""
-
-    def estimate(wildcards: Any) -> int:
-        builds = [plan.build(wildcards)] if wildcards.get("label") else plan.reports[wildcards.name]
-        sizes = (b.recipe.vocabulary * (per_block * b.recipe.blocks + per_token) for b in builds)
-        return _BASE_MEMORY_MB + sum(sizes) // 10**6
-
-    return estimate
+    return lambda wildcards: _BASE_MEMORY_MB + max(map(size, plan.builds_for(wildcards)))
 
 
 def useful_threads(plan: Plan) -> Callable[[Any], int]:
@@ -60,6 +90,6 @@ def useful_threads(plan: Plan) -> Callable[[Any], int]:
 
     def count(wildcards: Any) -> int:
         recipe = plan.build(wildcards).recipe
-        return 2 if recipe.vocabulary * recipe.blocks >= 2**22 else 1
+        return 4 if recipe.vocabulary * recipe.blocks >= 2**22 else 1
 
     return count

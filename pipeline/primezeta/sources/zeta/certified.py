@@ -4,14 +4,13 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
 
-from primezeta.errors import InputError
-from primezeta.terminal import progress
+from primezeta.terminal import announce, progress
 
 _NANO = 10**9
 # Fewer zeros than this are over before a bar could be read.
@@ -26,23 +25,28 @@ def cache_file() -> Path:
 def certified_ordinates(numbers: Sequence[int]) -> dict[int, str]:
     """These ordinates to 9 decimals. Each is cached as it is found, so a stopped run resumes."""
     path = cache_file()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path, timeout=120, isolation_level=None)) as cache:
-            cache.execute("PRAGMA synchronous = OFF")
-            cache.execute(
-                "CREATE TABLE IF NOT EXISTS zeros (number INTEGER PRIMARY KEY, text, crc)"
-            )
-            known = {n: text for n in numbers if (text := _cached(cache, n))}
-            if missing := [n for n in numbers if n not in known]:
-                # The arms of one build want the same zeros: one computes them, the others wait.
-                with FileLock(path.with_suffix(".lock")):
-                    known |= _certify_into(cache, missing)
-    except (OSError, sqlite3.Error) as error:
-        raise InputError(
-            f"cannot use the cache of zeros {path} ({error}): delete it, or set PRIMEZETA_CACHE "
-            "to another folder"
-        ) from None
+    for _ in range(2):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # The arms of one build want the same zeros: one computes them, the others wait.
+            return _through_cache(path, FileLock(path.with_suffix(".lock")), numbers)
+        except (OSError, sqlite3.Error):
+            with suppress(OSError):
+                path.unlink()  # It may be damaged, and all of it can be computed again.
+    announce(f"warning: zeros cannot be cached in {path.parent}: set PRIMEZETA_CACHE to a folder")
+    return _through_cache(":memory:", nullcontext(), numbers)
+
+
+def _through_cache(
+    path: Path | str, lock: AbstractContextManager[object], numbers: Sequence[int]
+) -> dict[int, str]:
+    with closing(sqlite3.connect(path, timeout=120, isolation_level=None)) as cache:
+        cache.execute("PRAGMA synchronous = OFF")
+        cache.execute("CREATE TABLE IF NOT EXISTS zeros (number INTEGER PRIMARY KEY, text, crc)")
+        known = {n: text for n in numbers if (text := _cached(cache, n))}
+        if missing := [n for n in numbers if n not in known]:
+            with lock:
+                known |= _certify_into(cache, missing)
     return known
 
 

@@ -1,7 +1,7 @@
 """The real numbers behind the spinors of some tokens: frequencies, logarithms and magnitudes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from primezeta.numerics import exact
-from primezeta.recipe import Recipe
-from primezeta.sources.zeta.phases import channel_frequencies
+from primezeta.numerics.logarithm import correctly_rounded_ln
+from primezeta.sources.zeta.variations import Variation
 
 Floats = NDArray[np.float64]
 
@@ -31,18 +31,18 @@ class Channels:
     @classmethod
     def of(
         cls,
-        recipe: Recipe,
-        ordinates: Mapping[int, str],
+        variation: Variation,
+        ordinates: Iterable[str],
         positions: NDArray[np.int32],
         primes: NDArray[np.int32],
-        logs: Floats,
     ) -> "Channels":
-        arm = recipe.parsed_arm
+        """For the tokens that stand at `positions` in the line for primes, and got `primes`."""
         exponents = np.empty((len(primes), 0))
-        if arm.kind == "normal_null":
-            rotations = np.array([np.roll(_SIGMAS, -turn - arm.seed % 4) for turn in range(4)])
+        if (seed := variation.off_line_seed) is not None:
+            rotations = np.array([np.roll(_SIGMAS, -turn - seed % 4) for turn in range(4)])
             exponents = rotations.take(positions & 3, axis=0)
-        return cls(channel_frequencies(recipe, ordinates), primes, logs, exponents)
+        gammas = np.array([float(text) for text in ordinates]).reshape(-1, 4) + variation.shifts
+        return cls(gammas.ravel(), primes, correctly_rounded_ln(primes), exponents)
 
     @property
     def blocks(self) -> int:

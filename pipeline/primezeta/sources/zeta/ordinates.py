@@ -9,7 +9,6 @@ from pathlib import Path
 
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.limits import MAX_ORDINATE, MAX_ZERO_NUMBER
-from primezeta.recipe import Recipe
 
 PINNED_FILE = Path(__file__).with_name("data") / "ordinates.txt"
 MAX_FILE_BYTES = 2**28
@@ -40,21 +39,6 @@ def zeta_ordinates(numbers: Sequence[int]) -> dict[int, str]:
 
         known |= certified_ordinates(further)
     return {number: known[number] for number in numbers}
-
-
-def recipe_ordinates(recipe: Recipe, own: Mapping[int, str] | None = None) -> dict[int, str]:
-    """The ordinates that `recipe` uses, in channel order. `own` holds the user's."""
-    if recipe.ordinates_sha256 is None:
-        return zeta_ordinates(recipe.zero_numbers)
-    if own is None:
-        raise InputError("this recipe uses the user's own ordinates, and none were given")
-    numbers = recipe.zero_numbers
-    if missing := [number for number in numbers if number not in own]:
-        raise InputError(
-            f"{recipe.arm} needs zeros {numbers[0]} to {numbers[-1]} in steps of {numbers.step}, "
-            f"but the ordinates given (numbers {min(own)} to {max(own)}) lack zero {missing[0]}"
-        )
-    return {number: own[number] for number in numbers}
 
 
 def format_ordinates(ordinates: Mapping[int, str]) -> str:

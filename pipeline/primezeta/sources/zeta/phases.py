@@ -1,14 +1,12 @@
-"""Stage 1: the angle of each token in each channel."""
+"""Phases: the angle of each token in each channel."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from primezeta.numerics.threads import for_row_ranges
-from primezeta.recipe import Recipe
 
 TWO_PI = 2 * math.pi
 # Binary64 2π has 50 significant bits. Each half has 25, so a product with up to 2^28 is exact.
@@ -16,18 +14,6 @@ _TWO_PI_HIGH = math.floor(TWO_PI * 2**22) / 2**22
 _TWO_PI_LOW = TWO_PI - _TWO_PI_HIGH
 _BELOW_HALF = 0.5 - 2.0**-54
 _CHUNK_VALUES = 1 << 14
-
-
-def channel_frequencies(recipe: Recipe, ordinates: Mapping[int, str]) -> NDArray[np.float64]:
-    """γ for each of the 4B channels, with the arm's shift off the zeros."""
-    gammas = np.array([float(ordinates[number]) for number in recipe.zero_numbers])
-    arm = recipe.parsed_arm
-    if arm.kind == "tangent_null":
-        gammas += 1.0
-    elif arm.kind == "normal_null":
-        shifts = [(1 + (arm.seed + channel) % 2**32 % 7) * 0.37 for channel in range(4)]
-        gammas += np.tile(shifts, recipe.blocks)
-    return gammas
 
 
 def angle(product: Any) -> Any:

@@ -1,11 +1,9 @@
-"""Which prime each token has."""
+"""The primes."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
-
-from primezeta.recipe import Recipe
 
 _SEGMENT = 1 << 19
 
@@ -33,27 +31,3 @@ def _primes_up_to(limit: int) -> NDArray[np.int32]:
             is_prime[max(square, square % factor) :: factor] = False
         found.append((2 * (np.flatnonzero(is_prime) + start) + 1).astype(np.int32))
     return np.concatenate(found)
-
-
-def token_order(recipe: Recipe) -> NDArray[np.int32]:
-    """The id at each position of the construction: reserved ids first, then the rest ascending."""
-    reserved = np.array(recipe.reserve, np.int32)
-    return np.concatenate([reserved, np.delete(np.arange(recipe.vocabulary, dtype="i4"), reserved)])
-
-
-def token_positions(recipe: Recipe) -> NDArray[np.int32]:
-    """The position of each id: the inverse of `token_order`."""
-    positions = np.empty(recipe.vocabulary, np.int32)
-    positions[token_order(recipe)] = np.arange(recipe.vocabulary, dtype=np.int32)
-    return positions
-
-
-def token_primes(recipe: Recipe) -> NDArray[np.int32]:
-    """Each id's prime; shuffled in `normal_null`."""
-    primes = first_primes(recipe.vocabulary)
-    arm = recipe.parsed_arm
-    if arm.kind == "normal_null":
-        from primezeta.numerics.generators import shuffle_primes
-
-        primes = shuffle_primes(primes, arm.seed)
-    return primes[token_positions(recipe)] if recipe.reserve else primes

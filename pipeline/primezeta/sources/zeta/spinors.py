@@ -1,4 +1,4 @@
-"""Stage 2: two unit 4-vectors a block, as UnitS3Q30 integers.
+"""Spinors: two unit 4-vectors a block, as UnitS3Q30 integers.
 
 A polynomial kernel computes them all. The few that land within its error bound of a rounding
 boundary are computed again, operation by operation, with correctly rounded functions.
@@ -23,7 +23,7 @@ _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1))
 _COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in range(8, 0, -1))
 _TILE_CHANNELS = 512
 
-_angle = helper(angle)
+helper(angle)
 
 
 @helper
@@ -68,7 +68,7 @@ def _fill(
                 scales[offset + np.uint64(channel)] = magnitudes[first + token, channel & 3]
         # Two loops, because one long chain of dependent operations would stall the processor.
         for i in range(tokens * width):
-            angles[i] = _angle(angles[i])
+            angles[i] = angle(angles[i])
         for i in range(tokens * width):
             cosine, sine = cos_sin(angles[i])
             xs[i], ys[i] = scales[i] * cosine, scales[i] * sine

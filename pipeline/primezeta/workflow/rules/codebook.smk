@@ -1,95 +1,102 @@
 # From roots to a codebook folder, its checkpoint-0 receipt and the report.
 
+# Without `update`, Snakemake would delete a good table before a job that may fail.
+CODEBOOK_OUTPUTS = {
+    "safetensors": update(in_arm("table.safetensors")),
+    "parquet": update(in_arm("table.parquet")),
+    "census": update(in_arm("census.json")),
+    "manifest": update(in_arm("manifest.json")),
+    "checksums": update(in_arm("SHA256SUMS")),
+}
+
 
 rule table:
     """Table, census and manifest of an arm with phases."""
     input:
-        guard.check,
-        primes=in_arm("stages/primes/primes.parquet"),
-        ordinates=in_arm("stages/ordinates/ordinates.parquet"),
-        phases=stage_files("phases"),
-        spinors=stage_files("spinors"),
-        placement=stage_files("placement"),
-        quota=in_arm("stages/quota/quota.parquet"),
-        roots=in_arm("stages/uniqueness/uniqueness.parquet"),
+        output_folder.ready,
+        stages=all_stage_files,
     output:
         **CODEBOOK_OUTPUTS,
         ordinates=update(in_arm("ordinates.txt")),
     log:
         arm_log("table"),
     wildcard_constraints:
-        name=plan.name_pattern,
-        label=WITH_PHASES,
-    conda:
-        ENVIRONMENT
+        **WITH_PHASES,
     threads: useful_threads(plan)
     resources:
-        mem_mb=memory_mb(plan, per_block=18, per_token=400),
+        mem_mb=memory_mb(plan, per_block=18, per_token=500, per_spelling=1500),
     params:
-        job=job_command("table.from_phases", pins=plan.pins),
-        recipe=recipe_flag(plan),
-        tokenizer=tokenizer_flags,
+        job=build_job(plan, "table.write", "own", "tokenizer", "revision", "pins"),
     shell:
-        "{params.job} {params.recipe} --log {log:q} --threads {threads} {params.tokenizer}"
-        " --primes {input.primes:q} --ordinates {input.ordinates:q} --phases {input.phases:q}"
-        " --spinors {input.spinors:q} --placement {input.placement:q} --quota {input.quota:q}"
-        " --roots {input.roots:q} --manifest {output.manifest:q}"
+        "{params.job} --log {log:q} --threads {threads} --stages {input.stages:q}"
+        " --manifest {output.manifest:q}"
 
 
 rule control_table:
-    """Table, census and manifest of an arm without phases."""
+    """The same for an arm without phases, which has no ordinates.txt."""
     input:
-        guard.check,
-        roots=in_arm("stages/draw/draw.parquet"),
+        output_folder.ready,
+        stages=all_stage_files,
     output:
         **CODEBOOK_OUTPUTS,
     log:
         arm_log("table"),
     wildcard_constraints:
-        name=plan.name_pattern,
-        label=WITHOUT_PHASES,
-    conda:
-        ENVIRONMENT
-    threads: 1
+        **WITHOUT_PHASES,
+    threads: useful_threads(plan)
     resources:
-        mem_mb=memory_mb(plan, per_block=15, per_token=400),
+        mem_mb=memory_mb(plan, per_block=18, per_token=500, per_spelling=1500),
     params:
-        job=job_command("table.from_draw", pins=plan.pins),
-        recipe=recipe_flag(plan),
-        tokenizer=tokenizer_flags,
+        job=build_job(plan, "table.write", "own", "tokenizer", "revision", "pins"),
     shell:
-        "{params.job} {params.recipe} --log {log:q} {params.tokenizer}"
-        " --roots {input.roots:q} --manifest {output.manifest:q}"
+        "{params.job} --log {log:q} --threads {threads} --stages {input.stages:q}"
+        " --manifest {output.manifest:q}"
 
 
 rule checkpoint0:
-    """Install the table in a small language model, save it, and verify the saved file."""
+    """Verify each arm in a saved model. One job does them all, and imports torch once."""
     input:
-        guard.check,
-        **CODEBOOK_FILES,
+        codebook_files,
+        manifests=manifests,
     output:
-        in_arm("checkpoint0.json"),
+        touch(plan.path(Path("{name}", PROVED))),
     log:
-        arm_log("checkpoint0"),
+        plan.path(".logs/{name}/checkpoint0.log"),
     wildcard_constraints:
         name=plan.name_pattern,
-        label=f"{WITH_PHASES}|{WITHOUT_PHASES}",
-    conda:
-        ENVIRONMENT
-    threads: 1
     resources:
         mem_mb=memory_mb(plan, per_block=80),
     params:
-        job=job_command("checkpoint0.prove", pins=plan.pins),
+        job=job_command("checkpoint0.prove", with_pins),
     shell:
-        "{params.job} --log {log:q} --manifest {input.manifest:q} --out {output:q}"
+        "{params.job} --log {log:q} --manifests {input.manifests:q}"
+
+
+rule receipt:
+    """The same for one arm, when its receipt is asked for by its path."""
+    input:
+        codebook_files,
+        manifests=manifests,
+    output:
+        update(in_arm("checkpoint0.json")),
+    log:
+        arm_log("receipt"),
+    wildcard_constraints:
+        **arms_where(),
+    resources:
+        mem_mb=memory_mb(plan, per_block=80),
+    params:
+        job=job_command("checkpoint0.prove", with_pins),
+    shell:
+        "{params.job} --log {log:q} --manifests {input.manifests:q}"
 
 
 rule report:
     """The arms of one codebook side by side."""
     input:
-        guard.check,
-        files=plan.report_inputs,
+        codebook_files,
+        manifests=manifests,
+        proved=rules.checkpoint0.output if plan.settings.checkpoint0 else [],
     output:
         report=plan.path("{name}/report.html"),
         comparison=plan.path("{name}/comparison.json"),
@@ -98,13 +105,10 @@ rule report:
     wildcard_constraints:
         name=plan.name_pattern,
     localrule: True
-    conda:
-        ENVIRONMENT
-    threads: 1
     resources:
-        mem_mb=memory_mb(plan, per_block=12, per_token=100),
+        mem_mb=memory_mb(plan, per_block=20, per_token=100),
     params:
-        job=job_command("report.write", pins=plan.pins),
+        job=job_command("report.write", with_pins),
     shell:
-        "{params.job} --log {log:q} --files {input.files:q}"
+        "{params.job} --log {log:q} --manifests {input.manifests:q} --proved {input.proved:q}"
         " --report {output.report:q} --comparison {output.comparison:q}"

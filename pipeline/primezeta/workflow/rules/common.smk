@@ -1,26 +1,30 @@
 from pathlib import Path
 
-from primezeta.arms import KINDS, PHASE_KINDS
-from primezeta.workflow.guard import Guard
-from primezeta.workflow.plan import Plan
+from primezeta.arms import ARMS, Arm
+from primezeta.workflow.output_folder import OutputFolder
+from primezeta.workflow.plan import PROVED
 from primezeta.workflow.snakefile_support import (
-    flags,
+    build_job,
     job_command,
+    make_plan,
     memory_mb,
     plain_errors,
-    recipe_flag,
     useful_threads,
 )
+from primezeta.workflow.snakemake_internals import Internals
 
-with plain_errors():
-    plan = Plan(config)
-guard = Guard(workflow, plan)
+plan = make_plan(config, Internals(workflow))
+output_folder = OutputFolder(Internals(workflow), plan)
 
-LABELS = {kind: kind + r"[a-z0-9_.]*" for kind in KINDS}
-WITH_PHASES = "|".join(LABELS[kind] for kind in PHASE_KINDS)
-WITHOUT_PHASES = "|".join(LABELS[kind] for kind in KINDS if kind not in PHASE_KINDS)
 
-ENVIRONMENT = "../envs/shell.yaml"
+def arms_where(test=lambda arm: True):
+    """Wildcard constraints for the builds whose arm passes the test."""
+    labels = (Arm(kind).label_pattern for kind in ARMS if test(Arm(kind)))
+    return {"name": plan.name_pattern, "label": "|".join(labels)}
+
+
+WITH_PHASES = arms_where(lambda arm: arm.has_phases)
+WITHOUT_PHASES = arms_where(lambda arm: not arm.has_phases)
 
 
 def in_arm(file):
@@ -31,27 +35,30 @@ def arm_log(job):
     return plan.path(Path(".logs", "{name}", "{label}", f"{job}.log"))
 
 
-CODEBOOK_FILES = {
-    "safetensors": in_arm("table.safetensors"),
-    "parquet": in_arm("table.parquet"),
-    "census": in_arm("census.json"),
-    "manifest": in_arm("manifest.json"),
-    "checksums": in_arm("SHA256SUMS"),
-}
-
-# Without `update`, Snakemake would delete a good table before a job that may fail.
-CODEBOOK_OUTPUTS = {key: update(path) for key, path in CODEBOOK_FILES.items()}
-
-
 def stage_files(stage):
-    return lambda wildcards: plan.stage(wildcards, stage)
+    return lambda wildcards: [plan.path(file) for file in plan.build(wildcards).stage_files(stage)]
 
 
-def tokenizer_flags(wildcards):
-    build = plan.build(wildcards)
-    return flags(tokenizer=build.tokenizer, revision=build.revision)
+def all_stage_files(wildcards):
+    return [plan.path(file) for file in plan.build(wildcards).all_stage_files]
+
+
+def codebook_files(wildcards):
+    return [plan.path(f) for build in plan.builds_for(wildcards) for f in build.codebook_files]
+
+
+def manifests(wildcards):
+    return [file for file in codebook_files(wildcards) if file.endswith("/manifest.json")]
+
+
+def with_pins(wildcards):
+    return {"pins": plan.pins}
 
 
 @plain_errors()
 def all_tables(wildcards):
     return plan.tables()
+
+
+def all_receipts(wildcards):
+    return [plan.path(Path(name, PROVED)) for name in plan.reports]

@@ -5,13 +5,11 @@ rule release:
     """Archives under releases/. They are not outputs, because Snakemake deletes those to rerun."""
     input:
         tables=all_tables,
-        receipts=plan.receipts(),
+        receipts=all_receipts,
         manifests=[plan.path(build.folder / "manifest.json") for build in plan.configured],
     log:
         plan.path(".logs/release.log"),
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=job_command("release.archives"),
     shell:
@@ -22,11 +20,8 @@ rule audit_ordinates:
     """Recompute the 512 pinned ordinates with mpmath, every time that it is asked for."""
     log:
         plan.path(".logs/audit_ordinates.log"),
-    conda:
-        ENVIRONMENT
-    threads: 1
     resources:
-        mem_mb=600,
+        mem_mb=900,
     params:
         job=job_command("audit.ordinates"),
     shell:

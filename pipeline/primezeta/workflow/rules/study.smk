@@ -1,8 +1,7 @@
 # Trained studies, outside `all`: snakemake study --config studies=[codebook]
-from primezeta.study.layout import lay_out, reports, study_job
-
-with plain_errors():
-    STUDIES = lay_out(plan.settings.studies, plan.out, plan.add)
+#
+# `ancient` makes Snakemake ignore an input's date. Copying a folder, or writing the same table
+# again, is no reason to train again; what is, changes the origin in a run's checksum file.
 
 
 wildcard_constraints:
@@ -12,129 +11,124 @@ wildcard_constraints:
     study_seed=r"\d+",
 
 
+def study_job(job):
+    return job_command(f"study.{job}", lambda w: {"origin": plan.studies[w.study].origin})
+
+
+def tables_of_run(wildcards):
+    seeds = [int(wildcards.study_seed)] if wildcards.get("study_seed") else []
+    return ancient(plan.studies[wildcards.study].codebooks([wildcards.study_arm], seeds))
+
+
 rule study:
     input:
-        plain_errors()(lambda _: reports(STUDIES)),
+        plain_errors()(lambda _: plan.study_outputs()),
 
 
 rule study_prepare:
+    """Fix the design, and make the data that all runs share."""
     input:
-        guard.check,
+        output_folder.ready,
     output:
         design=plan.path("studies/{study}/study.json"),
         data=plan.path("studies/{study}/data/prepared.json"),
     log:
         plan.path("studies/{study}/logs/prepare.log"),
-    conda:
-        ENVIRONMENT
-    threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=2500,
     params:
-        job=study_job,
-        # Taking `threads` keeps it untracked, so a study file can be moved.
-        source=lambda w, threads: STUDIES[w.study].file.location,
-        data_sha256=lambda w: STUDIES[w.study].file.data_sha256,
-        sha256=lambda w: STUDIES[w.study].file.study.sha256,
+        job=study_job("prepare"),
+        source=lambda w, threads: plan.studies[w.study].file.location,
     shell:
-        "{params.job} prepare {output.design:q} --source={params.source:q}"
-        " --sha256 {params.sha256} 2>&1 | tee {log:q}"
+        "{params.job} --log {log:q} --design {output.design:q} --source={params.source:q}"
 
 
-# Codebooks are ancient: a recipe fixes its table, so rebuilding it is no reason to train again.
 rule study_search:
+    """One condition at one rate, measured on validation data."""
     input:
-        design=rules.study_prepare.output.design,
-        data=rules.study_prepare.output.data,
-        codebooks=lambda w: ancient(STUDIES[w.study].codebooks([w.study_arm], [int(w.study_seed)])),
+        design=ancient(rules.study_prepare.output.design),
+        data=ancient(rules.study_prepare.output.data),
+        codebooks=tables_of_run,
     output:
         plan.path("studies/{study}/runs/{study_arm}/search_{study_rate}_{study_seed}.json"),
     log:
         plan.path("studies/{study}/logs/{study_arm}/search_{study_rate}_{study_seed}.log"),
-    conda:
-        ENVIRONMENT
-    threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=2500,
     params:
-        job=study_job,
+        job=study_job("train"),
     shell:
-        "{params.job} train {input.design:q} --out {output:q}"
-        " --arm {wildcards.study_arm} --seed {wildcards.study_seed}"
-        " --rate-index {wildcards.study_rate} --codebooks {input.codebooks:q} 2>&1 | tee {log:q}"
+        "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
+        " --codebooks {input.codebooks:q} --arm {wildcards.study_arm}"
+        " --seed {wildcards.study_seed} --rate-index {wildcards.study_rate}"
 
 
 rule study_run:
+    """One condition and seed at the rate that its search chose, measured on test data."""
     input:
-        design=rules.study_prepare.output.design,
-        data=rules.study_prepare.output.data,
-        codebooks=lambda w: ancient(STUDIES[w.study].codebooks([w.study_arm], [int(w.study_seed)])),
-        searches=lambda w: STUDIES[w.study].searches(w.study_arm),
+        design=ancient(rules.study_prepare.output.design),
+        data=ancient(rules.study_prepare.output.data),
+        codebooks=tables_of_run,
+        searches=lambda w: ancient(plan.studies[w.study].searches(w.study_arm)),
     output:
         plan.path("studies/{study}/runs/{study_arm}/seed_{study_seed}.json"),
     log:
         plan.path("studies/{study}/logs/{study_arm}/seed_{study_seed}.log"),
-    conda:
-        ENVIRONMENT
-    threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=2500,
     params:
-        job=study_job,
+        job=study_job("train"),
     shell:
-        "{params.job} train {input.design:q} --out {output:q}"
-        " --arm {wildcards.study_arm} --seed {wildcards.study_seed}"
-        " --runs {input.searches:q} --codebooks {input.codebooks:q} 2>&1 | tee {log:q}"
+        "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
+        " --codebooks {input.codebooks:q} --arm {wildcards.study_arm}"
+        " --seed {wildcards.study_seed} --searches {input.searches:q}"
 
 
 rule study_arm:
+    """All the runs of one condition, for a study with `one_job_per: arm`."""
     input:
-        design=rules.study_prepare.output.design,
-        data=rules.study_prepare.output.data,
-        codebooks=lambda w: ancient(STUDIES[w.study].codebooks([w.study_arm])),
+        design=ancient(rules.study_prepare.output.design),
+        data=ancient(rules.study_prepare.output.data),
+        codebooks=tables_of_run,
     output:
         plan.path("studies/{study}/runs/{study_arm}/all.json"),
     log:
         plan.path("studies/{study}/logs/{study_arm}/all.log"),
-    conda:
-        ENVIRONMENT
-    threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=2500,
     params:
-        job=study_job,
+        job=study_job("train"),
     shell:
-        "{params.job} train {input.design:q} --out {output:q}"
-        " --arm {wildcards.study_arm} --codebooks {input.codebooks:q} 2>&1 | tee {log:q}"
+        "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
+        " --codebooks {input.codebooks:q} --arm {wildcards.study_arm}"
 
 
 rule study_diagnose:
+    """The measurements that need no training."""
     input:
-        design=rules.study_prepare.output.design,
-        data=rules.study_prepare.output.data,
-        codebooks=lambda w: ancient(STUDIES[w.study].codebooks(seeds=[0])),
+        design=ancient(rules.study_prepare.output.design),
+        data=ancient(rules.study_prepare.output.data),
+        codebooks=lambda w: ancient(plan.studies[w.study].codebooks(seeds=[0])),
     output:
         plan.path("studies/{study}/runs/diagnostics.json"),
     log:
         plan.path("studies/{study}/logs/diagnose.log"),
-    conda:
-        ENVIRONMENT
-    threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=2500,
     params:
-        job=study_job,
+        job=study_job("diagnose"),
     shell:
-        "{params.job} diagnose {input.design:q} --out {output:q}"
-        " --codebooks {input.codebooks:q} 2>&1 | tee {log:q}"
+        "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
+        " --codebooks {input.codebooks:q}"
 
 
 rule study_report:
+    """The verdicts and the tables of results."""
     input:
-        design=rules.study_prepare.output.design,
-        data=rules.study_prepare.output.data,
+        design=ancient(rules.study_prepare.output.design),
+        data=ancient(rules.study_prepare.output.data),
         diagnostics=rules.study_diagnose.output,
-        runs=lambda w: STUDIES[w.study].runs(),
+        runs=lambda w: plan.studies[w.study].runs(),
     output:
         report=plan.path("studies/{study}/report.html"),
         about=plan.path("studies/{study}/about.json"),
@@ -143,12 +137,9 @@ rule study_report:
         comparisons=plan.path("studies/{study}/comparisons.parquet"),
     log:
         plan.path("studies/{study}/logs/report.log"),
-    conda:
-        ENVIRONMENT
-    threads: 1
     resources:
-        mem_mb=1000,
+        mem_mb=1500,
     params:
-        job=study_job,
+        job=study_job("collect"),
     shell:
-        "{params.job} collect {input.design:q} 2>&1 | tee {log:q}"
+        "{params.job} --log {log:q} --design {input.design:q}"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from primezeta.census.corpus import corpus_census
-from primezeta.construction import run_stages
+from primezeta.rows import PER_TOKEN_VALUES, channels_of
 from primezeta.store.codebook import Codebook
 from primezeta.store.loader import load
 from primezeta.study.statistics import ALPHA
@@ -49,13 +49,14 @@ def _phase_likeness(books: Sequence[Codebook], documents: Sequence[Tokens]) -> D
     contexts = likeness.ContextLikeness(documents, books[0].recipe.vocabulary)
     tokens = contexts.tokens
     findings = {}
-    recipes = [book.recipe for book in books if book.recipe.has_phases]
+    phased = [book for book in books if book.recipe.has_phases]
     # Enough that the smallest possible p is still significant after the correction.
-    permutations = max(999, 100 * (len(recipes) + 1))
-    if recipes and len(tokens) > likeness.STRATUM:
-        for recipe in recipes:
-            phases = run_stages(recipe).phases[tokens]
-            findings[recipe.key] = contexts.test(likeness.phase_distance(phases), permutations)
+    permutations = max(999, 100 * (len(phased) + 1))
+    if phased and len(tokens) > likeness.STRATUM:
+        for book in phased:
+            channels = channels_of(book.recipe, book.ordinates).tokens(tokens)
+            phases = PER_TOKEN_VALUES["phases"](channels)
+            findings[book.recipe.key] = contexts.test(likeness.phase_distance(phases), permutations)
         ids = tokens.astype(np.float32)
         findings["token ids alone"] = contexts.test(np.abs(ids[:, None] - ids), permutations)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from primezeta.arms import SEEDED_KINDS, Arm
+from primezeta.arms import Arm
 from primezeta.errors import InputError
 from primezeta.limits import MAX_BLOCKS, MAX_TOKENS
 from primezeta.recipe import Recipe
@@ -71,7 +71,7 @@ class LanguageSettings(TaskSettings):
         return Recipe(
             self.vocabulary,
             self.blocks,
-            f"{self.table}:{seed}" if self.table in SEEDED_KINDS else self.table,
+            str(Arm(self.table, seed)),
             first_zero=self.first_zero + self.first_zero_step * seed,
             zero_stride=self.zero_stride,
         )

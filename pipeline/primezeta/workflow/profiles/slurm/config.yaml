@@ -12,3 +12,5 @@ default-resources:
 # The workflow takes locks of its own, which end with the process that holds them.
 nolock: true
 rerun-incomplete: true
+# It also notices changed settings and code by itself, from any working folder.
+rerun-triggers: mtime

@@ -1,4 +1,4 @@
-"""Placement without spinors, for `construct`.
+"""The spinors as `assign_rows` takes them, with a placement that seldom has to compute one.
 
 A root lies on one channel's axes, so a block's best score in channel c is w_c·(|cos θ| + |sin θ|),
 which is √2·w_c·cos(distance from θ to the nearest diagonal), with w_c the channel's share of its
@@ -6,8 +6,10 @@ which is √2·w_c·cos(distance from θ to the nearest diagonal), with w_c the 
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from primezeta.assign.placement import SCORE_WEIGHTS, place
 from primezeta.assign.roots import Roots
@@ -105,3 +107,14 @@ def place_directly(channels: Channels, threads: int | None = None) -> Roots:
 
     for_row_ranges(fill, len(roots), len(rates), threads)
     return roots
+
+
+@dataclass(frozen=True)
+class ZetaVectors:
+    channels: Channels
+
+    def placement(self, threads: int | None) -> Roots:
+        return place_directly(self.channels, threads)
+
+    def spinors(self, tokens: NDArray[np.int32], blocks: list[int]) -> NDArray[np.int32]:
+        return spinors_q30(self.channels.tokens(tokens).in_blocks(blocks), threads=1)

@@ -1,0 +1,100 @@
+"""The jobs of a study. `design` is its study.json, and `origin` that of all its outputs."""
+
+import json
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from primezeta.errors import InputError
+from primezeta.files.atomic import write_atomically
+from primezeta.files.validation import validating
+from primezeta.store.manifest import read_manifest
+from primezeta.study import layout
+from primezeta.study.runner import RUNS, Runner, RunResult
+from primezeta.study.source import open_study, read_fixed
+from primezeta.study.task import Diagnostic
+from primezeta.terminal import announce
+from primezeta.workflow.checksum_files import record, recorded_path
+
+_DIAGNOSTICS = TypeAdapter(list[Diagnostic])
+
+
+def prepare(design: Path, origin: str, source: str) -> None:
+    """Fix the design in `study.json`, and make the data that all runs share."""
+    file, prepared = open_study(source), design.parent / layout.PREPARED
+    study, data = file.study, prepared.parent
+    if study.sha256 not in origin:
+        raise InputError(f"{source} changed while the study was starting: run it again")
+    data.mkdir(parents=True, exist_ok=True)
+    facts = study.runner.prepare(study.arm_settings(), file.path.parent, data)
+    about = {"command": f"primezeta study {Path(file.location).name}", "data": facts}
+    write_atomically(design.parent / layout.DATA_FINGERPRINT, file.data_sha256)
+    write_atomically(prepared, json.dumps(about, indent=2))
+    record(prepared, origin, [path for path in sorted(data.rglob("[!.]*")) if path.is_file()])
+    with recorded_path(design, origin) as partial:
+        partial.write_bytes(study.to_json().encode())
+
+
+def train(
+    design: Path,
+    origin: str,
+    out: Path,
+    arm: str,
+    codebooks: list[Path],
+    searches: list[Path] | None = None,
+    seed: int | None = None,
+    rate_index: int | None = None,
+) -> None:
+    """A search run if a rate is given; else a test run if a seed is; else all of a condition's."""
+    runner = Runner(read_fixed(design.parent), design.parent / "data", _by_recipe_key(codebooks))
+    if seed is None:
+        results = runner.whole_arm(arm)
+    elif rate_index is None:
+        results = [runner.test(arm, seed, _read_runs(searches or []))]
+    else:
+        results = [runner.search(arm, rate_index, seed)]
+    for run in results:
+        name = runner.study.primary_metric
+        outcome = run.diverged or f"{name} {run.metrics[name]:.4g}"
+        announce(f"{arm}, seed {run.seed}, rate {run.learning_rate:g}, {run.split}: {outcome}")
+    with recorded_path(out, origin) as partial:
+        partial.write_bytes(RUNS.dump_json(results))
+
+
+def diagnose(design: Path, origin: str, out: Path, codebooks: list[Path]) -> None:
+    study, data = read_fixed(design.parent), design.parent / "data"
+    found = study.runner.diagnose(study.arm_settings(), data, _by_recipe_key(codebooks))
+    with recorded_path(out, origin) as partial:
+        partial.write_bytes(_DIAGNOSTICS.dump_json(found))
+
+
+def collect(design: Path, origin: str) -> None:
+    from primezeta.study.report import write_report
+    from primezeta.study.results import About, Results
+
+    study, folder = read_fixed(design.parent), design.parent
+    about = About(
+        study_sha256=study.sha256,
+        primezeta_version=version("primezeta"),
+        diagnostics=_DIAGNOSTICS.validate_json((folder / layout.DIAGNOSTICS).read_bytes()),
+        **json.loads((folder / layout.PREPARED).read_bytes()),
+    )
+    results = Results.gather(folder.name, study, about, _read_runs(layout.run_files(study, folder)))
+    results.write(folder)
+    write_report(results, folder / "report.html")
+    for name in layout.REPORT_FILES:
+        record(folder / name, origin)
+
+
+def _by_recipe_key(checksums: Sequence[Path]) -> dict[str, Path]:
+    return {read_manifest(path.parent).recipe.key: path.parent for path in checksums}
+
+
+def _read_runs(paths: Sequence[Path]) -> list[RunResult]:
+    runs = []
+    for path in paths:
+        with validating(path):
+            runs += RUNS.validate_json(path.read_bytes())
+    return runs

@@ -1,0 +1,39 @@
+"""All that reaches into Snakemake's own objects. It has no public way to ask or do these things.
+
+tests/workflow/test_snakemake_internals.py fails if a new version changes one of them.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+
+class Internals:
+    """Make one while the Snakefile is being read."""
+
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        self._paths = workflow.modifier.path_modifier
+        # Its `is_module` is true of the outermost Snakefile as well.
+        self.is_module: bool = workflow.modifier.parent_modifier is not None
+        self.is_main_process: bool = workflow.is_main_process
+        """False in a cluster job, which reads the Snakefile again."""
+        self.config_files: list[Path] = list(workflow.overwrite_configfiles or ())
+        self.config_overrides: dict[str, Any] = dict(workflow.config_settings.config or {})
+
+    def with_prefix(self, path: Path) -> Path:
+        """A module may have been given a prefix for all its paths."""
+        return Path(self._paths.replace_prefix(str(path)))
+
+    @property
+    def runs_jobs(self) -> bool:
+        return self._workflow.executor_plugin is not None and not self._workflow.dryrun
+
+    def force(self, outputs: Iterable[Path]) -> None:
+        """As `--forcerun` does, but only if they are needed. Also look at all files afresh."""
+        self._workflow.dag.forcefiles.update(map(str, outputs))
+        self._workflow.iocache.clear()
+
+    def set_default_target(self, rule: str) -> None:
+        """Unlike `default_target` on a rule, this does not take over a workflow that uses ours."""
+        self._workflow.default_target = rule
