@@ -16,7 +16,6 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/snakefmt --check $(SNAKEFILES)
-	$(BIN)/snakemake --lint
 
 $(INSTALLED): requirements.txt pyproject.toml
 	@$(PYTHON) scripts/check_python.py

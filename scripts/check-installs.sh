@@ -39,7 +39,7 @@ lowest) install --requirement <(lower_bounds) ;;
 pinned) install --requirement requirements.txt ;;
 esac
 before=$(torch_version)
-install --editable '.[transformers,study,slurm]' build hatchling jsonschema psutil pytest
+install --editable '.[transformers,study,slurm]' build hatchling jsonschema pytest
 [ "$(torch_version)" = "$before" ] || { echo "torch $before was replaced" >&2; exit 1; }
 python -m pip check
 echo "$(python --version), torch $before"

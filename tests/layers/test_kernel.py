@@ -236,4 +236,4 @@ def test_a_kernel_that_does_not_compile_is_only_a_warning(monkeypatch):
 
 
 def test_the_cached_kernel_is_named_after_the_other_files_that_it_is_built_from():
-    assert source_hash("nn/_lanes.py", "nn/_euler.py") in _op._kernel()._callback.native_name
+    assert source_hash("primezeta.nn._kernel") in _op._kernel()._compiled.__qualname__

@@ -15,7 +15,6 @@ from ctypes import CDLL, CFUNCTYPE, c_int32, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from numba import types
@@ -24,7 +23,6 @@ from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 from torch import Tensor
 
-from primezeta.files.source_hash import source_hash
 from primezeta.nn._euler import Form
 from primezeta.nn._lanes import (
     WIDTH,
@@ -36,7 +34,7 @@ from primezeta.nn._lanes import (
     minus_abs,
     store,
 )
-from primezeta.numerics.compiled import helper
+from primezeta.numerics.compiled import cached_njit, helper
 
 Lanes = Any
 Floats = NDArray[np.float32]
@@ -224,16 +222,6 @@ def _run_chunks(first: int, last: int, context: Any) -> None:
                 floats_at(job.sums)[2 * chunk + row] = total
 
 
-def _compile_callback() -> Any:
-    signature = types.void(types.int64, types.int64, types.voidptr)
-    # Numba's cache watches only this file, but names its entries by this.
-    _run_chunks.__qualname__ += f"_{source_hash('nn/_lanes.py', 'nn/_euler.py')}"
-    try:
-        return numba.cfunc(signature, error_model="numpy", cache=True)(_run_chunks)
-    except (RuntimeError, OSError):  # There is no folder that Numba can cache in.
-        return numba.cfunc(signature, error_model="numpy")(_run_chunks)
-
-
 def _load_parallel_for() -> Any:
     names = {"darwin": "libtorch_cpu.dylib", "win32": "torch_cpu.dll"}
     library = Path(torch.__file__).with_name("lib") / names.get(sys.platform, "libtorch_cpu.so")
@@ -246,7 +234,9 @@ def _serial_for(first: int, last: int, grain: int, callback: int, job: bytes) ->
 
 
 _parallel_for = _load_parallel_for() if torch.__version__ >= "2.10" else _serial_for
-_callback = _compile_callback()
+_SIGNATURE = (types.int64, types.int64, types.voidptr)
+_compiled = cached_njit(_run_chunks, _SIGNATURE, error_model="numpy")
+_callback = types.CompileResultWAP(_compiled.overloads[_SIGNATURE])
 
 
 def run(

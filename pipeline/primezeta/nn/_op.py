@@ -37,7 +37,7 @@ _STEEPEST_KERNEL_GATE = 4.0
 def _kernel() -> ModuleType | None:
     try:
         return import_module("primezeta.nn._kernel")
-    except Exception as error:  # Numba has many ways to fail: NUMBA_DISABLE_JIT, a damaged cache.
+    except Exception as error:  # Numba may be missing, or switched off by NUMBA_DISABLE_JIT.
         warnings.warn(
             f"primezeta's CPU kernel did not load, so activations will be slower: {error}",
             stacklevel=1,
