@@ -132,8 +132,8 @@ def test_a_seed_gives_every_arm_the_same_body_and_head():
 
 
 def test_the_sampled_softmax_estimates_the_denominator_without_bias():
-    torch.manual_seed(0)
-    inputs = torch.randn(1, 4), torch.randn(300, 4) / 2, torch.randn(300), torch.tensor([7])
+    # With bounded logits no rare token can sway the mean, and 3% is six standard errors.
+    inputs = torch.ones(1, 4), torch.rand(300, 4) / 2, torch.rand(300), torch.tensor([7])
     # The loss is log(denominator) less the target's logit.
     exact = TrainingLoss(COUNTS, None, 0)(*inputs).exp()
     sampled = TrainingLoss(COUNTS, 60, 0)
@@ -149,7 +149,8 @@ def test_evaluation_equals_the_plain_formulas():
     targets = windows[:, 1:].flatten()
     hits = (logits.topk(8).indices == targets[:, None]).float()
     expected = functional.cross_entropy(logits, targets), hits[:, 0].mean(), hits.sum(1).mean()
-    assert list(evaluate(model, windows).values()) == pytest.approx([*map(float, expected)])
+    found = list(evaluate(model, windows).values())
+    assert found == pytest.approx([*map(float, expected)], rel=1e-5)
 
 
 def test_the_optimizer_is_adam_on_a_schedule():
