@@ -1,6 +1,7 @@
 """Write scaled rows into a weight, whole or sharded."""
 
 import sys
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,9 +39,10 @@ def _fill_shard(weight: Tensor, roots: Roots, magnitude: float, padding_row: int
     table_from_roots(roots, out=table[: len(roots)])
     if padding_row is not None:
         table[padding_row] = 0
-    # Every rank has the table, so torch cuts out this rank's part and sends nothing.
+    # Every rank has the table, so torch need send nothing. Before 2.7 it sends rank 0's anyway.
+    options: dict[str, Any] = {"src_data_rank": None} if torch.__version__ >= "2.7" else {}
     part = distribute_tensor(
-        torch.from_numpy(table), weight.device_mesh, weight.placements, src_data_rank=None
+        torch.from_numpy(table), weight.device_mesh, weight.placements, **options
     ).to_local()
     shard = weight.to_local()
     for rows in row_chunks(len(shard), weight.shape[1], "Installing the table"):
