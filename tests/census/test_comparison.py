@@ -4,8 +4,7 @@ import pytest
 from census.helpers import DEFAULT_ARMS, view
 from primezeta import InputError
 from primezeta.assign.roots import table_from_roots
-from primezeta.census.comparison import compare
-from primezeta.census.differences import difference
+from primezeta.census.comparison import compare, difference
 
 
 def figures(found):

@@ -6,7 +6,7 @@ import pytest
 from primezeta import DamagedFileError, InputError, load
 from primezeta.files.checksums import check_file
 from primezeta.release.packing import write_release
-from primezeta.store.index import check_folder
+from primezeta.store.manifest import check_folder
 from primezeta.store.uor_r4 import write_uor_r4
 from store.helpers import LFS_POINTER, sha256
 

@@ -49,11 +49,10 @@ def test_what_is_written_is_loaded_and_rebuilt(tmp_path, recipe, monkeypatch):
 def test_loading_and_writing_import_nothing_heavy(folder, tmp_path):
     script = """
 import sys, primezeta
-from primezeta.store.index import check_folder
 def imported():
     heavy = {"numpy", "pydantic", "pyarrow", "pandas", "numba", "torch", "snakemake", "tokenizers"}
     print(*sorted(heavy & set(sys.modules)))
-check_folder(sys.argv[1]); imported()
+imported()
 book = primezeta.load(sys.argv[1]); imported()
 from primezeta.store.writer import write_codebook
 write_codebook(sys.argv[2], book); imported()

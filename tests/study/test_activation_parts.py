@@ -6,19 +6,14 @@ import torch
 
 from primezeta.nn import PrimeEulerGate
 from primezeta.study.task import Run
-from primezeta.study.tasks.activations.controls import block_bases, product_options
-from primezeta.study.tasks.activations.fitting import Stream, log_error
-from primezeta.study.tasks.activations.layers import ACTIVATIONS, perceptron
-from primezeta.study.tasks.calibration.training import measure
-from primezeta.study.tasks.experts import COMPUTED, ExpertSettings
-from primezeta.study.tasks.experts.model import Mixture
-from primezeta.study.tasks.monotonic import MonotonicSettings
-from primezeta.study.tasks.monotonic.model import Regressor, falls
-from primezeta.study.tasks.monotonic.training import Staircase
+from primezeta.study.tasks.activations import ACTIVATIONS, block_bases, perceptron, product_options
+from primezeta.study.tasks.calibration import measure
+from primezeta.study.tasks.experts import COMPUTED, ExpertSettings, Mixture
+from primezeta.study.tasks.fitting import Stream, log_error
+from primezeta.study.tasks.monotonic import MonotonicSettings, Regressor, Staircase, falls
 from primezeta.study.tasks.pinn.derivatives import exact_jet, network_jet, stencil_jet
 from primezeta.study.tasks.pinn.equations import EQUATIONS
-from primezeta.study.tasks.sparse import CHANNELS, SparseSettings
-from primezeta.study.tasks.sparse.model import INPUTS, Pruned, SparseNetwork
+from primezeta.study.tasks.sparse import CHANNELS, INPUTS, Pruned, SparseNetwork, SparseSettings
 
 
 def stream(purpose, seed=0):

@@ -7,9 +7,9 @@ import pytest
 
 from primezeta.study.runner import Runner
 from primezeta.study.source import open_study
-from primezeta.study.tasks.activations.fitting import Stream
-from primezeta.study.tasks.activations.layers import ACTIVATIONS
-from primezeta.study.tasks.calibration.digits import prepare_digits, read_digits
+from primezeta.study.tasks.activations import ACTIVATIONS
+from primezeta.study.tasks.calibration import prepare_digits, read_digits
+from primezeta.study.tasks.fitting import Stream
 from primezeta.study.tasks.sparse import SparseSettings
 
 STUDIES = [

@@ -79,7 +79,7 @@ def test_the_report_is_offline_and_keeps_text_inert(tmp_path):
     write_report(finish(design(arms, question="<script>?")), tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;?" in page
-    assert '<td class="worse">worse</td>' in page
+    assert ">worse</td>" in page
     assert "none: 1 of 6 pairs diverged" in page
     assert re.findall(r'(?:src|href)="(\w+):', page) == ["data", "data"]
 

@@ -45,8 +45,8 @@ def test_what_the_outermost_snakefile_sees(tmp_path):
     (tmp_path / "Snakefile").write_text(PROBE)
     (tmp_path / "mine.yaml").write_text("a: 1")
     (tmp_path / "made").touch()
-    printed = snakemake(tmp_path, "-n", "--configfile", "mine.yaml", "--config", "b=2")
-    assert facts(tmp_path) == [False, True, False, "made", ["mine.yaml"], {"b": 2}]
+    printed = snakemake(tmp_path, "-n", "--configfile", "mine.yaml", "--config", "bb=2")
+    assert facts(tmp_path) == [False, True, False, "made", ["mine.yaml"], {"bb": 2}]
     assert job_counts(printed) == {"make": 1}
 
 

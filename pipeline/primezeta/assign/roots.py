@@ -33,6 +33,9 @@ def _doubled_roots() -> Table:
 ROOTS = _doubled_roots()
 """`ROOTS[r]` is root `r`: shape [16, 8]."""
 
+ROOT_L1 = np.abs(ROOTS[:, None] - ROOTS).sum(axis=2)
+"""`ROOT_L1[r, s]` is the L1 distance between roots `r` and `s`."""
+
 _ROOT_WORDS = ROOTS.view(np.uint64).ravel()
 
 

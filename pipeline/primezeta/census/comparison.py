@@ -1,19 +1,62 @@
-"""The format of comparison.json: arms side by side, and the differences between them."""
+"""Tables of one shape side by side, and how they differ: the format of comparison.json."""
 
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Literal, Protocol
 
+import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from primezeta.assign.roots import Roots
-from primezeta.census.differences import Difference, difference
+from primezeta.assign.roots import ROOT_L1, ROOTS, Roots, cells_of
 from primezeta.census.model import Census, Record
+from primezeta.errors import InputError
 from primezeta.files.validation import Sha256
+from primezeta.numerics.threads import row_chunks
 from primezeta.recipe import Recipe
 from primezeta.stored_recipe import StoredRecipe
 
+_ROOT_COORDINATES = np.count_nonzero(ROOTS[:, None] != ROOTS, axis=2)
+
+_CHUNK_ROOTS = 1 << 18
 ALL_PAIRS_UP_TO = 12
+
+
+class Difference(Record):
+    """What differs between two tables, token by token."""
+
+    first: NonNegativeInt = Field(description="An index into arms.")
+    second: NonNegativeInt = Field(description="An index into arms.")
+    tokens: NonNegativeInt = Field(description="Tokens whose rows differ, of V.")
+    blocks: NonNegativeInt = Field(description="Blocks whose roots differ, of V × B.")
+    coordinates: NonNegativeInt = Field(description="Values that differ, of V × 8B.")
+    l1: NonNegativeInt = Field(description="The sum of the absolute differences of all values.")
+    cells: NonNegativeInt = Field(description="Tokens whose cells differ, of V.")
+
+
+def difference(tables: list[Roots], first: int, second: int) -> Difference:
+    """Compare two of `tables`, each root numbers [V, B]."""
+    one, other = tables[first], tables[second]
+    if one.shape != other.shape:
+        raise InputError(
+            "only tables of one shape can be compared, not {:,} tokens × {} blocks "
+            "with {:,} × {}".format(*one.shape, *other.shape)
+        )
+    tokens = 0
+    root_pairs = np.zeros(16 * 16, np.int64)
+    for rows in row_chunks(len(one), one.shape[1], _CHUNK_ROOTS):
+        left, right = one[rows], other[rows]
+        tokens += int(np.count_nonzero((left != right).any(axis=1)))
+        root_pairs += np.bincount((left * np.uint8(16) + right).ravel(), minlength=16 * 16)
+    pairs = root_pairs.reshape(16, 16)
+    return Difference(
+        first=first,
+        second=second,
+        tokens=tokens,
+        blocks=int(pairs.sum() - pairs.trace()),
+        coordinates=int((pairs * _ROOT_COORDINATES).sum()),
+        l1=int((pairs * ROOT_L1).sum()),
+        cells=int(np.count_nonzero(cells_of(one) != cells_of(other))),
+    )
 
 
 class CountedTable(Protocol):

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from primezeta.assign.aliases import alias_representatives
-from primezeta.assign.roots import CELLS, Roots, cells_of
-from primezeta.census.differences import ROOT_L1
+from primezeta.assign.roots import CELLS, ROOT_L1, Roots, cells_of
 from primezeta.census.model import Record
 from primezeta.errors import InputError
 from primezeta.text.corpus import checked_ids

@@ -11,12 +11,12 @@ from primezeta.files.checksums import sha256_file
 from primezeta.files.validation import schema_text
 from primezeta.release.card import card_text
 from primezeta.store.archive import write_archive
-from primezeta.store.columns import columns_text
 from primezeta.store.contents import Contents
 from primezeta.store.decoding import declared_counts
 from primezeta.store.layout import CARD, CHECKSUMS, MANIFEST, SCHEMAS
 from primezeta.store.loader import load_with_contents
 from primezeta.store.manifest import FileRecord, Manifest
+from primezeta.store.parquet import columns_text
 
 
 def packed_schemas() -> dict[str, str]:

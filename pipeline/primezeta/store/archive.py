@@ -13,9 +13,8 @@ from primezeta.errors import DamagedFileError, InputError
 from primezeta.files.checksums import HEAD_BYTES, MAX_INDEX_BYTES, damage
 from primezeta.limits import MAX_BLOCKS, MAX_VALUES
 from primezeta.store.contents import Contents, read_checked
-from primezeta.store.index import check_index
 from primezeta.store.layout import CHECKSUMS, FILE_NAME_PATTERN, MANIFEST, PIECE_VALUES
-from primezeta.store.manifest import MAX_FILES, Manifest, parse_manifest, size_limit
+from primezeta.store.manifest import MAX_FILES, Manifest, check_index, parse_manifest, size_limit
 from primezeta.terminal import progress_if_long
 
 GZIP_MAGIC = b"\x1f\x8b"

@@ -1,13 +1,28 @@
-"""A study's report: one HTML file that needs no network."""
+"""A study's report, with its figures as SVG."""
 
+import io
+import math
 from base64 import b64encode
+from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
+
+import matplotlib
+from matplotlib.figure import Figure
 
 from primezeta.report.page import write_page
 from primezeta.study import summary
-from primezeta.study.figures import VERDICT_COLOURS, draw_all
 from primezeta.study.results import Results
 from primezeta.study.statistics import failed_controls
+from primezeta.study.summary import ROLE_TITLES, on_primary_metric
+
+VERDICT_COLOURS = {
+    "better": "#007a5a",
+    "worse": "#c24a00",
+    "equivalent": "#0067a5",
+    "undecided": "#666666",
+}
 
 
 def write_report(results: Results, path: Path) -> None:
@@ -28,3 +43,89 @@ def write_report(results: Results, path: Path) -> None:
         design=results.study.to_json(),
         colours=VERDICT_COLOURS,
     )
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    svg: str
+
+
+def draw_all(results: Results) -> list[Picture]:
+    pictures = [_draw_differences(results)]
+    if results.curves:
+        pictures.append(_draw_curves(results))
+    return pictures
+
+
+def _draw_differences(results: Results) -> Picture:
+    study = results.study
+    name = study.primary_metric
+    margin = study.smallest_difference[name]
+    families = {role: items for role in ROLE_TITLES if (items := on_primary_metric(results, role))}
+    heights = [len(items) + 1 for items in families.values()]
+    figure = Figure(figsize=(10, 0.27 * sum(heights) + 0.6 * len(heights)), layout="constrained")
+    # A panel a role, so that a huge control effect does not flatten the others.
+    panels = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (role, items) in zip(panels, families.items(), strict=True):
+        axes.axvspan(-margin, margin, color="#e6eef5")
+        axes.axvline(0, color="#333333", linewidth=0.8)
+        for row, item in enumerate(items):
+            if item.difference is None:
+                axes.text(0, row, " diverged", va="center")
+                continue
+            colour = VERDICT_COLOURS[item.verdict]
+            pairs = zip(
+                results.scores[item.arm, name], results.scores[item.against, name], strict=True
+            )
+            dots = [a - b for a, b in pairs if a is not None and b is not None]
+            axes.plot(dots, [row + 0.25] * len(dots), ".", color=colour, alpha=0.4, markersize=4)
+            axes.hlines(row, item.low, item.high, color=colour, linewidth=2)
+            axes.plot(item.difference, row, "o", color=colour)
+        axes.set_yticks(range(len(items)), [f"{item.arm} − {item.against}" for item in items])
+        axes.set_ylim(len(items) - 0.3, -0.7)
+        axes.set_title(ROLE_TITLES[role], loc="left", fontsize=11)
+    panels[-1].set_xlabel(f"difference in {study.runner.metrics[name].label}")
+    return Picture(
+        "Paired differences with their corrected intervals. Small dots are single seeds; the "
+        "band is the smallest difference of interest.",
+        _svg(figure),
+    )
+
+
+def _draw_curves(results: Results) -> Picture:
+    points: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in results.curves:
+        if row["split"] == "test":
+            points[row["arm"]][row["step"]].append(row["value"])
+    means = {arm: {step: fmean(at) for step, at in by.items()} for arm, by in points.items()}
+    arms = list(results.study.arms)
+    columns = min(4, len(arms))
+    rows = math.ceil(len(arms) / columns)
+    figure = Figure(figsize=(10, 1.8 * rows + 0.6), layout="constrained")
+    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    for axes, arm in zip(panels, arms, strict=False):
+        for other, curve in means.items():
+            if other != arm:
+                axes.plot(list(curve), list(curve.values()), color="#d5d5d5", linewidth=0.6)
+        if steps := points.get(arm):
+            low, high = ([end(at) for at in steps.values()] for end in (min, max))
+            axes.fill_between(list(steps), low, high, color="#0067a5", alpha=0.3, linewidth=0)
+            axes.plot(list(steps), list(means[arm].values()), color="#0067a5")
+        axes.set_title(arm, fontsize=8)
+    for axes in panels[len(arms) :]:
+        axes.set_visible(False)
+    figure.supxlabel(results.study.runner.curve_axis, fontsize=10)
+    figure.supylabel(results.study.runner.curve_label, fontsize=10)
+    return Picture(
+        "Curves: each arm's mean and range over its seeds, with the other arms in grey.",
+        _svg(figure),
+    )
+
+
+def _svg(figure: Figure) -> str:
+    text = io.StringIO()
+    # A fixed salt and no date, so that the same results give the same bytes.
+    with matplotlib.rc_context({"svg.hashsalt": "primezeta"}):
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()

@@ -10,8 +10,8 @@ from typing import Literal, TypeAlias
 from scipy.special import stdtrit
 
 from primezeta.study.design import Role, Study
+from primezeta.study.task import ALPHA
 
-ALPHA = 0.05
 Verdict: TypeAlias = Literal["better", "worse", "equivalent", "undecided"]
 Scores: TypeAlias = Mapping[tuple[str, str], Sequence[float | None]]
 """For each (arm, metric), the test value of each seed; None where the run diverged."""

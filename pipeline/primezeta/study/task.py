@@ -18,6 +18,9 @@ class TaskSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+ALPHA = 0.05
+"""The chance of error that a family of intervals or tests is allowed."""
+
 Settings = TypeVar("Settings", bound=TaskSettings)
 Split: TypeAlias = Literal["validation", "test"]
 Value: TypeAlias = str | int | float | None
@@ -73,7 +76,7 @@ class Diagnostic(BaseModel):
 
 
 class Task(ABC, Generic[Settings]):
-    """A kind of experiment. Its module loads with the Snakefile, so import torch inside methods."""
+    """A kind of experiment. Its module is imported whenever a study file is read."""
 
     settings: type[Settings]
     metrics: Mapping[str, Metric]

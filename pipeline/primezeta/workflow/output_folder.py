@@ -1,5 +1,6 @@
 """Locks and checks the output folder before Snakemake decides what to run."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ class OutputFolder:
         # A cluster job runs under the main process's locks.
         self._is_ready = not internals.is_main_process
         self._locks: dict[str, BaseFileLock] = {}
+        self._faulty: set[Path] = set()
 
     def ready(self, wildcards: Any) -> list[str]:
         """An input function that adds no input: it runs only if one of our jobs is wanted."""
@@ -33,6 +35,12 @@ class OutputFolder:
                 self._is_ready = True
                 self._prepare()
         return []
+
+    def are_sound(self, outputs: Iterable[str | Path]) -> bool:
+        """Whether all of them exist and are to be kept."""
+        self.ready({})
+        paths = [self._internals.with_prefix(Path(output)) for output in outputs]
+        return self._faulty.isdisjoint(paths) and all(path.exists() for path in paths)
 
     def _prepare(self) -> None:
         plan, root, runs_jobs = self._plan, self._root, self._internals.runs_jobs
@@ -57,10 +65,11 @@ class OutputFolder:
             else:
                 announce(f"To be rebuilt: {faults[output]}")
         for study in plan.studies.values():
-            study.keep_superseded(root, stale, dry_run=not runs_jobs)
+            study.set_aside(root, faults, dry_run=not runs_jobs)
+        self._faulty = set(faults)
         self._internals.force(faults)
         if runs_jobs:
-            self._share_finished_tables(set(faults))
+            self._share_finished_tables()
 
     def _lock(self, name: str) -> None:
         """Held until this process ends. Unlike Snakemake's own lock, a kill frees it."""
@@ -72,14 +81,12 @@ class OutputFolder:
             announce(f"Waiting for another build of {self._root / name} to end.")
             lock.acquire()
 
-    def _share_finished_tables(self, faulty: set[Path]) -> None:
+    def _share_finished_tables(self) -> None:
         """A study, or a workflow that uses ours, may train for days on finished tables."""
         plan = self._plan
         held = set() if self._internals.is_module else set(plan.reports)
         for build in plan.builds:
-            files = [self._root / file for file in build.codebook_files]
-            stages = [self._root / file for file in build.all_stage_files]
-            if faulty.intersection(files + stages) or not all(file.exists() for file in files):
+            if not self.are_sound(map(plan.path, build.all_stage_files + build.codebook_files)):
                 held.add(build.name)
         for name in {build.name for build in plan.builds} - held:
             self._locks[name].release()

@@ -5,9 +5,8 @@ import shutil
 from pathlib import Path
 
 from primezeta.errors import DamagedFileError, InputError
-from primezeta.store.index import check_folder
 from primezeta.store.layout import CHECKSUMS, MANIFEST
-from primezeta.store.manifest import read_manifest
+from primezeta.store.manifest import check_folder, read_manifest
 from primezeta.store.pins import check_pin, is_pinned, pins_for
 from primezeta.stored_recipe import from_stored
 from primezeta.workflow import origins

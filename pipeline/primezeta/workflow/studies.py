@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,21 +85,20 @@ class PlannedStudy:
             for name in (layout.PREPARED, layout.DIAGNOSTICS):
                 yield folder / name, StaleFileError("the data has changed")
 
-    def keep_superseded(self, root: Path, stale: Iterable[Path], dry_run: bool) -> None:
-        """Runs that other code made are trained again; their results must not be lost."""
+    def set_aside(self, root: Path, faults: Mapping[Path, DamagedFileError], dry_run: bool) -> None:
+        """Remove the runs that are to be trained again, without losing what other code found."""
         folder = layout.study_folder(root, self.file.name)
-        runs = set(layout.run_files(self.file.study, folder)).intersection(stale)
-        if not runs:
-            return
-        copy = folder.parent / ".superseded" / f"{folder.name}-{time.strftime('%Y%m%d-%H%M%S')}"
-        announce(
-            f"The training code has changed since {len(runs)} of the runs in {folder}, so they "
-            f"are to be trained again. The old results are kept under {copy.parent}."
-        )
-        if not dry_run:
-            shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("data", "logs"))
-            for run in runs:
-                run.unlink()
+        runs = [run for run in layout.run_files(self.file.study, folder) if run in faults]
+        if stale := sum(isinstance(faults[run], StaleFileError) for run in runs):
+            copy = folder.parent / ".superseded" / f"{folder.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+            announce(
+                f"The training code has changed since {stale} of the runs in {folder}, so they "
+                f"are to be trained again. The old results are kept under {copy.parent}."
+            )
+            if not dry_run:
+                shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("data", "logs"))
+        for run in () if dry_run else runs:
+            run.unlink()
 
     @staticmethod
     def _fixed_data(folder: Path) -> str | None:

@@ -11,7 +11,7 @@ rule release:
         plan.path(".logs/release.log"),
     localrule: True
     params:
-        job=job_command("release.archives"),
+        job=job_command("publish.archives"),
     shell:
         "{params.job} --log {log:q} --manifests {input.manifests:q}"
 
@@ -23,6 +23,6 @@ rule audit_ordinates:
     resources:
         mem_mb=900,
     params:
-        job=job_command("audit.ordinates"),
+        job=job_command("publish.audit"),
     shell:
         "{params.job} --log {log:q}"

@@ -1,7 +1,4 @@
 # Trained studies, outside `all`: snakemake study --config studies=[codebook]
-#
-# `ancient` makes Snakemake ignore an input's date. Copying a folder, or writing the same table
-# again, is no reason to train again; what is, changes the origin in a run's checksum file.
 
 
 wildcard_constraints:
@@ -15,9 +12,39 @@ def study_job(job):
     return job_command(f"study.{job}", lambda w: {"origin": plan.studies[w.study].origin})
 
 
-def tables_of_run(wildcards):
-    seeds = [int(wildcards.study_seed)] if wildcards.get("study_seed") else []
-    return ancient(plan.studies[wildcards.study].codebooks([wildcards.study_arm], seeds))
+def needs(output, files):
+    """An input function: `files` of a study and the wildcards, whose dates may not matter.
+
+    Copying a folder, or writing the same table again, is no reason to train again, so the inputs
+    of a sound output are `ancient`. Not always: Snakemake would then overlook a job that has to
+    run after another. With `output` None, the whole study has to be sound.
+    """
+
+    def inputs(wildcards):
+        study = plan.studies[wildcards.study]
+        outputs = [output.format(**wildcards)] if output else study.outputs()
+        paths = [str(path) for path in files(study, wildcards)]
+        return ancient(paths) if output_folder.are_sound(outputs) else paths
+
+    return inputs
+
+
+def training_inputs(output):
+    def codebooks(study, wildcards):
+        seeds = [int(wildcards.study_seed)] if wildcards.get("study_seed") else []
+        return study.codebooks([wildcards.study_arm], seeds)
+
+    return {"design": needs(output, design), "codebooks": needs(output, codebooks)}
+
+
+def design(study, wildcards):
+    return [study.folder / "study.json"]
+
+
+SEARCH = plan.path("studies/{study}/runs/{study_arm}/search_{study_rate}_{study_seed}.json")
+RUN = plan.path("studies/{study}/runs/{study_arm}/seed_{study_seed}.json")
+ALL_RUNS = plan.path("studies/{study}/runs/{study_arm}/all.json")
+DIAGNOSTICS = plan.path("studies/{study}/runs/diagnostics.json")
 
 
 rule study:
@@ -46,11 +73,9 @@ rule study_prepare:
 rule study_search:
     """One condition at one rate, measured on validation data."""
     input:
-        design=ancient(rules.study_prepare.output.design),
-        data=ancient(rules.study_prepare.output.data),
-        codebooks=tables_of_run,
+        **training_inputs(SEARCH),
     output:
-        plan.path("studies/{study}/runs/{study_arm}/search_{study_rate}_{study_seed}.json"),
+        SEARCH,
     log:
         plan.path("studies/{study}/logs/{study_arm}/search_{study_rate}_{study_seed}.log"),
     resources:
@@ -66,12 +91,10 @@ rule study_search:
 rule study_run:
     """One condition and seed at the rate that its search chose, measured on test data."""
     input:
-        design=ancient(rules.study_prepare.output.design),
-        data=ancient(rules.study_prepare.output.data),
-        codebooks=tables_of_run,
-        searches=lambda w: ancient(plan.studies[w.study].searches(w.study_arm)),
+        **training_inputs(RUN),
+        searches=needs(RUN, lambda study, w: study.searches(w.study_arm)),
     output:
-        plan.path("studies/{study}/runs/{study_arm}/seed_{study_seed}.json"),
+        RUN,
     log:
         plan.path("studies/{study}/logs/{study_arm}/seed_{study_seed}.log"),
     resources:
@@ -87,11 +110,9 @@ rule study_run:
 rule study_arm:
     """All the runs of one condition, for a study with `one_job_per: arm`."""
     input:
-        design=ancient(rules.study_prepare.output.design),
-        data=ancient(rules.study_prepare.output.data),
-        codebooks=tables_of_run,
+        **training_inputs(ALL_RUNS),
     output:
-        plan.path("studies/{study}/runs/{study_arm}/all.json"),
+        ALL_RUNS,
     log:
         plan.path("studies/{study}/logs/{study_arm}/all.log"),
     resources:
@@ -106,11 +127,10 @@ rule study_arm:
 rule study_diagnose:
     """The measurements that need no training."""
     input:
-        design=ancient(rules.study_prepare.output.design),
-        data=ancient(rules.study_prepare.output.data),
-        codebooks=lambda w: ancient(plan.studies[w.study].codebooks(seeds=[0])),
+        design=needs(DIAGNOSTICS, design),
+        codebooks=needs(DIAGNOSTICS, lambda study, w: study.codebooks(seeds=[0])),
     output:
-        plan.path("studies/{study}/runs/diagnostics.json"),
+        DIAGNOSTICS,
     log:
         plan.path("studies/{study}/logs/diagnose.log"),
     resources:
@@ -125,10 +145,9 @@ rule study_diagnose:
 rule study_report:
     """The verdicts and the tables of results."""
     input:
-        design=ancient(rules.study_prepare.output.design),
-        data=ancient(rules.study_prepare.output.data),
-        diagnostics=rules.study_diagnose.output,
-        runs=lambda w: plan.studies[w.study].runs(),
+        design=needs(None, design),
+        results=needs(None, lambda study, w: [DIAGNOSTICS.format(**w), *study.runs()]),
+        codebooks=needs(None, lambda study, w: study.codebooks()),
     output:
         report=plan.path("studies/{study}/report.html"),
         about=plan.path("studies/{study}/about.json"),

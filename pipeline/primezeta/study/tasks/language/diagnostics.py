@@ -9,8 +9,7 @@ from primezeta.census.corpus import corpus_census
 from primezeta.rows import PER_TOKEN_VALUES, channels_of
 from primezeta.store.codebook import Codebook
 from primezeta.store.loader import load
-from primezeta.study.statistics import ALPHA
-from primezeta.study.task import Diagnostic, Value
+from primezeta.study.task import ALPHA, Diagnostic, Value
 from primezeta.study.tasks.language import likeness
 from primezeta.study.tasks.language.corpus import Tokens, read_documents
 

@@ -1,0 +1,127 @@
+"""Regression from few noisy points, of a function that never falls along any input."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from primezeta.nn import ConstraintGate, MultiplicativeLoss
+from primezeta.nn.functional import falling_score
+from primezeta.study.task import Metric, Run, Task
+from primezeta.study.tasks.activations import ActivationSettings, Bases, perceptron, product_options
+from primezeta.study.tasks.fitting import Stream, fit, log_error, seed_weights
+
+INPUTS = 3
+STEP = 0.05
+_MEASURED_POINTS = 2048
+_PROBES = 32
+_TOLERATED_FALL = 0.01
+
+
+class MonotonicSettings(ActivationSettings):
+    loss: Literal["unconstrained", "additive", "multiplicative"] = "unconstrained"
+    weight: PositiveFloat = 1.0
+    """The violation's weight in the additive loss, and γ in the multiplicative one."""
+    gate: Literal["none", "amplifying", "closing"] = "none"
+    bases: Bases = "primes"
+    """Of the gate."""
+    width: PositiveInt = 32
+    layers: PositiveInt = 2
+    examples: PositiveInt = 128
+    noise: NonNegativeFloat = 0.15
+
+
+def falls(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """The falling slopes over a step along each input, summed: `[..., inputs]` to `[...]`.
+
+    A finite step also sees the jumps that a gate can make, which a derivative would miss.
+    """
+    ahead = x.unsqueeze(-2) + STEP * torch.eye(x.shape[-1], device=x.device)
+    values = function(torch.cat([x.unsqueeze(-2), ahead], -2))
+    return torch.relu(values[..., :1] - values[..., 1:]).sum(-1) / STEP
+
+
+class Regressor(nn.Module):
+    """`[..., INPUTS]` to `[...]`. The gate acts on the last hidden layer, and has no parameters."""
+
+    def __init__(self, settings: MonotonicSettings) -> None:
+        super().__init__()
+        network = perceptron(settings.activation, INPUTS, settings.width, settings.layers, 1)
+        self.body, self.head = network[:-1], network[-1]
+        self.kind = settings.gate
+        self.gate = ConstraintGate(
+            combine="gate" if self.kind == "closing" else "max", **product_options(settings.bases)
+        )
+
+    def ungated(self, x: Tensor) -> Tensor:
+        y: Tensor = self.head(self.body(x))
+        return y.squeeze(-1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kind == "none":
+            return self.ungated(x)
+        violation = falls(self.ungated, x)
+        # G rises from 0, so alone it would silence the points that keep the constraint.
+        score = falling_score(violation) if self.kind == "closing" else violation
+        y: Tensor = self.head(self.gate(self.body(x), score))
+        return y.squeeze(-1)
+
+
+class Staircase:
+    """The mean of three steep steps, each across a direction with no negative component."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.directions = torch.nn.functional.normalize(stream.normal(INPUTS, 3).square(), dim=0)
+        self.offsets = stream.uniform(3) / 2
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.tanh(6 * (x @ self.directions - self.offsets)).mean(-1)
+
+
+METRICS = {
+    "error": Metric("log₁₀ relative error"),
+    "violations": Metric("share of points that violate"),
+    "fall": Metric("mean falling slope", decimals=4),
+}
+
+
+class MonotonicRegression(Task[MonotonicSettings]):
+    settings = MonotonicSettings
+    metrics = METRICS
+    curve_label = "log₁₀ relative error on validation points"
+    shared_settings = ("examples", "noise")
+
+    def train(self, run: Run[MonotonicSettings]) -> dict[str, float]:
+        settings, truth = run.settings, Staircase(Stream(run, "problem"))
+        training = Stream(run, "train")
+        x = training.uniform(settings.examples, INPUTS)
+        y = truth(x) + settings.noise * training.normal(settings.examples)
+        seed_weights(run)
+        model = Regressor(settings).to(run.device)
+        multiply = MultiplicativeLoss(gamma=settings.weight)
+
+        def next_loss() -> Tensor:
+            loss: Tensor = (model(x) - y).square().mean()
+            if settings.loss == "unconstrained":
+                return loss
+            violation = falls(model, training.uniform(_PROBES, INPUTS)).mean()
+            if settings.loss == "additive":
+                return loss + settings.weight * violation
+            product: Tensor = multiply(loss, violation)
+            return product
+
+        watched = Stream(run, "validation").uniform(_MEASURED_POINTS // 4, INPUTS)
+        fit(run, model, next_loss, lambda: log_error(model(watched), truth(watched)))
+        points = Stream(run, run.split).uniform(_MEASURED_POINTS, INPUTS)
+        with torch.no_grad():
+            fall = falls(model, points)
+            return {
+                "error": log_error(model(points), truth(points)),
+                "violations": (fall > _TOLERATED_FALL).float().mean().item(),
+                "fall": fall.mean().item(),
+            }
+
+
+TASK = MonotonicRegression()
