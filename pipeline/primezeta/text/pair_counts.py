@@ -1,0 +1,34 @@
+"""How often each token directly follows each other: all that a table needs from a corpus."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class PairCounts:
+    """One item for each pair that occurs, sorted by `first` and then by `second`."""
+
+    first: NDArray[np.int32]
+    second: NDArray[np.int32]
+    count: NDArray[np.int64]
+
+    @cached_property
+    def sha256(self) -> str:
+        """SHA-256 of the three columns in turn, little-endian. A recipe names its data by this."""
+        digest = hashlib.sha256()
+        for column, kind in ((self.first, "<i4"), (self.second, "<i4"), (self.count, "<i8")):
+            digest.update(np.ascontiguousarray(column, kind).data)
+        return digest.hexdigest()
+
+    def frequencies(self, vocabulary: int) -> NDArray[np.int64]:
+        """How often each token follows another."""
+        # Sums of whole numbers below 2^53 are exact in binary64.
+        return np.bincount(self.second, self.count, vocabulary).astype(np.int64)
+
+    def frequency_order(self, vocabulary: int) -> NDArray[np.int32]:
+        """The ids from the commonest to the rarest, the lower id first on a tie."""
+        return np.argsort(-self.frequencies(vocabulary), kind="stable").astype(np.int32)
