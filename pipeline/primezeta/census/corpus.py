@@ -12,9 +12,9 @@ from primezeta.census.differences import ROOT_L1
 from primezeta.census.model import Record
 from primezeta.errors import InputError
 from primezeta.recipe import CELLS
-from primezeta.text.corpus import checked_ids
-
-_CHUNK_TOKENS = 1 << 20
+from primezeta.text.batches import BATCH_IDS, Batch, Totals, check_ids
+from primezeta.text.corpus import read_corpus
+from primezeta.text.pair_counts import PairCounts
 
 
 class Admission(Record):
@@ -29,6 +29,7 @@ class Admission(Record):
 
 class CorpusCensus(Record):
     documents: int
+    skipped: int = Field(description="Rows and files that are null or have no token.")
     tokens: int
     targets: int = Field(description="Tokens that follow another in their document.")
     alias_ceiling: int = Field(description="Targets that are their own representative.")
@@ -48,57 +49,104 @@ def corpus_census(
 
     Where the roots only approximate a table, give that table's own alias `representatives`.
     """
-    if any(k < 1 for k in ks):
-        raise InputError(f"admission needs K of at least 1, not {min(ks)}")
-    cells = cells_of(roots)
+    batches = read_corpus(documents, len(roots))
+    return census_of_batches(roots, batches, ks, representatives=representatives)
+
+
+def census_of_batches(
+    roots: Roots,
+    batches: Iterable[Batch],
+    ks: Sequence[int] = (8, 16),
+    *,
+    representatives: NDArray[np.intp] | None = None,
+) -> CorpusCensus:
+    """`corpus_census` of what the corpus reader yields. It keeps only counts by cell."""
+    cells = cells_of(roots).astype(np.intp)
+    admits = [_admits(cells, k) for k in ks]
     if representatives is None:
         representatives = alias_representatives(roots)
     is_representative = representatives == np.arange(len(roots))
-    pairs = np.zeros(CELLS * CELLS, np.int64)
-    openings = np.zeros(CELLS, np.int64)
-    count = ceiling = 0
-    for count, document in enumerate(documents, start=1):
-        ids = checked_ids(document, len(roots), f"document {count}")
-        openings[cells[ids[:1]]] += 1
-        for start in range(0, len(ids) - 1, _CHUNK_TOKENS):
-            chunk = ids[start : start + _CHUNK_TOKENS + 1]
-            visited = cells[chunk].astype(np.intp)
-            np.add.at(pairs, CELLS * visited[:-1] + visited[1:], 1)
-            ceiling += int(np.count_nonzero(is_representative[chunk[1:]]))
-    targets = int(pairs.sum())
-    if not targets:
-        raise InputError("the corpus has no two adjacent tokens: give a longer text")
+    transitions = np.zeros(CELLS * CELLS, np.int64)
+    visits = np.zeros(CELLS, np.int64)
+    totals, ceiling = Totals(), 0
+    for batch in batches:
+        ids, breaks = totals.add(batch)
+        visited = cells[ids]
+        np.add.at(visits, visited[len(ids) - len(batch.ids) :], 1)
+        np.add.at(transitions, np.delete(CELLS * visited[:-1] + visited[1:], breaks), 1)
+        ceiling += int(np.count_nonzero(np.delete(is_representative[ids[1:]], breaks)))
+    targets = _targets(transitions)
 
-    transitions = pairs.reshape(CELLS, CELLS)
-    visits = openings + transitions.sum(axis=0)
-    occupied = np.flatnonzero(np.bincount(cells))
+    # After a shuffle, a pair is any two different positions. Python integers, because the
+    # products can pass 2^63.
+    shuffled = np.outer(visits.astype(object), visits.astype(object)) - np.diag(visits)
     return CorpusCensus(
-        documents=count,
-        tokens=int(visits.sum()),
+        documents=totals.documents,
+        skipped=totals.skipped,
+        tokens=totals.tokens,
         targets=targets,
         alias_ceiling=ceiling,
         tied_rows=targets - ceiling,
-        occupied_cells=len(occupied),
-        admission=[_admission(k, occupied, transitions, visits) for k in ks],
+        occupied_cells=len(np.unique(cells)),
+        admission=_admissions(ks, admits, transitions.reshape(CELLS, CELLS), shuffled),
     )
 
 
-def _admission(
-    k: int, occupied: NDArray[np.intp], transitions: NDArray[np.int64], visits: NDArray[np.int64]
-) -> Admission:
+def admission_of_counts(
+    roots: Roots, pairs: PairCounts, ks: Sequence[int] = (8, 16)
+) -> list[Admission]:
+    """Admission from counted pairs alone.
+
+    Counts do not say which tokens open documents, so `shuffled` deals out only the targets again.
+    It differs from the census's figure by about documents / tokens at most.
+    """
+    cells = cells_of(roots).astype(np.intp)
+    admits = [_admits(cells, k) for k in ks]
+    flat = np.zeros(CELLS * CELLS, np.int64)
+    for start in range(0, len(pairs.count), BATCH_IDS):
+        rows = slice(start, start + BATCH_IDS)
+        for ids in (pairs.first[rows], pairs.second[rows]):
+            check_ids(ids, len(roots), "the corpus")
+        keys = CELLS * cells[pairs.first[rows]] + cells[pairs.second[rows]]
+        np.add.at(flat, keys, pairs.count[rows])
+    _targets(flat)
+    transitions = flat.reshape(CELLS, CELLS)
+    shuffled = np.outer(*(transitions.sum(axis).astype(object) for axis in (1, 0)))
+    return _admissions(ks, admits, transitions, shuffled)
+
+
+def _targets(transitions: NDArray[np.int64]) -> int:
+    if not (targets := int(transitions.sum())):
+        raise InputError("the corpus has no two adjacent tokens: give a longer text")
+    return targets
+
+
+def _admits(cells: NDArray[np.intp], k: int) -> NDArray[np.bool_]:
+    """For each occupied cell, which are the `k` occupied cells nearest to it."""
+    if k < 1:
+        raise InputError(f"admission needs K of at least 1, not {k}")
+    occupied = np.flatnonzero(np.bincount(cells))
     first, last = np.divmod(occupied, 16)
     distances = ROOT_L1[np.ix_(first, first)] + ROOT_L1[np.ix_(last, last)]
-    nearest = occupied[np.argsort(distances, axis=1, kind="stable")[:, :k]]
-    admitted = int(transitions[occupied[:, None], nearest].sum())
-    # After a shuffle, a pair is any two different positions. A cell always admits itself, hence
-    # the `- 1`. Python integers, because the products can pass 2^63.
-    tokens = int(visits.sum())
-    reachable = visits[nearest].sum(axis=1).tolist()
-    shuffled = sum(n * (m - 1) for n, m in zip(visits[occupied].tolist(), reachable, strict=True))
-    return Admission(
-        k=k,
-        admitted=admitted,
-        share=admitted / int(transitions.sum()),
-        chance=min(1.0, k / len(occupied)),
-        shuffled=shuffled / (tokens * (tokens - 1)),
-    )
+    admits = np.zeros((CELLS, CELLS), np.bool_)
+    admits[occupied[:, None], occupied[np.argsort(distances, axis=1, kind="stable")[:, :k]]] = True
+    return admits
+
+
+def _admissions(
+    ks: Sequence[int],
+    admits: Sequence[NDArray[np.bool_]],
+    transitions: NDArray[np.int64],
+    shuffled: NDArray[np.object_],
+) -> list[Admission]:
+    """`shuffled` weighs each pair of cells by how often shuffles make it adjacent."""
+    return [
+        Admission(
+            k=k,
+            admitted=(admitted := int(transitions[near].sum())),
+            share=admitted / int(transitions.sum()),
+            chance=min(1.0, k / int(near.any(axis=1).sum())),
+            shuffled=shuffled[near].sum() / shuffled.sum(),
+        )
+        for k, near in zip(ks, admits, strict=True)
+    ]

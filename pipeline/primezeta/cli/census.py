@@ -28,11 +28,19 @@ def census(
         str | None, typer.Option(metavar="NAME", help="The checkpoint's tensor to count.")
     ] = None,
     corpus: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Option(
             metavar="PATH",
-            help="A file or folder of text or token ids; may be repeated. Adds the alias "
+            help="A file, folder or glob of text or token ids; may be repeated. Adds the alias "
             "ceiling, tied rows and admission.",
+        ),
+    ] = None,
+    text_field: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The field of JSON Lines or Parquet that holds a document, if not text or "
+            "input_ids.",
         ),
     ] = None,
     tokenizer: Annotated[
@@ -56,12 +64,14 @@ def census(
         raise InputError("give one codebook or one checkpoint")
     if revision is not None and tokenizer is None:
         raise InputError("--revision needs --tokenizer")
+    if text_field is not None and not corpus:
+        raise InputError("--text-field needs --corpus")
     files = list_files(corpus or [])
     if checkpoint or key is not None or inputs.is_checkpoint(source):
         subject = inputs.count_checkpoint(source, key, tokenizer, revision)
     else:
         subject = inputs.count_codebook(source, tokenizer, revision)
-    on_corpus = inputs.count_corpus(subject, files) if files else None
+    on_corpus = inputs.count_corpus(subject, files, text_field) if files else None
 
     if as_json:
         document = subject.census.model_dump(mode="json")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from primezeta.assign.roots import Roots
-from primezeta.census.corpus import CorpusCensus, corpus_census
+from primezeta.census.corpus import CorpusCensus, census_of_batches
 from primezeta.census.counts import census_of_roots, take_census
 from primezeta.census.model import Census, Record
 from primezeta.errors import InputError
@@ -21,7 +21,7 @@ from primezeta.store.layout import CENSUS, TENSORS, WEIGHT_SUFFIXES
 from primezeta.store.loader import load, load_token_texts, load_with_contents
 from primezeta.store.token_check import check_tokenizer
 from primezeta.store.uor_r4 import recorded_tokenizer
-from primezeta.text.corpus import read_documents
+from primezeta.text.corpus import read_files
 from primezeta.text.encoder import open_encoder
 from primezeta.text.tokenizer import TokenMap, read_tokenizer
 
@@ -86,12 +86,12 @@ def count_checkpoint(
     return Subject(found.census, lines, tokens, found.roots, found.representatives)
 
 
-def count_corpus(subject: Subject, files: Sequence[Path]) -> CorpusCensus:
+def count_corpus(subject: Subject, files: Sequence[Path], text_field: str | None) -> CorpusCensus:
     if subject.roots is None:
         raise InputError("--corpus needs cells, and so a width of 2 to 2,048 blocks of 8")
     encoder = open_encoder(tokens.source, tokens.commit) if (tokens := subject.tokens) else None
-    documents = read_documents(files, len(subject.roots), encoder)
-    return corpus_census(subject.roots, documents, representatives=subject.representatives)
+    batches = read_files(files, len(subject.roots), encoder, text_field)
+    return census_of_batches(subject.roots, batches, representatives=subject.representatives)
 
 
 def count_codebooks(paths: Sequence[Path]) -> list[CountedCodebook]:

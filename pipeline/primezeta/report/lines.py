@@ -125,6 +125,7 @@ def corpus_lines(corpus: CorpusCensus) -> Iterator[str]:
         [
             ("Corpus", "", "of targets"),
             ("documents", corpus.documents, ""),
+            *([("skipped as empty or null", corpus.skipped, "")] if corpus.skipped else []),
             ("tokens", corpus.tokens, ""),
             ("targets", corpus.targets, ""),
             ("alias ceiling", corpus.alias_ceiling, f"{corpus.alias_ceiling / corpus.targets:.2%}"),

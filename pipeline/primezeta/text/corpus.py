@@ -1,154 +1,188 @@
-"""Read a corpus from the user's files, one document at a time."""
+"""The one reader of corpora. It streams, so its memory does not grow with the corpus."""
 
-import json
-import re
-from collections.abc import Iterator, Sequence
+import io
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TextIO, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from primezeta.errors import InputError
 from primezeta.terminal import progress
+from primezeta.text import batches
+from primezeta.text.batches import Batch, Block, Ids, Part, check_ids, text_blocks
+from primezeta.text.corpus_files import companions, list_files
 from primezeta.text.encoder import Encoder
+from primezeta.text.encoding import encode_parts
+from primezeta.text.id_files import read_bin, read_listed_ids, read_npy
+from primezeta.text.row_files import Reading, read_json, read_parquet, read_rows
 
-Document: TypeAlias = NDArray[np.integer[Any]]
+__all__ = [
+    "Corpus",
+    "Reading",
+    "companions",
+    "documents_in",
+    "list_files",
+    "read_corpus",
+    "read_files",
+    "read_parts",
+]
 
-_FORMS = "a corpus is UTF-8 text, or token ids as text, .json, .jsonl or .npy"
-_SEPARATORS = ' \t\n,;"'
-# As in 17, 17.0 and numpy.savetxt's 1.700e+01. "1,024" and "1.000" may hold thousands separators.
-_ID = r"(?:0|[1-9][0-9]{0,14})(?:\.0)?|[0-9](?:\.[0-9]+)?[eE]\+0[0-9]"
-_IN_WORD = f"[^{_SEPARATORS}]"
-_NOT_AN_ID = re.compile(f"(?<!{_IN_WORD})(?!(?:{_ID})(?!{_IN_WORD})){_IN_WORD}+")
-_WORD_END = re.compile(r"(?<=\w)\s")
-# Encoding takes over 100 bytes a character, so a long text goes in pieces.
-_PIECE_CHARACTERS = 1 << 17
-_QUIET_BYTES = 1 << 22
+Corpus: TypeAlias = str | os.PathLike[str] | Iterable[Any]
+"""A file, folder or glob; several of those; or any iterable of sequences of ids."""
 
-
-def list_files(paths: Sequence[Path]) -> list[Path]:
-    """The files given and all but the hidden ones under the folders given, each once."""
-    return list({file.resolve(): file for path in paths for file in _files_in(path)}.values())
-
-
-def read_documents(
-    files: Sequence[Path], vocabulary: int, tokenizer: Encoder | None
-) -> Iterator[Document]:
-    """The ids in each document. Text is encoded by `tokenizer`, or else has to list ids."""
-    by_file = len(files) >= 10 and sum(file.stat().st_size for file in files) > _QUIET_BYTES
-    for file in progress(files, "Reading the corpus") if by_file else files:
-        for document in _documents_in(file, tokenizer, quiet=by_file):
-            yield checked_ids(document, vocabulary, str(file))
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+_ID_ARRAYS = (".bin", ".npy")
+_JSON_LINES = (".jsonl", ".ndjson", ".jsonlines")
+_FORMS = (
+    "a corpus is UTF-8 text, .jsonl or .json (each also as .gz or .zst), .parquet, .npy or .bin"
+)
+_MEBIBYTE = 1 << 20
+# Progress is shown past this many bytes of text, or 64 times as many of ids: a second or two.
+_QUIET_BYTES = 4 * _MEBIBYTE
 
 
-def checked_ids(document: ArrayLike, vocabulary: int, name: str) -> NDArray[np.integer[Any]]:
-    """`document` as a flat array of ids that the table has."""
-    try:
-        ids = np.asarray(document)
-    except ValueError:
-        raise InputError(f"{name} must be a flat list of whole token ids, not nested") from None
-    if ids.size == 0:
-        return np.empty(0, np.intp)
-    if ids.ndim != 1 or ids.dtype.kind not in "iu":
+def read_corpus(
+    corpus: Corpus,
+    vocabulary: int,
+    encoder: Encoder | None = None,
+    text_field: str | None = None,
+    threads: int | None = None,
+) -> Iterator[Batch]:
+    """The ids of a corpus in any of its forms, each checked against `vocabulary`."""
+    if isinstance(corpus, str | os.PathLike):
+        corpus = [corpus]
+    if isinstance(corpus, bytes | dict) or not isinstance(corpus, Iterable):
         raise InputError(
-            f"{name} must be a flat list of whole token ids, not {ids.dtype} of shape {ids.shape}"
+            f"a corpus is a path, paths or sequences of token ids, not {type(corpus).__name__}"
         )
-    for extreme in (int(ids.min()), int(ids.max())):
-        if not 0 <= extreme < vocabulary:
-            raise InputError(
-                f"{name} has token id {extreme}, and the table's ids are 0..{vocabulary - 1}"
-            )
-    return ids
+    rest = iter(corpus)
+    first = list(islice(rest, 1))
+    items = chain(first, rest)
+    if first and isinstance(first[0], str | os.PathLike):
+        return read_files(list_files(items), vocabulary, encoder, text_field, threads)
+    if first and (isinstance(first[0], int) or getattr(first[0], "ndim", None) == 0):
+        items = chain([corpus if hasattr(corpus, "__len__") else items])
+    reading = Reading(vocabulary, encoder is not None, text_field)
+    parts = read_rows(enumerate(items, start=1), "document", reading)
+    return _ids((("the corpus", part) for part in parts), vocabulary, encoder, threads)
 
 
-def _files_in(path: Path) -> list[Path]:
-    if not path.exists():
-        raise InputError(f"the corpus {path} does not exist")
-    if not path.is_dir():
-        return [path]
-    files = [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    ]
-    if not files:
-        raise InputError(f"the corpus folder {path} has no files")
-    return files
+def read_files(
+    files: Sequence[Path],
+    vocabulary: int,
+    encoder: Encoder | None = None,
+    text_field: str | None = None,
+    threads: int | None = None,
+) -> Iterator[Batch]:
+    """The ids in files that `list_files` gave. Without an encoder, plain text must list ids."""
+    parts = read_parts(files, Reading(vocabulary, encoder is not None, text_field))
+    return _ids(parts, vocabulary, encoder, threads)
 
 
-def _documents_in(file: Path, tokenizer: Encoder | None, *, quiet: bool) -> Sequence[Any]:
-    suffix = file.suffix.lower()
-    if suffix == ".npy":
-        return _array_documents(file)
-    text = _read_text(file)
-    if suffix == ".jsonl":
-        return [_json_list(line, file) for line in text.split("\n") if line.strip()]
-    if suffix == ".json":
-        items = _json_list(text, file)
-        return items if items and isinstance(items[0], list) else [items]
-    if tokenizer is None:
-        return [_listed_ids(text, file)]
-    return [_encode(text, tokenizer, quiet=quiet)]
-
-
-def _array_documents(file: Path) -> list[Document]:
-    try:
-        array = np.lib.format.open_memmap(file, mode="r")
-    except ValueError as error:
-        raise InputError(f"{file} is not a NumPy array of token ids: {error}") from None
-    if array.ndim != 2:
-        return [array]
-    # A single column is one document, not many of one token.
-    return list(array.T if array.shape[1] == 1 else array)
-
-
-def _read_text(file: Path) -> str:
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text: {_FORMS}") from None
-    if "\0" in text:
-        raise InputError(f"{file} is binary or UTF-16, not UTF-8 text: {_FORMS}")
-    return text
-
-
-def _json_list(text: str, file: Path) -> list[Any]:
-    try:
-        items = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid JSON: {error}") from None
-    if not isinstance(items, list):
-        raise InputError(f"{file} must hold lists of token ids; give text as plain text files")
-    return items
-
-
-def _listed_ids(text: str, file: Path) -> Document:
-    if word := _NOT_AN_ID.search(text):
-        line = 1 + text.count("\n", 0, word.start())
-        raise InputError(
-            f"{file}, line {line}: {word[0][:40]!r} is not a token id. List only plain whole "
-            "numbers, or give --tokenizer if the file is text"
-        )
-    spaced = text.translate(dict.fromkeys(map(ord, _SEPARATORS), " ")).strip()
-    numbers = np.fromstring(spaced, np.float64, sep=" ")
-    ids = numbers.astype(np.int64)
-    if (fractions := numbers[ids != numbers]).size:
-        raise InputError(f"{file}: {fractions[0]} is not a token id. List only whole numbers")
-    return ids
-
-
-def _encode(text: str, tokenizer: Encoder, *, quiet: bool) -> Document:
-    cuts = [0]
-    while end := _WORD_END.search(text, cuts[-1] + _PIECE_CHARACTERS):
-        cuts.append(end.start())
-    pieces = [slice(start, stop) for start, stop in zip(cuts, [*cuts[1:], None], strict=True)]
-    shown = not quiet and len(text) > _QUIET_BYTES
-    encoded = []
-    for piece in progress(pieces, "Encoding the corpus") if shown else pieces:
+def read_parts(files: Sequence[Path], reading: Reading) -> Iterator[tuple[Path, Part]]:
+    """What the files hold, with text not yet encoded."""
+    sizes = [file.stat().st_size if file.exists() else 0 for file in files]
+    work = sum(
+        size // 64 if file.suffix.lower() in _ID_ARRAYS else size
+        for file, size in zip(files, sizes, strict=True)
+    )
+    total = sum(sizes) // _MEBIBYTE if work > _QUIET_BYTES else 0
+    steps = iter(progress(range(total), "Reading the corpus, MiB") if total else ())
+    before = shown = 0
+    for file, size in zip(files, sizes, strict=True):
         try:
-            ids = tokenizer.encode([text[piece]])[0]
-        except Exception as error:  # The library raises nothing narrower.
-            raise InputError(f"the tokenizer cannot encode the corpus: {error}") from None
-        encoded.append(np.array(ids, np.int32))
-    return np.concatenate(encoded)
+            with file.open("rb") as stream:
+                for part in _parts_of(file, stream, reading):
+                    if isinstance(part, Batch):
+                        check_ids(part.ids, reading.vocabulary, file)
+                    yield file, part
+                    while total and size and shown < (before + stream.tell()) // _MEBIBYTE:
+                        shown += 1
+                        next(steps, None)
+        except OSError as error:
+            raise InputError(f"{file} cannot be read: {error.strerror or error}") from None
+        before += size
+    for _ in steps:
+        pass
+
+
+def documents_in(parts: Iterable[Part]) -> Iterator[str | Ids]:
+    """Whole documents, empty ones included, for a caller that can hold them."""
+    texts: list[str] = []
+    ids: list[Ids] = []
+    for part in parts:
+        if isinstance(part, Batch):
+            *ended, rest = np.split(part.ids, part.ends)
+            for piece in ended:
+                yield np.concatenate([*ids, piece], dtype=np.int32, casting="unsafe")
+                ids = []
+            ids.append(rest)
+        elif isinstance(part, Block):
+            texts.append(part.text)
+            if part.last:
+                yield "".join(texts)
+                texts = []
+        else:
+            yield from part
+
+
+def _ids(
+    parts: Iterable[tuple[object, Part]],
+    vocabulary: int,
+    encoder: Encoder | None,
+    threads: int | None,
+) -> Iterator[Batch]:
+    if encoder is None:
+        # Text was refused as it was read.
+        return (part for _, part in parts if isinstance(part, Batch))
+    return encode_parts(parts, vocabulary, encoder, threads)
+
+
+def _parts_of(file: Path, stream: BinaryIO, reading: Reading) -> Iterator[Part]:
+    compression = _COMPRESSIONS.get(file.suffix.lower())
+    suffix = (file.with_suffix("") if compression else file).suffix.lower()
+    if compression and suffix in (*_ID_ARRAYS, ".parquet", ".tar"):
+        raise InputError(f"{file} must be unpacked first: {_FORMS}")
+    if suffix == ".npy":
+        return read_npy(file, stream)
+    if suffix == ".bin":
+        return read_bin(file, stream, reading.vocabulary)
+    if suffix == ".parquet":
+        return read_parquet(file, stream, reading)
+    return _text_parts(file, stream, suffix, compression, reading)
+
+
+def _text_parts(
+    file: Path, stream: BinaryIO, suffix: str, compression: str | None, reading: Reading
+) -> Iterator[Part]:
+    if compression:
+        import pyarrow as pa
+
+        if not file.stat().st_size:
+            raise InputError(f"{file} is truncated: it has no bytes")
+        stream = pa.input_stream(stream, compression)
+    with io.TextIOWrapper(stream, "utf-8-sig") as text:
+        try:
+            if suffix in (".json", *_JSON_LINES):
+                yield from read_json(file, text, reading, lines=suffix != ".json")
+            elif reading.takes_text:
+                yield from text_blocks(_stretches(file, text))
+            else:
+                yield from read_listed_ids(file, _stretches(file, text))
+        except UnicodeDecodeError as error:
+            problem = "is truncated, or is" if "end of data" in error.reason else "is"
+            raise InputError(f"{file} {problem} not UTF-8 text: {_FORMS}") from None
+        except OSError as error:
+            if not compression:
+                raise
+            raise InputError(f"{file} is truncated or is not {compression}: {error}") from None
+
+
+def _stretches(file: Path, text: TextIO) -> Iterator[str]:
+    while stretch := text.read(batches.BLOCK_CHARACTERS):
+        if "\0" in stretch:
+            raise InputError(f"{file} is binary or UTF-16, not UTF-8 text: {_FORMS}")
+        yield stretch

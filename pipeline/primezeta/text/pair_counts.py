@@ -7,6 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+MAX_PAIRS = 1 << 28
+"""The most distinct pairs that a corpus may have."""
+PAIR_BYTES = 16
+
 
 @dataclass(frozen=True, eq=False)
 class PairCounts:
@@ -32,3 +36,14 @@ class PairCounts:
     def frequency_order(self, vocabulary: int) -> NDArray[np.int32]:
         """The ids from the commonest to the rarest, the lower id first on a tie."""
         return np.argsort(-self.frequencies(vocabulary), kind="stable").astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """A corpus's pairs, and how much was read to count them."""
+
+    pairs: PairCounts
+    documents: int
+    tokens: int
+    skipped: int
+    """Rows and files that were null or had no token. They are not among `documents`."""

@@ -1,0 +1,192 @@
+"""A document a row: JSON Lines, JSON, Parquet, and whatever a Python program iterates over."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO
+
+import numpy as np
+
+from primezeta.errors import InputError
+from primezeta.text import batches
+from primezeta.text.batches import NO_IDS, Batch, Ids, Part, blocks_of, check_ids, split_batch
+
+MAX_JSON_CHARACTERS = 1 << 28
+"""The longest line of JSON Lines, or `.json` file of one value. Either is parsed whole."""
+_PARQUET_BATCH_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a corpus."""
+
+    vocabulary: int
+    takes_text: bool
+    """Whether there is a tokenizer."""
+    text_field: str | None = None
+
+    def field_among(self, names: Collection[str], where: object) -> str:
+        usual = ["text", "input_ids"] if self.takes_text else ["input_ids", "text"]
+        wanted = usual if self.text_field is None else [self.text_field]
+        for name in wanted:
+            if name in names:
+                return name
+        raise InputError(
+            f"{where} has no field {' or '.join(map(repr, wanted))}; it has "
+            f"{', '.join(map(repr, list(names)[:20])) or 'none'}. Name the one that holds the "
+            "documents with --text-field (text_field in a file)"
+        )
+
+
+def read_rows(rows: Iterable[tuple[int, Any]], label: str, reading: Reading) -> Iterator[Part]:
+    """Numbered rows, each a text, ids, None, or a mapping with one of those in a field."""
+    texts: list[str] = []
+    lists: list[tuple[int, Ids]] = []
+    size, field = 0, None
+
+    def gathered() -> Iterator[Part]:
+        nonlocal texts, lists, size
+        if texts:
+            yield texts
+        if lists:
+            yield from split_batch(_joined(lists, label, reading.vocabulary))
+        texts, lists, size = [], [], 0
+
+    for number, row in rows:
+        if isinstance(row, Mapping):
+            field = field or reading.field_among(row, f"{label} {number}")
+            if field not in row:
+                raise InputError(f"{label} {number} has no field {field!r}, as earlier rows do")
+            row = row[field]
+        if row is None or isinstance(row, str) and not row:
+            if texts:
+                texts.append("")
+            else:
+                lists.append((number, NO_IDS))
+        elif not isinstance(row, str):
+            ids = _flat_ids(row, label, number)
+            if texts or len(ids) > batches.BLOCK_CHARACTERS:
+                yield from gathered()
+            # A copy, in case the caller fills the same array again. A long one goes on at once.
+            lists.append((number, ids if len(ids) > batches.BLOCK_CHARACTERS else ids.copy()))
+            size += len(ids)
+        elif not reading.takes_text:
+            raise InputError(f"{label} {number} holds text: give --tokenizer to encode it")
+        elif len(row) > batches.BLOCK_CHARACTERS:
+            yield from gathered()
+            yield from blocks_of(row)
+        else:
+            if lists:
+                yield from gathered()
+            texts.append(row)
+            size += len(row)
+        size += 1
+        if size > batches.BLOCK_CHARACTERS:
+            yield from gathered()
+    yield from gathered()
+
+
+def read_json(file: Path, text: TextIO, reading: Reading, *, lines: bool) -> Iterator[Part]:
+    """With `lines` false, a file that starts as a list is one value; any other is JSON Lines."""
+
+    def rows() -> Iterator[tuple[int, Any]]:
+        first = not lines
+        for number, line in enumerate(iter(partial(text.readline, limit), ""), start=1):
+            if line.isspace():
+                continue
+            if first and line.lstrip().startswith("["):
+                whole = "\n" * (number - 1) + line + text.read(limit)
+                items = _parse(whole, file, None)
+                flat = not items or isinstance(items[0], int | float)
+                yield from enumerate([items] if flat else items, start=1)
+                return
+            first = False
+            yield number, _parse(line, file, number)
+
+    limit = MAX_JSON_CHARACTERS + 1
+    return read_rows(rows(), f"{file}, {'line' if lines else 'row'}", reading)
+
+
+def read_parquet(file: Path, stream: BinaryIO, reading: Reading) -> Iterator[Part]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from primezeta.files.arrow import to_numpy
+
+    def texts(columns: Iterable[pa.Array]) -> Iterator[tuple[int, Any]]:
+        return enumerate((text for column in columns for text in column.to_pylist()), start=1)
+
+    try:
+        table = pq.ParquetFile(
+            stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
+        name = reading.field_among(table.schema_arrow.names, file)
+        kind = table.schema_arrow.field(name).type
+        groups = map(table.metadata.row_group, range(table.num_row_groups))
+        row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
+        rows = min(1024, 1 + _PARQUET_BATCH_BYTES // (1 + row_bytes))
+        read = table.iter_batches(rows, columns=[name], use_threads=False)
+        columns = (batch.column(0) for batch in read)
+        if not (pa.types.is_nested(kind) and pa.types.is_integer(kind.field(0).type)) or (
+            pa.types.is_struct(kind)
+        ):
+            yield from read_rows(texts(columns), f"{file}, field {name!r}, row", reading)
+            return
+        for column in columns:
+            lists = column.cast(pa.large_list(kind.value_type))
+            if (ids := lists.flatten()).null_count:
+                raise InputError(f"{file} has a null among the ids of a row of {name!r}")
+            offsets = to_numpy(lists.offsets)
+            yield from split_batch(Batch(to_numpy(ids), offsets[1:] - offsets[0]))
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{file} is truncated, damaged or not Parquet: {error}") from None
+
+
+def _parse(text: str, file: Path, line: int | None) -> Any:
+    def refusal(problem: str) -> InputError:
+        return InputError(f"{file}{f', line {line}' if line else ''} {problem}")
+
+    if len(text) > MAX_JSON_CHARACTERS:
+        raise refusal(
+            f"is over the limit of {MAX_JSON_CHARACTERS:,} characters for one JSON value: save "
+            "it as shorter lines of JSON Lines, or as plain text or .npy"
+        )
+    try:
+        # Files that were joined end to end have a byte order mark at each joint.
+        return json.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        if line is None:
+            raise refusal(f"is truncated or not valid JSON: {error}") from None
+        raise refusal(
+            f"is truncated or not valid JSON ({getattr(error, 'msg', error)}): "
+            "each line must hold one whole row"
+        ) from None
+
+
+def _flat_ids(row: Any, label: str, number: int) -> Ids:
+    try:
+        if isinstance(row, Iterator):
+            row = list(row)
+        ids = np.asarray(row.detach().cpu() if hasattr(row, "detach") else row)
+    except (ValueError, TypeError):
+        found = "nested lists or other values"
+    else:
+        if ids.ndim == 1 and (ids.dtype.kind in "iu" or not ids.size):
+            return ids if ids.size else NO_IDS
+        found = f"{ids.dtype} of shape {ids.shape}" if ids.ndim else type(row).__name__
+    raise InputError(
+        f"{label} {number} must be text or a flat list of whole token ids, not {found}"
+    )
+
+
+def _joined(lists: list[tuple[int, Ids]], label: str, vocabulary: int) -> Batch:
+    rows = [ids for _, ids in lists]
+    ids = np.concatenate(rows, dtype=np.int64, casting="unsafe") if rows[1:] else rows[0]
+    try:
+        check_ids(ids, vocabulary, label)
+    except InputError:
+        for number, row in lists:
+            check_ids(row, vocabulary, f"{label} {number}")
+    return Batch(ids, np.cumsum(list(map(len, rows))))
