@@ -92,6 +92,17 @@ def test_text_and_its_ids_give_the_same_corpus_figures(cli, arms, tmp_path):
     assert f"K = 8 {at.share:.2%} {at.shuffled:.2%} {at.chance:.2%}" in text
 
 
+def test_a_glob_of_rows_with_a_named_field_shows_what_was_skipped(cli, arms, tmp_path):
+    for name in ("a", "b"):
+        (tmp_path / f"{name}.jsonl").write_text('{"body": "w2 w3"}\n{"body": null}\n{"body": ""}')
+    options = ["--corpus", tmp_path / "*.jsonl", "--tokenizer", arms / "tokenizer.json"]
+    result = cli("census", arms / "worded", *options, "--text-field", "body")
+    assert "documents 2 skipped as empty or null 4 tokens 4" in " ".join(result.out.split())
+    result = cli("census", arms / "worded", *options)
+    assert (result.status, result.out) == (2, "")
+    assert "a.jsonl, line 1 has no field 'text'" in result.err
+
+
 def test_another_tokenizer_is_refused(cli, arms, tmp_path):
     word_tokenizer(WORDS[::-1]).save(str(tmp_path / "other.json"))
     result = cli("census", arms / "worded", "--tokenizer", tmp_path / "other.json")

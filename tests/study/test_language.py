@@ -16,7 +16,7 @@ from primezeta.study.optimizer import ScheduledAdam
 from primezeta.study.task import DivergedError, Run
 from primezeta.study.tasks.language import TASK
 from primezeta.study.tasks.language.corpus import read_tokens
-from primezeta.study.tasks.language.documents import find_documents, split_documents
+from primezeta.study.tasks.language.documents import find_files, split_documents
 from primezeta.study.tasks.language.likeness import ContextLikeness, phase_distance
 from primezeta.study.tasks.language.model import LanguageModel, Rotary
 from primezeta.study.tasks.language.objective import TrainingLoss, evaluate
@@ -77,7 +77,7 @@ def test_splits_share_no_document_and_the_latest_are_for_transfer(count, share):
 
 def test_documents_are_ordered_by_their_numbers_however_they_are_named(data):
     for corpus in ("texts", "texts/*.txt", str(data.parent / "texts/part*"), ["texts", "texts"]):
-        found = find_documents(settings(corpus=corpus), data.parent)
+        found = find_files(settings(corpus=corpus), data.parent).read
         assert [path.stem for path in found] == ["part1", "part2", "part3", "part4", "part10"]
 
 

@@ -50,7 +50,11 @@ def open_study(name_or_path: str | Path) -> StudyFile:
             f"{path.name} names a folder of results, so use only letters, digits, - and _ in it"
         )
     with validating(path):
-        return StudyFile(path.stem, path.resolve(), Study.model_validate(read_config(path)))
+        content = read_config(path)
+        study = Study.model_validate(content)
+        if implied := study.runner.implied_settings(study.arm_settings(), path.resolve().parent):
+            study = Study.model_validate(content | {"settings": study.settings | implied})
+    return StudyFile(path.stem, path.resolve(), study)
 
 
 def read_fixed(folder: Path) -> Study:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue
 
 from primezeta.recipe import Recipe
 
@@ -91,6 +91,10 @@ class Task(ABC, Generic[Settings]):
     def recipe(self, settings: Settings, seed: int) -> Recipe | None:
         """The codebook that the pipeline must build for this run, if any."""
         return None
+
+    def implied_settings(self, settings: Settings, base: Path) -> dict[str, JsonValue]:
+        """Settings that the study file leaves to its data. They are fixed with the design."""
+        return {}
 
     def sources(self, settings: Settings, base: Path) -> list[Path]:
         """The files that `prepare` reads. `base` is the folder of the study file."""

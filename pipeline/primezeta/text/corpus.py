@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, TypeAlias
 
@@ -24,6 +24,7 @@ __all__ = [
     "Reading",
     "companions",
     "documents_in",
+    "is_plain_text",
     "list_files",
     "read_corpus",
     "read_files",
@@ -35,7 +36,7 @@ Corpus: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 _ID_ARRAYS = (".bin", ".npy")
-_JSON_LINES = (".jsonl", ".ndjson", ".jsonlines")
+_JSON = (".json", ".jsonl", ".ndjson", ".jsonlines")
 _FORMS = (
     "a corpus is UTF-8 text, .jsonl or .json (each also as .gz or .zst), .parquet, .npy or .bin"
 )
@@ -67,7 +68,7 @@ def read_corpus(
         items = chain([corpus if hasattr(corpus, "__len__") else items])
     reading = Reading(vocabulary, encoder is not None, text_field)
     parts = read_rows(enumerate(items, start=1), "document", reading)
-    return _ids((("the corpus", part) for part in parts), vocabulary, encoder, threads)
+    return encode_parts((("the corpus", part) for part in parts), vocabulary, encoder, threads)
 
 
 def read_files(
@@ -79,7 +80,7 @@ def read_files(
 ) -> Iterator[Batch]:
     """The ids in files that `list_files` gave. Without an encoder, plain text must list ids."""
     parts = read_parts(files, Reading(vocabulary, encoder is not None, text_field))
-    return _ids(parts, vocabulary, encoder, threads)
+    return encode_parts(parts, vocabulary, encoder, threads)
 
 
 def read_parts(files: Sequence[Path], reading: Reading) -> Iterator[tuple[Path, Part]]:
@@ -89,24 +90,28 @@ def read_parts(files: Sequence[Path], reading: Reading) -> Iterator[tuple[Path, 
         size // 64 if file.suffix.lower() in _ID_ARRAYS else size
         for file, size in zip(files, sizes, strict=True)
     )
-    total = sum(sizes) // _MEBIBYTE if work > _QUIET_BYTES else 0
-    steps = iter(progress(range(total), "Reading the corpus, MiB") if total else ())
-    before = shown = 0
-    for file, size in zip(files, sizes, strict=True):
-        try:
-            with file.open("rb") as stream:
-                for part in _parts_of(file, stream, reading):
-                    if isinstance(part, Batch):
-                        check_ids(part.ids, reading.vocabulary, file)
-                    yield file, part
-                    while total and size and shown < (before + stream.tell()) // _MEBIBYTE:
-                        shown += 1
-                        next(steps, None)
-        except OSError as error:
-            raise InputError(f"{file} cannot be read: {error.strerror or error}") from None
-        before += size
-    for _ in steps:
-        pass
+    done = 0
+
+    def parts() -> Iterator[tuple[Path, Part]]:
+        nonlocal done
+        for file, size, before in zip(files, sizes, accumulate([0, *sizes]), strict=False):
+            try:
+                with file.open("rb") as stream:
+                    for part in _parts_of(file, stream, reading):
+                        if isinstance(part, Batch):
+                            check_ids(part.ids, reading.vocabulary, file)
+                        # A pipe has no size, and no position either.
+                        done = before + (size and stream.tell())
+                        yield file, part
+            except OSError as error:
+                raise InputError(f"{file} cannot be read: {error.strerror or error}") from None
+
+    unread = parts()
+    if work > _QUIET_BYTES:
+        for step in progress(range(sum(sizes) // _MEBIBYTE), "Reading the corpus, MiB"):
+            while done < (step + 1) * _MEBIBYTE and (item := next(unread, None)):
+                yield item
+    yield from unread
 
 
 def documents_in(parts: Iterable[Part]) -> Iterator[str | Ids]:
@@ -129,21 +134,18 @@ def documents_in(parts: Iterable[Part]) -> Iterator[str | Ids]:
             yield from part
 
 
-def _ids(
-    parts: Iterable[tuple[object, Part]],
-    vocabulary: int,
-    encoder: Encoder | None,
-    threads: int | None,
-) -> Iterator[Batch]:
-    if encoder is None:
-        # Text was refused as it was read.
-        return (part for _, part in parts if isinstance(part, Batch))
-    return encode_parts(parts, vocabulary, encoder, threads)
+def is_plain_text(file: Path) -> bool:
+    return _format(file)[0] not in (*_ID_ARRAYS, *_JSON, ".parquet")
+
+
+def _format(file: Path) -> tuple[str, str | None]:
+    """The ending that tells a file's format, and its compression."""
+    compression = _COMPRESSIONS.get(file.suffix.lower())
+    return (file.with_suffix("") if compression else file).suffix.lower(), compression
 
 
 def _parts_of(file: Path, stream: BinaryIO, reading: Reading) -> Iterator[Part]:
-    compression = _COMPRESSIONS.get(file.suffix.lower())
-    suffix = (file.with_suffix("") if compression else file).suffix.lower()
+    suffix, compression = _format(file)
     if compression and suffix in (*_ID_ARRAYS, ".parquet", ".tar"):
         raise InputError(f"{file} must be unpacked first: {_FORMS}")
     if suffix == ".npy":
@@ -166,7 +168,7 @@ def _text_parts(
         stream = pa.input_stream(stream, compression)
     with io.TextIOWrapper(stream, "utf-8-sig") as text:
         try:
-            if suffix in (".json", *_JSON_LINES):
+            if suffix in _JSON:
                 yield from read_json(file, text, reading, lines=suffix != ".json")
             elif reading.takes_text:
                 yield from text_blocks(_stretches(file, text))

@@ -16,6 +16,8 @@ def list_files(entries: Iterable[str | os.PathLike[str]], base: Path = Path()) -
     """
     files: dict[Path, Path] = {}
     for entry in entries:
+        if not isinstance(entry, str | os.PathLike):
+            raise InputError(f"a corpus of paths cannot also hold a {type(entry).__name__}")
         for file in map(_data_file, _expand(os.fspath(entry), base)):
             files.setdefault(file.resolve(), file)
     return list(files.values())

@@ -16,9 +16,9 @@ from primezeta.errors import InputError
 from primezeta.numerics.threads import available_cores
 from primezeta.text.batches import Batch, Ids, Totals
 from primezeta.text.corpus import Corpus, read_corpus, read_files
-from primezeta.text.stored_counts import read_counts, read_counts_digest, write_counts
 from primezeta.text.encoder import Encoder
 from primezeta.text.pair_counts import MAX_PAIRS, PAIR_BYTES, Counted, PairCounts
+from primezeta.text.stored_counts import read_counts, read_counts_digest, write_counts
 
 __all__ = [
     "MAX_PAIRS",
@@ -131,7 +131,9 @@ def _check_limit(pairs: int) -> None:
 
 def _count(batches: Iterable[Batch], vocabulary: int, threads: int | None) -> Counted:
     # Narrow keys sort twice as fast.
-    keys = np.empty(_FIRST_BUFFER_KEYS, np.uint32 if vocabulary <= 1 << 16 else np.uint64)
+    keys: NDArray[Any] = np.empty(
+        _FIRST_BUFFER_KEYS, np.uint32 if vocabulary <= 1 << 16 else np.uint64
+    )
     totals, total = Totals(), _Total()
     used = spanning = 0
     for batch in batches:
@@ -162,7 +164,7 @@ def _distinct(keys: Ids, dropped: int, threads: int | None) -> PairCounts:
         # Pieces fit the processor's cache, and each begins with the first of its key.
         starts = np.unique(np.searchsorted(keys, keys[::_PIECE_KEYS]))
         pieces = np.split(keys, starts[1:]) if len(keys) else []
-        sizes = list(pool.map(lambda piece: 1 + np.count_nonzero(piece[1:] != piece[:-1]), pieces))
+        sizes = list(pool.map(_count_runs, pieces))
         pairs = _room_for(sum(sizes))
         list(pool.map(_write_runs, pieces, np.cumsum([0, *sizes]), [pairs] * len(pieces)))
     return pairs
@@ -171,6 +173,10 @@ def _distinct(keys: Ids, dropped: int, threads: int | None) -> PairCounts:
 def _halve(keys: Ids) -> list[Ids]:
     keys.partition(len(keys) // 2)
     return np.split(keys, [len(keys) // 2])
+
+
+def _count_runs(keys: Ids) -> int:
+    return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
 
 
 def _write_runs(keys: Ids, offset: int, pairs: PairCounts) -> None:

@@ -16,9 +16,16 @@ from primezeta.text.splicing import Splicer, context_of
 
 
 def encode_parts(
-    parts: Iterable[tuple[object, Part]], vocabulary: int, encoder: Encoder, threads: int | None
+    parts: Iterable[tuple[object, Part]],
+    vocabulary: int,
+    encoder: Encoder | None,
+    threads: int | None,
 ) -> Iterator[Batch]:
     """Each part comes with the name of its file, for messages."""
+    if encoder is None:
+        # Text was refused as it was read.
+        yield from (part for _, part in parts if isinstance(part, Batch))
+        return
     splicer = None
     for name, part, context, encoded in _encode_ahead(parts, encoder, threads):
         if isinstance(part, Block):

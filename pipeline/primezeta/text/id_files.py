@@ -1,4 +1,4 @@
-"""Files of token ids alone: arrays, the `.bin` files of training frameworks, and numbers as text."""
+"""Files of ids alone: arrays, the `.bin` files of training frameworks, and numbers as text."""
 
 import re
 import struct

@@ -60,7 +60,7 @@ def read_rows(rows: Iterable[tuple[int, Any]], label: str, reading: Reading) -> 
             if field not in row:
                 raise InputError(f"{label} {number} has no field {field!r}, as earlier rows do")
             row = row[field]
-        if row is None or isinstance(row, str) and not row:
+        if row is None or (isinstance(row, str) and not row):
             if texts:
                 texts.append("")
             else:
@@ -115,8 +115,8 @@ def read_parquet(file: Path, stream: BinaryIO, reading: Reading) -> Iterator[Par
 
     from primezeta.files.arrow import to_numpy
 
-    def texts(columns: Iterable[pa.Array]) -> Iterator[tuple[int, Any]]:
-        return enumerate((text for column in columns for text in column.to_pylist()), start=1)
+    def values(columns: Iterable[pa.Array]) -> Iterator[tuple[int, Any]]:
+        return enumerate((row for column in columns for row in column.to_pylist()), start=1)
 
     try:
         table = pq.ParquetFile(
@@ -129,10 +129,9 @@ def read_parquet(file: Path, stream: BinaryIO, reading: Reading) -> Iterator[Par
         rows = min(1024, 1 + _PARQUET_BATCH_BYTES // (1 + row_bytes))
         read = table.iter_batches(rows, columns=[name], use_threads=False)
         columns = (batch.column(0) for batch in read)
-        if not (pa.types.is_nested(kind) and pa.types.is_integer(kind.field(0).type)) or (
-            pa.types.is_struct(kind)
-        ):
-            yield from read_rows(texts(columns), f"{file}, field {name!r}, row", reading)
+        is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+        if not (is_list and pa.types.is_integer(kind.value_type)):
+            yield from read_rows(values(columns), f"{file}, field {name!r}, row", reading)
             return
         for column in columns:
             lists = column.cast(pa.large_list(kind.value_type))

@@ -51,7 +51,7 @@ class Splicer:
         self._released = False
 
     def add(self, context: str, text: str, alone: Ids, ids: Ids) -> Iterator[Ids]:
-        """Take a block, with the ids of its context `alone` and of both. Yield the ids now final."""
+        """Take a block, with the ids of its context `alone` and of both. Yield what is final."""
         window = _Window(context + text, len(context), ids)
         self._characters += len(text)
         while self._held and not self._splice(self._held[-1], window, alone):

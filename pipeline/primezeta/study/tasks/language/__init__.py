@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from primezeta.recipe import Recipe
 from primezeta.study.task import Diagnostic, Metric, Run, Task
-from primezeta.study.tasks.language.documents import find_documents
+from primezeta.study.tasks.language.documents import find_files
 from primezeta.study.tasks.language.settings import LanguageSettings
-from primezeta.text.model_files import find_model_files
+from primezeta.study.tasks.language.tokenizer import local_files, rows_needed
+from primezeta.text.corpus import companions
 
 METRICS = {
     "loss": Metric("held-out loss (nats)"),
@@ -25,6 +28,7 @@ class LanguageModelling(Task[LanguageSettings]):
     curve_label = "validation loss (nats)"
     shared_settings = (
         "corpus",
+        "text_field",
         "max_documents",
         "transfer_share",
         "tokenizer",
@@ -38,11 +42,18 @@ class LanguageModelling(Task[LanguageSettings]):
 
     def sources(self, settings: LanguageSettings, base: Path) -> list[Path]:
         # The packaged speeches are pinned, and reinstalling them must not start a study again.
-        documents = find_documents(settings, base)
-        files = documents if settings.corpus else []
-        if settings.tokenizer is not None and (base / settings.tokenizer).exists():
-            files.append(find_model_files(str(base / settings.tokenizer), None).tokenizer)
+        corpus = find_files(settings, base).read
+        files = [path for file in corpus for path in (file, *companions(file)) if settings.corpus]
+        if settings.tokenizer is not None:
+            files += local_files(settings.tokenizer, base)
         return files
+
+    def implied_settings(self, settings: LanguageSettings, base: Path) -> dict[str, JsonValue]:
+        if settings.tokenizer is None or "vocabulary" in settings.model_fields_set:
+            return {}
+        # A tokenizer that fits the default leaves it, and so the study's hash, alone.
+        rows = rows_needed(settings.tokenizer, base)
+        return {"vocabulary": rows} if rows > settings.vocabulary else {}
 
     def prepare(self, settings: LanguageSettings, base: Path, data: Path) -> dict[str, str]:
         from primezeta.study.tasks.language.corpus import prepare_corpus

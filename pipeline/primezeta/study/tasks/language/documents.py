@@ -1,43 +1,129 @@
-"""Which files make the corpus, and which split each belongs to."""
+"""Which documents make the corpus, and which split each belongs to."""
 
-import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
+from itertools import groupby, pairwise
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from primezeta.errors import InputError
 from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.text.batches import Ids
+from primezeta.text.corpus import Reading, documents_in, is_plain_text, list_files, read_parts
 
-_FEWEST = 4
+Item = TypeVar("Item")
+
+FEWEST = 4
 _HELD_OUT_EVERY = 10
+_PIECES = 100
+_LIST_OF_IDS = re.compile(rb"(\xef\xbb\xbf)?\s*\[[\s\[\],]*(\d|$)")
+_SPACE = re.compile(r"\s")
 
 
-def find_documents(settings: LanguageSettings, base: Path) -> list[Path]:
-    """The corpus, a file a document, oldest first: by name within each entry of `corpus`."""
-    entries = [_expand(entry, base) for entry in settings.corpus or [_speeches()]]
-    paths = list(dict.fromkeys(path for entry in entries for path in entry))
-    if len(paths) < _FEWEST:
-        raise InputError(
-            f"the corpus has {len(paths)} file(s), and needs {_FEWEST} or more: "
-            "it is split by document, a file each"
-        )
-    kept = min(len(paths), settings.max_documents or len(paths))
-    return [paths[index * (len(paths) - 1) // (kept - 1)] for index in range(kept)]
+class Unit(NamedTuple):
+    """What goes to a split whole: a file, a document, or a piece of one."""
+
+    file: Path
+    name: str
+    documents: list[str | Ids]
 
 
-def split_documents(paths: Sequence[Path], transfer_share: float) -> dict[str, list[Path]]:
+class CorpusFiles(NamedTuple):
+    read: list[Path]
+    by_file: bool
+    """Whether each file is a unit. `max_documents` has then been applied."""
+    left_out: list[Path]
+
+
+def find_files(settings: LanguageSettings, base: Path) -> CorpusFiles:
+    """The corpus, oldest first: by name within each entry of `corpus`."""
+    found: dict[Path, Path] = {}
+    others = []
+    for entry in settings.corpus or [_speeches()]:
+        files = sorted(list_files([entry], base), key=_natural_order)
+        texts = [file for file in files if file.suffix.lower() == ".txt"]
+        # A README beside a folder's documents must not shift its splits.
+        if len(texts) >= FEWEST and (base / Path(entry).expanduser()).is_dir():
+            others += [file for file in files if file.suffix.lower() != ".txt"]
+            files = texts
+        for file in files:
+            found.setdefault(file.resolve(), file)
+    left_out = [file for file in dict.fromkeys(others) if file.resolve() not in found]
+    files = list(found.values())
+    if len(files) >= FEWEST and all(map(_stays_whole, files)):
+        return CorpusFiles([files[at] for at in _kept(len(files), settings)], True, left_out)
+    return CorpusFiles(files, False, left_out)
+
+
+def read_units(files: CorpusFiles, settings: LanguageSettings) -> tuple[list[Unit], int]:
+    """The units that the study keeps, and the number of empty and null rows."""
+    reading = Reading(settings.vocabulary, takes_text=True, text_field=settings.text_field)
+
+    def by_file() -> Iterator[tuple[Path, Iterator[str | Ids]]]:
+        for file, parts in groupby(read_parts(files.read, reading), key=lambda item: item[0]):
+            yield file, documents_in(part for _, part in parts)
+
+    if files.by_file:
+        units = [Unit(file, file.stem, list(documents)) for file, documents in by_file()]
+        return units, sum(not len(document) for unit in units for document in unit.documents)
+
+    # Counting first spares holding a whole corpus of which little is kept.
+    kept = None
+    if settings.max_documents:
+        count = sum(len(document) > 0 for _, documents in by_file() for document in documents)
+        kept = set(_kept(count, settings))
+    units, seen, skipped = [], 0, 0
+    for file, documents in by_file():
+        for number, document in enumerate(documents, start=1):
+            if len(document) and (kept is None or seen in kept):
+                units.append(Unit(file, f"{file.name} #{number}", [document]))
+            seen, skipped = seen + bool(len(document)), skipped + (not len(document))
+    return units, skipped
+
+
+def cut_up(units: Sequence[Unit]) -> list[Unit]:
+    """About a hundred pieces of equal length, of documents that are too few to split."""
+    total = sum(len(document) for unit in units for document in unit.documents)
+    step = max(1, -(-total // _PIECES))
+    pieces = []
+    for file, name, (document,) in units:
+        cuts = list(range(step, len(document), step))
+        if isinstance(document, str):
+            spaces = (_SPACE.search(document, cut, cut + step // 2) for cut in cuts)
+            cuts = [s.start() if s else cut for s, cut in zip(spaces, cuts, strict=True)]
+        for number, (start, stop) in enumerate(pairwise([0, *cuts, len(document)]), start=1):
+            pieces.append(Unit(file, f"{name} piece {number}", [document[start:stop]]))
+    if len(pieces) < FEWEST:
+        raise InputError("the corpus has too few tokens to split: give more text")
+    return pieces
+
+
+def split_documents(units: Sequence[Item], transfer_share: float) -> dict[str, list[Item]]:
     """The latest documents are for transfer; validation and test are spread through the rest."""
-    cut = max(_FEWEST - 1, len(paths) - max(1, round(transfer_share * len(paths))))
-    earlier, every = paths[:cut], min(cut, _HELD_OUT_EVERY)
-    validation, test = earlier[every // 2 :: every], earlier[every - 1 :: every]
-    held_out = {*validation, *test}
+    cut = max(FEWEST - 1, len(units) - max(1, round(transfer_share * len(units))))
+    earlier, every = units[:cut], min(cut, _HELD_OUT_EVERY)
+    held_out = (every // 2, every - 1)
     return {
-        "train": [path for path in earlier if path not in held_out],
-        "validation": list(validation),
-        "test": list(test),
-        "transfer": list(paths[cut:]),
+        "train": [unit for at, unit in enumerate(earlier) if at % every not in held_out],
+        "validation": list(earlier[held_out[0] :: every]),
+        "test": list(earlier[held_out[1] :: every]),
+        "transfer": list(units[cut:]),
     }
+
+
+def _kept(count: int, settings: LanguageSettings) -> Sequence[int]:
+    if (kept := settings.max_documents or count) >= count:
+        return range(count)
+    return [index * (count - 1) // (kept - 1) for index in range(kept)]
+
+
+def _stays_whole(file: Path) -> bool:
+    """Plain text is one document. Stored studies also split JSON of bare id lists by file."""
+    if file.suffix.lower() not in (".json", ".jsonl"):
+        return is_plain_text(file)
+    with file.open("rb") as stream:
+        return bool(_LIST_OF_IDS.match(stream.read(4096)))
 
 
 def _speeches() -> str:
@@ -51,22 +137,7 @@ def _speeches() -> str:
     return str(Path(package.origin).parent / "data" / "speeches")
 
 
-def _expand(entry: str, base: Path) -> list[Path]:
-    pattern = Path(entry).expanduser() if entry.startswith("~/") else Path(entry)
-    path = base / pattern
-    if path.is_dir():
-        found = list(path.rglob("[!.]*.[tT][xX][tT]"))
-    elif path.exists():
-        found = [path]
-    else:
-        # Path.glob refuses absolute patterns.
-        matches = glob.glob(str(pattern), root_dir=base, recursive=True)  # noqa: PTH207
-        found = [base / match for match in matches]
-    if files := {file.resolve() for file in found if file.is_file()}:
-        return sorted(files, key=_natural_order)
-    raise InputError(f"corpus entry {entry!r} matches no text file (looked from {base})")
-
-
-def _natural_order(path: Path) -> tuple[list[str], Path]:
-    """Puts `part2` before `part10`."""
+def _natural_order(file: Path) -> tuple[list[str], Path]:
+    """Puts `part2` before `part10`. A link counts as its target, if that has the same ending."""
+    path = real if (real := file.resolve()).suffix == file.suffix else file.absolute()
     return [re.sub(r"\d+", lambda run: run[0].zfill(20), part) for part in path.parts], path

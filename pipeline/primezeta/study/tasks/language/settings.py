@@ -28,6 +28,7 @@ def _table_kind(value: Any) -> str:
 
 class LanguageSettings(TaskSettings):
     corpus: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    text_field: str | None = None
     max_documents: Annotated[int, Field(ge=4)] | None = None
     transfer_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
     tokenizer: str | None = None

@@ -1,0 +1,284 @@
+import gzip
+import io
+import json
+import struct
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from census.helpers import word_tokenizer
+from primezeta import InputError
+from primezeta.text import batches, row_files
+from primezeta.text import corpus as reader
+from primezeta.text.corpus import companions, documents_in, list_files, read_corpus
+from primezeta.text.encoder import encoder_of
+
+ENCODER = encoder_of(word_tokenizer([f"w{token}" for token in range(1, 100)]))
+_IDS = np.random.default_rng(0).integers(1, 100, 9000).tolist()
+DOCUMENTS = [_IDS[:5], [], _IDS[5:8000], _IDS[8000:8001], [], _IDS[8001:]]
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_IDS", 1000)
+    monkeypatch.setattr(batches, "BLOCK_CHARACTERS", 2048)
+
+
+def read(*paths, vocabulary=100, **options):
+    return [ids.tolist() for ids in documents_in(read_corpus(paths, vocabulary, **options))]
+
+
+def words(ids):
+    return " ".join(f"w{token}" for token in ids)
+
+
+def lines(field, rows):
+    return "".join(json.dumps({"id": 7, field: row}) + "\n" for row in rows).encode()
+
+
+def parquet(columns):
+    pq.write_table(pa.table(columns), file := io.BytesIO(), row_group_size=4)
+    return file.getvalue()
+
+
+def zstd(data):
+    return pa.compress(data, "zstd", asbytes=True)
+
+
+def llm_c(ids, magic, version, kind):
+    return struct.pack("<3i1012x", magic, version, len(ids)) + np.array(ids, kind).tobytes()
+
+
+def npy(ids):
+    np.save(file := io.BytesIO(), ids)
+    return file.getvalue()
+
+
+def megatron(documents, code, kind):
+    """Documents are cut into sequences, as Megatron cuts them into sentences."""
+    groups = [[ids[at : at + 700] for at in range(0, len(ids), 700)] for ids in documents]
+    lengths = np.array([len(sequence) for group in groups for sequence in group], "<i4")
+    offsets = (np.cumsum(lengths) - lengths) * np.dtype(kind).itemsize
+    marks = np.cumsum([0, *map(len, groups)])
+    index = struct.pack("<9sQBQQ", b"MMIDIDX", 1, code, len(lengths), len(marks))
+    index += b"".join(part.tobytes() for part in (lengths, offsets, marks))
+    return {"a.bin": np.array(_IDS, kind).tobytes(), "a.idx": index}
+
+
+# The first of the two empty documents is null.
+TEXTS = [words(ids) if at != 1 else None for at, ids in enumerate(DOCUMENTS)]
+LISTS = [ids if at != 1 else None for at, ids in enumerate(DOCUMENTS)]
+JSONL = lines("text", TEXTS)
+MANY = {
+    "txt": {f"{at}.txt": words(ids).encode() for at, ids in enumerate(DOCUMENTS)},
+    "jsonl": {"a.jsonl": JSONL},
+    "jsonl from Windows": {"A.JSONL": b"\xef\xbb\xbf" + JSONL.replace(b"\n", b"\r\n\r\n")},
+    "json.gz in two members": {"a.json.gz": gzip.compress(JSONL[:99]) + gzip.compress(JSONL[99:])},
+    "jsonl.zst in two frames": {"a.jsonl.zst": zstd(JSONL[:99]) + zstd(JSONL[99:])},
+    "json": {"a.json": json.dumps([{"text": text} for text in TEXTS], indent=1).encode()},
+    "jsonl of ids": {"a.jsonl": lines("input_ids", LISTS)},
+    "parquet": {"a.parquet": parquet({"id": range(6), "text": TEXTS})},
+    "parquet dictionary": {"a.parquet": parquet({"text": pa.array(TEXTS).dictionary_encode()})},
+    "parquet of ids": {"a.parquet": parquet({"input_ids": pa.array(LISTS, pa.list_(pa.int32()))})},
+    "megatron 16": megatron(DOCUMENTS, 8, "<u2"),
+    "megatron 32": megatron(DOCUMENTS, 4, "<i4"),
+}
+ONE = {
+    "txt.gz": {"a.txt.gz": gzip.compress(words(_IDS).encode())},
+    "txt.zst": {"a.txt.zst": zstd(words(_IDS).encode())},
+    "npy": {"a.npy": npy(_IDS)},
+    "nanoGPT": {"a.bin": np.array(_IDS, "<u2").tobytes()},
+    "llm.c 16": {"a.bin": llm_c(_IDS, 20240520, 1, "<u2")},
+    "llm.c 32": {"a.bin": llm_c(_IDS, 20240801, 7, "<u4")},
+    "parquet row": {
+        "a.parquet": parquet({"input_ids": pa.array([_IDS], pa.list_(pa.int8(), 9000))})
+    },
+}
+FORMS = MANY | ONE
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_format_gives_the_same_documents(tmp_path, form):
+    expected = DOCUMENTS if form in MANY else [_IDS]
+    assert read(write(tmp_path, FORMS[form]), encoder=ENCODER) == expected
+
+
+@pytest.mark.parametrize("form", [form for form in FORMS if form != "txt"])
+def test_a_truncated_file_is_refused_by_name(tmp_path, form):
+    for name, content in FORMS[form].items():
+        for lost in (7, len(content) // 2 | 1):
+            write(tmp_path, FORMS[form] | {name: content[:-lost]})
+            with pytest.raises(InputError, match=f"{name}.* truncated"):
+                read(tmp_path, encoder=ENCODER)
+
+
+def test_the_vocabulary_gives_the_width_of_a_headerless_bin(tmp_path):
+    ids = np.random.default_rng(0).integers(0, 128_256, 500)
+    ids.astype("<u4").tofile(tmp_path / "a.bin")
+    assert read(tmp_path, vocabulary=128_256) == [ids.tolist()]
+    with pytest.raises(InputError, match="seems to hold 32-bit ids"):
+        read(tmp_path, vocabulary=65_536)
+    ids.astype("<u2").tofile(tmp_path / "a.bin")
+    with pytest.raises(InputError, match=r"a\.bin has token id .* holds 32-bit ids"):
+        read(tmp_path, vocabulary=128_256)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+def test_the_field_is_text_if_it_can_be_encoded_unless_one_is_named(tmp_path, name):
+    row = {"text": "w1", "input_ids": [2], "body": "w3", "tokens": [4]}
+    columns = {key: [value] for key, value in row.items()}
+    write(tmp_path, {name: json.dumps(row).encode() if name == "a.jsonl" else parquet(columns)})
+    assert read(tmp_path, encoder=ENCODER) == [[1]]
+    assert read(tmp_path) == [[2]]
+    assert read(tmp_path, encoder=ENCODER, text_field="body") == [[3]]
+    assert read(tmp_path, text_field="tokens") == [[4]]
+    with pytest.raises(InputError, match=f"{name}.* has no field 'Body'; it has .*'body'"):
+        read(tmp_path, encoder=ENCODER, text_field="Body")
+
+
+def test_text_that_cannot_be_used_names_its_file(tmp_path):
+    write(tmp_path, {"a.txt": b"w1", "b.txt": b"w1 w99"})
+    with pytest.raises(InputError, match=r"b\.txt has token id 99"):
+        read(tmp_path, vocabulary=99, encoder=ENCODER)
+    write(tmp_path, {"c.jsonl": b'{"text": "w1 \\ud83d"}'})
+    with pytest.raises(InputError, match=r"c\.jsonl: '\\ud83d' is half of a character"):
+        read(tmp_path, encoder=ENCODER)
+
+
+def test_listed_ids_run_across_blocks_and_keep_their_line_numbers(tmp_path):
+    text = "\n".join(map(str, _IDS))
+    assert read(write(tmp_path, {"a.txt": text.encode()})) == [_IDS]
+    with pytest.raises(InputError, match="line 9001: 'x'"):
+        read(write(tmp_path, {"a.txt": f"{text}\nx".encode()}))
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_a_json_value_past_the_limit_is_refused(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(row_files, "MAX_JSON_CHARACTERS", 1000)
+    with pytest.raises(InputError, match="limit of 1,000 characters"):
+        read(write(tmp_path, {name: json.dumps(_IDS).encode()}))
+
+
+def test_a_long_read_shows_progress(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(reader, "_MEBIBYTE", len(JSONL) // 20)
+    monkeypatch.setattr(reader, "_QUIET_BYTES", 1000)
+    assert read(write(tmp_path, MANY["jsonl"]), encoder=ENCODER) == DOCUMENTS
+    assert capsys.readouterr().err.splitlines()[-1] == "Reading the corpus, MiB: 20 of 20"
+
+
+def test_globs_links_and_indexes_give_each_file_once(tmp_path):
+    names = ["d/a.bin", "d/a.idx", "d/s/b.txt", "d/.hidden/c.txt", "d/.e.txt", "far/f[1].txt"]
+    write(tmp_path, dict.fromkeys(names, b""))
+    (tmp_path / "d/link").symlink_to(tmp_path / "far")
+    (tmp_path / "d/s/loop").symlink_to(tmp_path / "d")
+
+    def listed(*entries):
+        return [str(file.relative_to(tmp_path)) for file in list_files(entries, tmp_path)]
+
+    assert listed("d") == listed("d/*", "far") == ["d/a.bin", "d/link/f[1].txt", "d/s/b.txt"]
+    assert listed("d/a.idx", "far/f[1].txt") == ["d/a.bin", "far/f[1].txt"]
+    assert companions(tmp_path / "d/a.bin") == [tmp_path / "d/a.idx"]
+    with pytest.raises(InputError, match="matches no file"):
+        listed("d/*.parquet")
+    (tmp_path / "d/gone.txt").symlink_to(tmp_path / "nothing")
+    with pytest.raises(InputError, match=r"gone\.txt .* broken link"):
+        listed("d")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "documents"),
+    [
+        ("ids.txt", b"5 0 17", [[5, 0, 17]]),
+        ("ids.txt", b"\xef\xbb\xbf5\r\n\r\n0\r\n17\r\n", [[5, 0, 17]]),
+        ("ids.csv", b'"5";"0";\t17,\n', [[5, 0, 17]]),
+        ("ids.txt", b"5.0 0E+00 1.700000000000000000e+01", [[5, 0, 17]]),
+        ("ids.txt", b" \n", [[]]),
+        ("IDS.JSON", b"\xef\xbb\xbf[5, 0, 17]", [[5, 0, 17]]),
+        ("ids.json", b"[[5, 0], [17]]", [[5, 0], [17]]),
+        ("ids.json", b'\n[\n{"input_ids": [5, 0]},\nnull\n]', [[5, 0], []]),
+        ("ids.json", b'{"input_ids": [5]}\n{"input_ids": [0]}', [[5], [0]]),
+        ("ids.jsonl", b"[5, 0]\r\n\r\n[17]\r\n", [[5, 0], [17]]),
+    ],
+)
+def test_ids_as_people_save_them(tmp_path, name, content, documents):
+    (tmp_path / name).write_bytes(content)
+    assert read(tmp_path / name) == documents
+
+
+@pytest.mark.parametrize(
+    ("shape", "documents"),
+    [((4,), [[0, 1, 2, 3]]), ((4, 1), [[0, 1, 2, 3]]), ((2, 2), [[0, 1], [2, 3]])],
+)
+def test_ids_in_an_array(tmp_path, shape, documents):
+    for kind, order in (("<u2", "C"), (">i8", "F")):
+        np.save(tmp_path / "ids.npy", np.arange(4).reshape(shape).astype(kind, order))
+        assert read(tmp_path / "ids.npy") == documents
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.txt", b"1 2\nFour score", "line 2: 'Four' is not a token id.*--tokenizer"),
+        ("a.txt", b"1 2.000", "'2.000' is not a token id"),
+        ("a.txt", b"1 2.5e+00", "2.5 is not a token id"),
+        ("a.txt", b"1,024", "'024' is not a token id"),
+        ("a.txt", b"1 " + b"9" * 30, "is not a token id"),
+        ("a.txt", b"1 100", "a.txt has token id 100"),
+        ("a.txt", "1 2".encode("utf-16"), "not UTF-8"),
+        ("a.dat", b"\x01\x00\x02\x00", "binary"),
+        ("a.bin", b"\x01\x00\x02", "a.bin is truncated"),
+        ("a.bin", np.array([1, 100], "<u2").tobytes(), "a.bin has token id 100.*16-bit"),
+        ("a.bin", np.array([1, 2, 3], "<u4").tobytes(), "a.bin seems to hold 32-bit ids"),
+        ("a.bin", np.array([1, 2, 3], "<i8").tobytes(), "a.bin seems to hold 32-bit ids"),
+        ("a.bin", llm_c([1, 2], 20240520, 2, "<u2"), "version 2"),
+        ("a.bin", llm_c([1, 2], 20240520, 1, "<u2") + b"00", "too long"),
+        ("a.bin.gz", b"", "unpacked first"),
+        ("a.idx", b"", "a.bin is not beside it"),
+        ("a.txt.gz", b"1 2 3 4 5 6 7 8 9", "is not gzip"),
+        ("a.txt.zst", b"", "truncated"),
+        ("a.jsonl", b'\n{"body": [1]}', "line 2 has no field 'input_ids' or 'text'; it has 'body'"),
+        ("a.jsonl", b'{"input_ids": [1]}\n{}', "line 2 has no field 'input_ids'"),
+        ("a.jsonl", b"[1]\n[2, 100]", "a.jsonl, line 2 has token id 100"),
+        ("a.jsonl", b"[1.5]", "line 1 must be .* whole token ids"),
+        ("a.jsonl", b"[" * 100_000, "line 1 is truncated or not valid JSON"),
+        ("a.parquet", parquet({"body": ["a"]}), "a.parquet has no field.*'body'"),
+        ("a.parquet", parquet({"input_ids": [[1, None]]}), "a null among the ids"),
+        ("a.parquet", parquet({"input_ids": [1, 2]}), "row 1 must be .* flat list"),
+        ("a.parquet", parquet({"input_ids": [[1, -100]]}), "a.parquet has token id -100"),
+        ("a.json", b"[1, 2", "not valid JSON"),
+        ("a.json", b"[1, [2]]", "flat list"),
+        ("a.jsonl", b'{"text": "words"}', "line 1 holds text: give --tokenizer"),
+        ("a.npy", b"", "not a NumPy array"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_unusable_files_name_the_cause(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path / name)
+
+
+def test_an_array_of_objects_is_never_unpickled(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([[1], [2, 3]], object))
+    with pytest.raises(InputError, match="not a NumPy array of token ids"):
+        read(tmp_path / "a.npy")
+
+
+def test_a_folder_gives_each_visible_file_once_in_order(tmp_path):
+    with pytest.raises(InputError, match="has no files"):
+        read(tmp_path)
+    with pytest.raises(InputError, match="does not exist"):
+        read(tmp_path / "missing")
+    for name, text in {"b.txt": "2", "a/c.txt": "1", ".git/HEAD": "x", ".DS_Store": "x"}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert read(tmp_path, tmp_path / "b.txt") == [[1], [2]]
