@@ -1,0 +1,109 @@
+"""Linear algebra that gives the same bits everywhere.
+
+A product of whole numbers whose sums stay within 2^53 is exact in binary64 in any order, so BLAS
+may compute it. Every other sum is made by a kernel, in a fixed order. docs/tables-from-data.md has
+the rules and their bounds.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from primezeta.numerics.compiled import helper, kernel, reads, writes
+from primezeta.numerics.generators import SplitMix64
+from primezeta.numerics.threads import row_chunks
+
+Floats: TypeAlias = NDArray[np.float64]
+
+BITS = 15
+"""Two factors of this size leave room for a sum of 2^23 products."""
+
+_INVERSE_BITS = 26
+_LEAST_PIVOT = 2.0**-36
+_CHUNK_VALUES = 1 << 18
+_START_SEED = 0x3C6EF372FE94F82B
+
+
+def rounded(values: Floats, bits: int = BITS, axis: int | None = None) -> Floats:
+    """`values` made whole in place, scaled so that the largest along `axis` is ±2^bits."""
+    peak = np.maximum(values.max(axis, keepdims=True), -values.min(axis, keepdims=True))
+    values *= 2.0**bits / np.where(peak > 0, peak, 1)
+    return np.rint(values, out=values)
+
+
+def unit_rows(rows: NDArray[Any], length: int) -> Floats:
+    """Each row scaled to this length and rounded. Zeros stay zeros."""
+    scaled = np.array(rows, np.float64, order="C")
+    _scale_rows(scaled, np.array([length], np.float64))
+    return scaled
+
+
+@kernel(writes("f8", 2), reads("f8"))
+def _scale_rows(rows: Floats, length: Floats) -> None:
+    for index in range(len(rows)):
+        row, peak, squares = rows[index], 0.0, 0.0
+        for j in range(len(row)):
+            peak = max(peak, abs(row[j]))
+        # Dividing by the peak first keeps the squares of any finite row in range.
+        peak = peak if peak > 0 else 1.0
+        for j in range(len(row)):
+            row[j] /= peak
+        for j in range(len(row)):
+            squares += row[j] * row[j]
+        factor = length[0] / math.sqrt(squares) if squares != 0 else 0.0
+        for j in range(len(row)):
+            row[j] = np.rint(row[j] * factor)
+
+
+def seeded_rows(generator: SplitMix64, rows: int, width: int) -> Floats:
+    """Odd numbers between ±2^15, from the top of one draw each."""
+    tops = generator.draws(rows * width) >> np.uint64(64 - BITS)
+    return (2.0 * tops - (2**BITS - 1)).reshape(rows, width)
+
+
+def leading_directions(
+    multiply: Callable[[Floats], Floats], size: int, rank: int, rounds: int
+) -> Floats:
+    """About the leading eigenvectors of the symmetric map `multiply`, as columns [size, rank]."""
+    basis = seeded_rows(SplitMix64(_START_SEED), size, rank)
+    for _ in range(rounds):
+        basis = orthonormal(multiply(basis))
+    return basis
+
+
+def orthonormal(columns: Floats) -> Floats:
+    """`columns` made whole, equally long and at right angles, in place. Needless ones become 0."""
+    inverse = np.eye(columns.shape[1])
+    rounded(columns, axis=0)
+    _eliminate(columns.T @ columns, inverse)
+    peaks = np.abs(inverse).max(axis=1)
+    rounded(inverse, _INVERSE_BITS, axis=1)
+    for rows in row_chunks(*columns.shape, _CHUNK_VALUES):
+        # A sum has at most 2^12 terms, each within 2^(15 + 26).
+        columns[rows] = columns[rows] @ inverse.T * peaks
+    return rounded(columns)
+
+
+@kernel(writes("f8", 2), writes("f8", 2))
+def _eliminate(gram: Floats, inverse: Floats) -> None:
+    """Turn `inverse` from the identity into the inverse of the Cholesky factor of `gram`."""
+    least = np.diag(gram) * _LEAST_PIVOT
+    for k in range(len(gram)):
+        pivot, largest = gram[k, k], np.abs(inverse[k]).max()
+        if pivot <= least[k] * largest * largest:
+            inverse[k] = 0
+            continue
+        for i in range(k + 1, len(gram)):
+            share = gram[k, i] / pivot
+            _subtract(gram[i, i:], share, gram[k, i:])
+            _subtract(inverse[i, : k + 1], share, inverse[k, : k + 1])
+        inverse[k] /= math.sqrt(pivot)
+
+
+@helper
+def _subtract(row: Floats, share: float, other: Floats) -> None:
+    for j in range(len(row)):
+        row[j] -= share * other[j]
