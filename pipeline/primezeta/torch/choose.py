@@ -9,8 +9,9 @@ from torch import Tensor
 from primezeta.errors import InputError
 from primezeta.store.codebook import Codebook
 from primezeta.terminal import printable
-from primezeta.torch.names import Role, answers_to, shared_name, unwrapped
+from primezeta.torch.names import Role, answers_to, inner_layers, lies_apart, shared_name, unwrapped
 
+_EMBEDDINGS = (Role.TOKENS, Role.EMBEDDING, Role.COPY)
 _MOST_LISTED = 6
 _KEY_OPTION = "--key (key= in Python)"
 
@@ -35,6 +36,18 @@ class Entry:
 
     def __str__(self) -> str:
         return f"{printable(self.name)} {list(self.shape)}"
+
+    def why_no_matrix(self) -> str | None:
+        if self.shape == (0,):
+            return (
+                f"{self} is empty, as DeepSpeed's ZeRO-3 leaves a weight that is spread over the "
+                "ranks: gather the weights first, for a checkpoint with its zero_to_fp32.py"
+            )
+        if len(self.shape) == 1:
+            return f"{self} is not a matrix: it is flat, as one rank's part under FSDP is"
+        if len(self.shape) != 2 or 0 in self.shape:
+            return f"{self} is not a matrix with values"
+        return None
 
 
 @dataclass(frozen=True)
@@ -65,10 +78,12 @@ class Wanted:
         """Why `entry` cannot hold the table, or None if it can."""
         if self.fits(entry.shape):
             return None
+        if problem := entry.why_no_matrix():
+            return problem
         name = printable(entry.name)
         if entry.shape == (self.width, self.rows):
             return f"{entry} is transposed: the table is [{self.rows}, {self.width}]"
-        if len(entry.shape) != 2 or entry.shape[1] != self.width:
+        if entry.shape[1] != self.width:
             return f"{entry} has another width than the table [{self.rows}, {self.width}]"
         counts = f"{name} has {entry.shape[0]} rows and the table has {self.rows}"
         if entry.shape[0] < self.rows:
@@ -86,14 +101,35 @@ def choose(
     key: str | None,
     *,
     head_is_tied: Callable[[], bool] = lambda: False,
+    loose: Sequence[Entry] = (),
 ) -> list[Entry]:
-    """The input embedding, under each name that it has. Its shape may still be wrong."""
+    """The input embedding, under each name that it has. Its shape may still be wrong.
+
+    Tensors in `loose` cannot be chosen, but may be rivals of the one that is.
+    """
     if key is not None:
         return _only_one(_by_key(entries, where, wanted, key), where)
-    matrices = [entry for entry in entries if len(entry.shape) == 2]
-    candidates = _by_name_and_shape(matrices, wanted)
-    if candidates and (_fitting(candidates, wanted) or _having(candidates, Role.TOKENS)):
-        return _only_one(candidates, where)
+    everything = [*entries, *loose]
+    inner = inner_layers([entry.name for entry in everything])
+    outer = [e for e in everything if e.name not in inner or e.role in _EMBEDDINGS]
+    matrices = [entry for entry in outer if len(entry.shape) == 2 and entry not in loose]
+
+    def unrivalled(candidates: list[Entry]) -> list[Entry]:
+        rivals = [
+            entry
+            for entry in outer
+            if entry not in candidates and any(_rivals(entry, c, wanted) for c in candidates)
+        ]
+        chosen = _only_one(candidates + rivals, where)
+        return [entry for entry in chosen if entry not in loose]
+
+    tokens = [entry for entry in _having(outer, Role.TOKENS) if len(entry.shape) in (1, 2)]
+    if tokens:
+        # One with the wrong rows stays in: a stale copy must not win by its shape.
+        return unrivalled(_fitting(tokens, wanted) or tokens)
+    candidates = _having(matrices, Role.EMBEDDING, Role.COPY)
+    if fitting := _fitting(candidates, wanted):
+        return unrivalled(fitting)
 
     unnamed = _fitting(_having(matrices, Role.UNKNOWN), wanted)
     if candidates and not unnamed:
@@ -101,21 +137,25 @@ def choose(
     heads = _having(matrices, Role.HEAD)
     # A resized `lm_head` stays in, so that its row count is what gets reported.
     heads = _fitting(heads, wanted) or [h for h in heads if answers_to(h.name, "lm_head")]
+    if wanted is None:
+        heads = [head for head in heads if answers_to(head.name, "lm_head")] or heads
     if wanted is None and heads:
         unnamed = [entry for entry in unnamed if any(entry.shape == h.shape for h in heads)]
     if not candidates and (heads or (wanted and unnamed)):
         # In a tied model, the one matrix of this shape is the embedding under either name.
         if head_is_tied():
-            return _only_one(heads + unnamed, where)
+            return unrivalled(heads + unnamed)
         if not unnamed:
             raise InputError(
                 f"{where} has no input embedding, only the output head {_listed(heads)}, and no "
                 "config.json sets tie_word_embeddings: if they are tied, name it with "
                 f"{_KEY_OPTION}"
             )
-    raise NoEmbeddingError(
-        f"{where} has no input embedding under a known name{_suggestions(matrices, wanted)}"
-    )
+    if emptied := [entry for entry in outer if _is_emptied(entry)]:
+        raise InputError(f"in {where}, {emptied[0].why_no_matrix()}")
+    likely = [entry for entry in matrices if entry.role is not Role.UNRELATED]
+    offered = _suggestions(likely if _fitting(likely, wanted) else entries, wanted)
+    raise NoEmbeddingError(f"{where} has no input embedding under a known name{offered}")
 
 
 def _by_key(entries: Sequence[Entry], where: str, wanted: Wanted | None, key: str) -> list[Entry]:
@@ -126,25 +166,28 @@ def _by_key(entries: Sequence[Entry], where: str, wanted: Wanted | None, key: st
     return named
 
 
-def _by_name_and_shape(matrices: Sequence[Entry], wanted: Wanted | None) -> list[Entry]:
-    certain, possible = _having(matrices, Role.TOKENS), _having(matrices, Role.EMBEDDING, Role.COPY)
-    if wanted is None:
-        shapes = {entry.shape for entry in certain}
-        return certain + [entry for entry in possible if not certain or entry.shape in shapes]
-    # A token embedding with the wrong rows stays in: a stale copy must not win by its shape.
-    if _fitting(certain, wanted):
-        certain = [entry for entry in certain if entry.shape[1] == wanted.width]
-    fitting = _fitting(possible, wanted)
-    if certain:
-        return certain + fitting
-    if _having(fitting, Role.COPY):
-        # A copy holds the table whatever the model does, so it must have no rival at all.
-        rivals = _having(matrices, Role.EMBEDDING, Role.COPY, Role.HEAD, Role.UNKNOWN)
-        return [entry for entry in rivals if wanted.could_be_resized_to(entry.shape)]
-    if fitting:
-        # A vague name is not enough to prefer it to an unnamed tensor of the same shape.
-        return fitting + _fitting(_having(matrices, Role.UNKNOWN), wanted)
-    return possible
+def _rivals(other: Entry, candidate: Entry, wanted: Wanted | None) -> bool:
+    """Whether the model could look its tokens up in `other` rather than in `candidate`."""
+    if other.role is Role.UNRELATED or len(candidate.shape) != 2:
+        return False
+    # What is kept beside a model holds the table whatever the model does, so it yields to more.
+    spare = lies_apart(candidate.name, other.name)
+    if other.role is Role.HEAD and not spare:
+        return False
+    if len(other.shape) != 2:
+        return _is_emptied(other) or (other.role is Role.TOKENS and len(other.shape) == 1)
+    rows, width = (wanted.rows, wanted.width) if wanted else candidate.shape
+    enough_rows, same_width = other.shape[0] >= rows, other.shape[1] == width
+    if other.role is Role.TOKENS:
+        return spare or enough_rows or same_width
+    # A codebook's own file has `roots` beside its `table`.
+    if spare and other.role is not Role.HEAD and other.name != "roots":
+        return same_width or other.shape[0] == rows
+    return enough_rows and same_width
+
+
+def _is_emptied(entry: Entry) -> bool:
+    return entry.shape == (0,) and entry.name.endswith("weight") and "norm" not in entry.name
 
 
 def _only_one(candidates: list[Entry], where: str) -> list[Entry]:

@@ -3,11 +3,15 @@
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from primezeta.errors import InputError, VerificationError
+from primezeta.numerics.matrix import Matrix
 from primezeta.terminal import printable
 from primezeta.torch.choose import Entry
 from primezeta.torch.fill import is_sharded
@@ -20,8 +24,8 @@ class Embedding:
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self.label = printable(entry.name)
-        if len(entry.shape) != 2 or 0 in entry.shape:
-            raise InputError(f"{entry} is not a matrix with values")
+        if problem := entry.why_no_matrix():
+            raise InputError(problem)
         self.rows, self.width = entry.shape
         self._stored = self._plain(entry.read())
         self._vectors = None
@@ -58,6 +62,15 @@ class Embedding:
         """The values of these rows, on the CPU."""
         stored = self._stored[rows].cpu()
         return stored if self._vectors is None else expand_roots(stored, self._vectors)
+
+    def as_matrix(self) -> Matrix:
+        narrow = self.dtype == torch.float32 or self.dtype.itemsize < 4
+        wide = torch.float32 if narrow else torch.float64
+
+        def rows(chosen: slice) -> NDArray[np.floating[Any]]:
+            return self[chosen].to(wide, copy=True, memory_format=torch.contiguous_format).numpy()
+
+        return Matrix(self.entry.name, (self.rows, self.width), type_name(self.dtype), rows)
 
     @cached_property
     def sha256(self) -> str:

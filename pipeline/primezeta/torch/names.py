@@ -1,6 +1,8 @@
 """What a tensor's name says about its job."""
 
 import re
+from collections import Counter
+from collections.abc import Collection
 from enum import Enum, auto
 
 
@@ -13,7 +15,7 @@ class Role(Enum):
     """What is kept beside an embedding: a moving average, a teacher's, the table it began with."""
     HEAD = auto()
     UNRELATED = auto()
-    """Positions, token types or an optimizer's state."""
+    """Positions, token types, masks or an optimizer's state."""
     UNKNOWN = auto()
 
 
@@ -28,11 +30,20 @@ _HEAD_WORD = re.compile(
 )
 _UNRELATED_WORD = re.compile(
     r"wpe|pe|pos(emb.*|itions?|itional)?|types?|segments?|rel|relative|rotary|patch|time"
+    r"|rope|freqs|cos|sin|alibi|mask"
 )
 _SPARE_COPY_WORD = re.compile(
     r"ema|swa|avg|averaged?|shadow|teacher|ref|reference|init|initial|backup|best|old"
+    r"|(step|epoch|iter)\d*|snapshot|start|orig|original|prev|previous|saved|copy|before|baseline"
 )
 _OPTIMIZER_WORD = re.compile(r"optim(i[sz]er)?s?\d*")
+_OPTIMIZER_STATE = re.compile(r"(^|\.)(state\.\d+\.\w+|(max_)?exp_avg(_sq)?|momentum_buffer)$")
+_INNER_WORD = re.compile(
+    r"mlp|ffn?|feed|feedforward|attn|attention|mixer|experts?|router|gate|up|down|dense|qkv|ih|hh"
+)
+_STACK_NUMBER = re.compile(r"(?<=\.)\d+(?=\.(?!weight$))")
+_MODEL_KEYS = {"model", "state_dict", "model_state_dict", "model_state"}
+_TABLE_NAMES = ("table", "codebook")
 _SEQ2SEQ_COPY = re.compile(r"(^|\.)(en|de)coder\.embed_tokens\.weight$")
 
 
@@ -53,24 +64,57 @@ def answers_to(name: str, key: str) -> bool:
 
 
 def role_of(name: str) -> Role:
-    parts = unwrapped(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).split(".")
+    parts = _parts(name)
     in_layer = parts[-1] in ("weight", "roots")
     *parents, layer = (parts[:-1] if in_layer else parts) or [""]
     words, parent_words = layer.split("_"), "_".join(parents).split("_")
 
     if _any(_UNRELATED_WORD, words) or _any(_OPTIMIZER_WORD, parent_words):
         return Role.UNRELATED
+    if _OPTIMIZER_STATE.search(name):
+        return Role.UNRELATED
     if _any(_HEAD_WORD, words) or layer == "decoder" or "head" in parent_words:
         return Role.HEAD
     if _any(_UNRELATED_WORD, parent_words) and not re.search("tok|word|wte", layer):
         return Role.UNRELATED
-    usual = in_layer and _TOKEN_LAYER.fullmatch(layer)
+    # CTRL calls its embedding `w`.
+    usual = in_layer and (_TOKEN_LAYER.fullmatch(layer) or parts[-3:-1] == ["transformer", "w"])
     saved_alone = in_layer and not parents and layer in ("", "model", "state_dict")
     if not (usual or saved_alone or _VAGUE_LAYER.search(layer)):
         return Role.UNKNOWN
-    if _any(_SPARE_COPY_WORD, words + parent_words) or parts[-1].endswith(("table", "codebook")):
+    if _any(_SPARE_COPY_WORD, words + parent_words) or parts[-1].endswith(_TABLE_NAMES):
         return Role.COPY
     return Role.TOKENS if usual else Role.EMBEDDING
+
+
+def inner_layers(names: Collection[str]) -> set[str]:
+    """The tensors that cannot be a token embedding, whatever their shape.
+
+    They have a bias, are named for attention or a feed-forward layer, or recur in a stack.
+    """
+    in_stack = Counter(_STACK_NUMBER.sub("*", name) for name in set(names))
+    biased = {name.removesuffix("bias") + "weight" for name in names if name.endswith("bias")}
+    return {
+        name
+        for name in names
+        if (name in biased and role_of(name) is Role.UNKNOWN)
+        or _any(_INNER_WORD, "_".join(_parts(name)[-3:]).split("_"))
+        or in_stack[_STACK_NUMBER.sub("*", name)] > 1
+    }
+
+
+def lies_apart(name: str, other: str) -> bool:
+    """Whether `name` looks as if it were kept beside the model that `other` is a part of."""
+    parts, others = _parts(name), _parts(other)
+    marked = [at for at, part in enumerate(parts) if _any(_SPARE_COPY_WORD, part.split("_"))]
+    if marked or parts[-1].endswith(_TABLE_NAMES):
+        end = marked[-1] + 1 if marked else len(parts)
+        return parts[:end] != others[:end]
+    return others[0] in _MODEL_KEYS and parts[0] != others[0] and len(parts) > 2
+
+
+def _parts(name: str) -> list[str]:
+    return unwrapped(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).split(".")
 
 
 def _any(pattern: re.Pattern[str], words: list[str]) -> bool:

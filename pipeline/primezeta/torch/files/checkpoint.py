@@ -1,6 +1,7 @@
 """From a path to its input embedding, whatever else lies in the folder."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,10 @@ from primezeta.terminal import printable
 from primezeta.torch.choose import Entry, NoEmbeddingError, Wanted, choose
 from primezeta.torch.embedding import Embedding, read_tied
 from primezeta.torch.files.distributed import METADATA_NAME, open_distributed
+from primezeta.torch.files.foreign import format_by_suffix
 from primezeta.torch.files.sharded import open_index
 from primezeta.torch.files.single import open_file
-from primezeta.torch.files.weights import (
-    Weights,
-    read_json_object,
-    step_counters,
-    with_roots_expanded,
-)
+from primezeta.torch.files.weights import Weights, read_json_object, step_counters
 from primezeta.torch.values import type_name
 
 # What Trainer and accelerate save beside the weights, and a copy of the codebook's own table.
@@ -26,7 +23,7 @@ _NOT_WEIGHTS = re.compile(
     r"(optimizer|scheduler|scaler|sampler|rng_state|random_states|training_args|table)"
     r"([-_]\d+)*\.\w+|\..*"
 )
-_MAIN_WEIGHTS = re.compile(r"(pytorch_)?model\.\w+")
+_MAIN_WEIGHTS = re.compile(r"(pytorch_)?model\.\w+(\.index\.json)?")
 _SHARD = re.compile(r".*-\d+-of-\d+\.\w+")
 
 
@@ -40,15 +37,20 @@ class Checkpoint:
     """Where the embedding was read, in words."""
 
 
-def open_checkpoint(path: Path, wanted: Wanted | None, key: str | None) -> Checkpoint:
-    """Read the embedding. Every set of weights in a folder must give the same one."""
+def open_checkpoint(
+    path: Path, wanted: Wanted | None, key: str | None, *, lone_matrix: bool = False
+) -> Checkpoint:
+    """Read the embedding. Every set of weights in a folder must give the same one.
+
+    With `lone_matrix`, a checkpoint's only matrix is taken whatever its name.
+    """
     if not path.exists():
         raise DamagedFileError(f"checkpoint {path} does not exist")
     if not path.is_dir() and not path.is_file():
         raise InputError(f"checkpoint {path} is neither a file nor a folder")
     folder = path if path.is_dir() else path.parent
     sets = _weights_in(folder) if path.is_dir() else [_open(path)]
-    chosen = _choose_in_each(sets, folder, wanted, key)
+    chosen = _choose_in_each(sets, wanted, key, lone_matrix and len(sets) == 1)
 
     (weights, entries), *others = chosen
     embedding = read_tied(entries)
@@ -99,6 +101,11 @@ def _weights_in(folder: Path) -> list[Weights]:
         raise type(error)(f"{error}. {advice}") from None
 
 
+def is_main_weights(name: str) -> bool:
+    """Whether this is the name under which transformers saves a model."""
+    return _MAIN_WEIGHTS.fullmatch(name) is not None
+
+
 def _is_weight_file(name: str) -> bool:
     return name.lower().endswith(WEIGHT_SUFFIXES) and not _NOT_WEIGHTS.fullmatch(name)
 
@@ -116,27 +123,39 @@ def _why_no_weights(folder: Path, paths: list[Path], shards: list[Path]) -> str:
         return f"{folder} has a {METADATA_NAME} file for each rank: save with use_collectives=True"
     if any(path.suffix == ".distcp" for path in paths):
         return f"{folder} has .distcp shards, but {METADATA_NAME} (a hidden file) is missing"
+    for path in paths:
+        if what := format_by_suffix(path):
+            return f"{folder} holds no model weights that can be read. {path.name!r} is {what}"
     inner = sorted(p.name for p in folder.iterdir() if p.is_dir() and not p.name.startswith("."))
     hint = f": did you mean a folder inside it, such as {inner[0]!r}?" if inner else ""
     return f"{folder} holds no model weights{hint}"
 
 
+def choose_in(
+    weights: Weights, where: str, wanted: Wanted | None, key: str | None, *, lone_matrix: bool
+) -> list[Entry]:
+    entries = weights.tensors()
+    matrices = [entry for entry in entries if len(entry.shape) == 2]
+    if lone_matrix and key is None and len(matrices) == 1 and all(all(e.shape) for e in entries):
+        return matrices
+    folder = weights.path.parent
+    return choose(entries, where, wanted, key, head_is_tied=lambda: _head_is_tied(folder))
+
+
 def _choose_in_each(
-    sets: list[Weights], folder: Path, wanted: Wanted | None, key: str | None
+    sets: list[Weights], wanted: Wanted | None, key: str | None, lone_matrix: bool
 ) -> list[tuple[Weights, list[Entry]]]:
     chosen, absent = [], []
     for weights in sets:
-        entries = with_roots_expanded(weights.entries)
         try:
-            found = choose(
-                entries, str(weights.path), wanted, key, head_is_tied=lambda: _head_is_tied(folder)
-            )
+            found = choose_in(weights, str(weights.path), wanted, key, lone_matrix=lone_matrix)
         except NoEmbeddingError as error:
             # An adapter may lack the embedding. The model must not, or a stale file would
             # answer for it.
-            if weights.sharded or _MAIN_WEIGHTS.fullmatch(weights.path.name):
+            if weights.sharded or is_main_weights(weights.path.name):
                 raise
-            if key is None and wanted and any(wanted.could_be_resized_to(e.shape) for e in entries):
+            shapes = (entry.shape for entry in weights.tensors())
+            if key is None and wanted and any(map(wanted.could_be_resized_to, shapes)):
                 raise
             absent.append(error)
         else:
@@ -150,21 +169,31 @@ def _json_beside(folder: Path, name: str) -> dict[str, Any]:
     return read_json_object(folder / name) if (folder / name).is_file() else {}
 
 
-def _setting(folder: Path, name: str) -> object:
-    """A value in config.json. Multimodal models keep their text settings one level down."""
-    config = _json_beside(folder, "config.json")
-    text_config = config.get("text_config")
-    return config.get(name, text_config.get(name) if isinstance(text_config, dict) else None)
-
-
 def _head_is_tied(folder: Path) -> bool:
-    return _setting(folder, "tie_word_embeddings") is True
+    config = _json_beside(folder, "config.json")
+    # Multimodal models keep their text settings one level down.
+    text = config.get("text_config")
+    inner = text.get("tie_word_embeddings") if isinstance(text, dict) else None
+    return config.get("tie_word_embeddings", inner) is True
+
+
+def _vocabulary_sizes(config: object, depth: int = 3) -> Iterator[int]:
+    """The sizes that a config may mean for its input embedding. A text model's own wins."""
+    if not isinstance(config, dict) or not depth:
+        return
+    if sizes := list(_vocabulary_sizes(config.get("text_config"), depth - 1)):
+        yield from sizes
+        return
+    for name, value in config.items():
+        if name.endswith("vocab_size") and type(value) is int and "type" not in name:
+            yield value
+        yield from _vocabulary_sizes(value, depth - 1)
 
 
 def _check_vocabulary(folder: Path, embedding: Embedding) -> None:
     # Only too few rows prove a mix-up: some models add rows that their config does not count.
-    tokens = _setting(folder, "vocab_size")
-    if isinstance(tokens, int) and embedding.rows < tokens:
+    tokens = min(_vocabulary_sizes(_json_beside(folder, "config.json")), default=0)
+    if embedding.rows < tokens:
         raise VerificationError(
             f"{embedding.label} has {embedding.rows} rows, but config.json in {folder} has "
             f"vocab_size {tokens}: one of them is from another checkpoint"

@@ -20,30 +20,13 @@ from torch import Tensor
 
 from primezeta.errors import DamagedFileError, InputError, PrimezetaError
 from primezeta.torch.choose import Entry
-from primezeta.torch.files.pickles import Inert, load_safely, refusal
+from primezeta.torch.files.pickles import load_safely, stand_in
 from primezeta.torch.files.single import is_safetensors
 from primezeta.torch.files.weights import Weights, is_step_name, shard_path, step_counters
 from primezeta.torch.names import role_of
 
 METADATA_NAME = ".metadata"
 _LARGEST_COUNTER_BYTES = 1 << 14
-_RECORDS = {
-    "torch.distributed.checkpoint.metadata": {
-        "BytesStorageMetadata",
-        "ChunkStorageMetadata",
-        "Metadata",
-        "MetadataIndex",
-        "StorageMeta",
-        "TensorProperties",
-        "TensorStorageMetadata",
-        "_MEM_FORMAT_ENCODING",
-    },
-    "torch.distributed.checkpoint.filesystem": {"_StorageInfo"},
-    "torch.serialization": {"_get_layout"},
-    "torch": {name for name, value in vars(torch).items() if isinstance(value, torch.dtype)},
-    "pathlib": {"PosixPath", "WindowsPath"},
-    "pathlib._local": {"PosixPath", "WindowsPath"},
-}
 
 
 @dataclass(frozen=True)
@@ -76,10 +59,7 @@ class _MetadataUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("torch", "Size"):
             return tuple
-        if name in _RECORDS.get(module, ()):
-            # A class of its own, so that nothing the pickle does to it outlives this file.
-            return type(name, (Inert,), {})
-        raise refusal(self._path, f"{module}.{name}")
+        return stand_in(f"{module}.{name}", self._path)
 
 
 def open_distributed(path: Path) -> Weights:
@@ -128,7 +108,7 @@ def _parse(
 
     shapes, chunks = {}, {}
     for name, record in metadata["state_dict_metadata"].items():
-        if type(record).__name__ == "TensorStorageMetadata":
+        if type(record).__name__.endswith(".TensorStorageMetadata"):
             shapes[str(name)] = _whole_numbers(record.state["size"])
             boxes = [box.state for box in record.state["chunks"]]
             chunks[str(name)] = [chunk(name, box["offsets"], box["sizes"]) for box in boxes]
@@ -158,7 +138,7 @@ def _check_file_sizes(chunks: list[_Chunk]) -> None:
                     )
             raise DamagedFileError(
                 f"{path} has {size:,} bytes and {METADATA_NAME} describes {end:,}: it is "
-                "truncated, or a shard from another checkpoint"
+                f"truncated or a shard from another checkpoint, or {METADATA_NAME} is stale"
             )
 
 

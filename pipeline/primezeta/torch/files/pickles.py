@@ -3,23 +3,30 @@
 import pickle
 import re
 import warnings
+from collections import OrderedDict
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.terminal import printable
 
+_MOST_NAMES = 256
+_UNKNOWN_NAME = re.compile(r"GLOBAL (.+?) (was not an allowed|whose module)", re.DOTALL)
+
 
 class Inert:
-    """Stands in for a class in a pickle: it keeps the state that it is given, and does nothing."""
+    """Stands in for a class in a pickle: it keeps what it is given, and does nothing."""
 
     state: Any = None
+    arguments: tuple[object, ...] = ()
 
-    def __new__(cls, *_: object) -> "Inert":
-        return super().__new__(cls)
+    def __new__(cls, *arguments: object) -> "Inert":
+        instance = super().__new__(cls)
+        instance.arguments = arguments
+        return instance
 
     def __setstate__(self, state: object) -> None:
         self.state = state
@@ -29,73 +36,87 @@ class _PlainDict:
     """A class, since a pickle makes a subclass of dict by calling its `__new__`."""
 
     def __new__(cls, *_: object) -> Any:
-        return {}
+        return OrderedDict()  # Unlike a dict, it takes attributes too.
 
 
 def _plain_list(*_: object) -> list[Any]:
     return []
 
 
-# What trainers commonly save beside the weights. Not even these are imported or called.
-_HARMLESS = {
-    "argparse": "Namespace",
-    "builtins": "bool bytes dict float frozenset int list range slice str tuple",
-    "datetime": "date datetime time timedelta timezone",
-    "decimal": "Decimal",
-    "fractions": "Fraction",
-    "numpy": "dtype ndarray",
-    "numpy._core.multiarray": "_reconstruct scalar",
-    "numpy.core.multiarray": "_reconstruct scalar",
-    "omegaconf.base": "ContainerMetadata Metadata",
-    "omegaconf.dictconfig": "DictConfig",
-    "omegaconf.listconfig": "ListConfig",
-    "omegaconf.nodes": "AnyNode BooleanNode BytesNode FloatNode IntegerNode PathNode StringNode",
-    "pathlib": "Path PosixPath PurePosixPath PureWindowsPath WindowsPath",
-    "pathlib._local": "Path PosixPath PurePosixPath PureWindowsPath WindowsPath",
-    "torch.torch_version": "TorchVersion",
-    "types": "SimpleNamespace",
-    "typing": "Any",
-    "uuid": "UUID",
-}
-_DICTS = (
-    "collections.defaultdict",
-    "lightning.fabric.utilities.data.AttributeDict",
-    "lightning.pytorch.utilities.parsing.AttributeDict",
-    "lightning_fabric.utilities.data.AttributeDict",
-    "pytorch_lightning.utilities.parsing.AttributeDict",
+def _member(owner: object, name: object) -> object:
+    """For `getattr`, by which a pickle names an inner class or an enum's member."""
+    return owner if _is_class_name(str(name)) else Inert()
+
+
+# Calls that only make data, though they are not spelt like classes.
+_DATA_MAKERS = re.compile(
+    r"(builtins|__builtin__)\.(bool|bytes|dict|float|frozenset|int|list|object|range|set|slice|str"
+    r"|tuple|xrange)|datetime\.\w+|functools\.partial|copy_?reg\._reconstructor"
+    r"|numpy\.(dtype|ndarray|_?core\.multiarray\.(_reconstruct|scalar)|random\.[\w.]+)"
+    r"|torch\.serialization\._get_layout"
 )
-_STAND_INS: list[Any] = [
-    *((Inert, f"{module}.{name}") for module, names in _HARMLESS.items() for name in names.split()),
+_DICTS = re.compile(r"collections\.defaultdict|.*\.(Attr|Attribute|Easy)Dict")
+
+
+def _is_class_name(name: str) -> bool:
+    return name.rpartition(".")[2].lstrip("_")[:1].isupper()
+
+
+def stand_in(name: str, where: object) -> Any:
+    """What a pickle gets in place of the class or function that it names. Nothing is imported."""
     # The pickle goes on to fill these, which torch allows only for plain containers.
-    *((_PlainDict, name) for name in _DICTS),
-    (_plain_list, "collections.deque"),
-]
+    if _DICTS.fullmatch(name):
+        return _PlainDict
+    if name == "collections.deque":
+        return _plain_list
+    if name in ("builtins.getattr", "__builtin__.getattr"):
+        return _member
+    if _is_class_name(name) or _DATA_MAKERS.fullmatch(name):
+        # A class of its own, so that nothing the pickle does to it outlives this file.
+        return type(name, (Inert,), {})
+
+    def refuse(*_: object) -> NoReturn:
+        raise _refusal(where, name)
+
+    # To mention a function, as settings do with an activation, is harmless. To call it is not.
+    return refuse
 
 
-def refusal(where: object, name: str) -> InputError:
+def _refusal(where: object, name: str) -> InputError:
     return InputError(
-        f"{where} refers to {printable(name)}, which is not on the list of harmless classes. "
-        "Loading it could run code: save the weights alone, as a state_dict or as safetensors"
+        f"{where} refers to {printable(name)}, which is not on the list of what can be read as "
+        "plain data. Loading it could run code: save the weights alone, as a state_dict or as "
+        "safetensors"
     )
 
 
 def load_safely(source: Path | BytesIO, where: object, *, mmap: bool = False) -> Any:
     """`torch.load` with torch's restricted unpickler, and short errors that name `where`."""
-    try:
-        with torch.serialization.safe_globals(_STAND_INS), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return torch.load(source, map_location="cpu", weights_only=True, mmap=mmap)
-    except PermissionError:
-        raise
-    except Exception as error:  # A damaged pickle can fail in any way.
-        raise _explained(error, where) from None
+    stand_ins: dict[str, Any] = {}
+    while True:
+        allowed: list[Any] = [(value, name) for name, value in stand_ins.items()]
+        try:
+            with torch.serialization.safe_globals(allowed), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return torch.load(source, map_location="cpu", weights_only=True, mmap=mmap)
+        except (PermissionError, InputError):
+            raise
+        except Exception as error:  # A damaged pickle can fail in any way.
+            named = isinstance(error, pickle.UnpicklingError) and _UNKNOWN_NAME.search(str(error))
+            if not named:
+                raise _explained(error, where, list(stand_ins)) from None
+        # torch stops at the first name that it does not know, and leaves out "builtins.".
+        name = named[1] if "." in named[1] else f"builtins.{named[1]}"
+        if name in stand_ins or len(stand_ins) == _MOST_NAMES:
+            raise _refusal(where, name)
+        stand_ins[name] = stand_in(name, where)
+        if isinstance(source, BytesIO):
+            source.seek(0)
 
 
-def _explained(error: Exception, where: object) -> InputError:
+def _explained(error: Exception, where: object, replaced: list[str]) -> InputError:
     text = str(error)
     if isinstance(error, pickle.UnpicklingError):
-        if named := re.search(r"GLOBAL (.+?) (was not an allowed|whose module)", text, re.DOTALL):
-            return refusal(where, named[1])
         if "DTensor" in text:
             return InputError(
                 f"{where} holds DTensors, which are one rank's shards: save the model with "
@@ -106,6 +127,13 @@ def _explained(error: Exception, where: object) -> InputError:
                 f"{where} uses pickle protocol 4 or later, which torch cannot load safely: "
                 "save it with torch.save and its default protocol"
             )
+        if "unrecognized function" in text and "builtins.getattr" in replaced:
+            return _refusal(where, "builtins.getattr")
+    # A stand-in cannot play a tensor's subclass, or a container with code of its own.
+    if blamed := [name for name in replaced if name in text]:
+        return _refusal(where, blamed[-1])
+    if replaced and isinstance(error, TypeError | AttributeError):
+        return _refusal(where, " and ".join(replaced[-4:]))
     if isinstance(error, MemoryError):
         return InputError(f"{where} is damaged, or needs more memory than there is")
     if "TorchScript" in text:

@@ -1,6 +1,5 @@
 """One weight file, safetensors or `torch.save`, told apart by its first bytes."""
 
-import pickle
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,8 @@ from primezeta.errors import DamagedFileError, InputError
 from primezeta.files.checksums import refuse_placeholder
 from primezeta.terminal import printable
 from primezeta.torch.choose import Entry
-from primezeta.torch.files.pickles import load_safely
+from primezeta.torch.files.foreign import foreign_format
+from primezeta.torch.files.pickles import Inert, load_safely
 from primezeta.torch.files.weights import Weights, is_step_name, step_counters
 from primezeta.torch.names import role_of
 
@@ -22,14 +22,14 @@ _DEEPEST_NESTING = 16
 
 def open_file(path: Path) -> Weights:
     with path.open("rb") as file:
-        start = file.read(64)
+        start = file.read(512)
     if is_safetensors(start):
         return _open_safetensors(path, header_bytes=8 + int.from_bytes(start[:8], "little"))
-    if start.startswith((b"PK\x03\x04", pickle.PROTO)):
-        # The format of torch 1.5 and earlier is no zip archive, and has to be read whole.
-        return _list_tensors(path, load_safely(path, path, mmap=start.startswith(b"PK")))
     refuse_placeholder(path, start)
-    raise InputError(f"{path} is neither a safetensors file nor one that torch.save wrote")
+    if what := foreign_format(path, start):
+        raise InputError(f"{path} is {what}")
+    # The format of torch 1.5 and earlier is no zip archive, and has to be read whole.
+    return _list_tensors(path, load_safely(path, path, mmap=start.startswith(b"PK")))
 
 
 def is_safetensors(start: bytes) -> bool:
@@ -51,20 +51,22 @@ def _open_safetensors(path: Path, header_bytes: int) -> Weights:
         return tensor
 
     entries = [
-        Entry(name, shape, role_of(name), partial(read, name), (path.name,))
+        Entry(name, shape, role_of(name), partial(read, name), (path.name,), (file, name))
         for name, shape in shapes.items()
     ]
     scalars = [
         (n, read(n)) for n, shape in shapes.items() if shape in ((), (1,)) and is_step_name(n)
     ]
-    counters = step_counters([*(file.metadata() or {}).items(), *scalars])
-    return Weights(path, entries, counters, tensor_bytes=path.stat().st_size - header_bytes)
+    metadata = file.metadata() or {}
+    counters = step_counters([*metadata.items(), *scalars])
+    size = path.stat().st_size - header_bytes
+    return Weights(path, entries, counters, tensor_bytes=size, ties=metadata)
 
 
 def _list_tensors(path: Path, content: object) -> Weights:
     # A tensor that was saved alone gets the name that it has in an `nn.Embedding`.
-    named = [("weight", content)] if isinstance(content, Tensor) else _leaves(content, (), set())
-    leaves = list(named)
+    content = {"weight": content} if isinstance(content, Tensor) else content
+    leaves = list(_leaves(content, (), set(), path))
     entries = [
         Entry(name, tuple(t.shape), role_of(name), partial(_stored, name, t), (path.name,), _at(t))
         for name, t in leaves
@@ -73,16 +75,31 @@ def _list_tensors(path: Path, content: object) -> Weights:
     return Weights(path, entries, step_counters(leaves))
 
 
-def _leaves(value: object, keys: tuple[str, ...], seen: set[int]) -> Iterator[tuple[str, object]]:
+def _leaves(
+    value: object, keys: tuple[str, ...], seen: set[int], path: Path
+) -> Iterator[tuple[str, object]]:
     """Every value inside nested containers, under its dotted path."""
-    if not isinstance(value, dict | list | tuple):
+    if not isinstance(value, dict | list | tuple | Inert):
         yield ".".join(keys), value
-    elif id(value) not in seen and len(keys) < _DEEPEST_NESTING:
-        seen.add(id(value))
-        # `dict.items`, since a pickle can give an OrderedDict an attribute called `items`.
-        for key, item in dict.items(value) if isinstance(value, dict) else enumerate(value):
-            if isinstance(key, str | int):
-                yield from _leaves(item, (*keys, str(key)), seen)
+        return
+    if id(value) in seen or len(keys) >= _DEEPEST_NESTING:
+        return
+    seen.add(id(value))
+    if isinstance(value, Inert):
+        if isinstance(value.state, dict) and "_parameters" in value.state:
+            raise InputError(
+                f"{path} holds a whole {printable(type(value).__name__)}, whose code decides "
+                "what its weights mean: save its state_dict instead"
+            )
+        # Weights that an object keeps may be the live ones. Its numbers are only settings.
+        for part in (value.state, value.arguments):
+            yield from ((n, t) for n, t in _leaves(part, keys, seen, path) if isinstance(t, Tensor))
+        return
+    # `dict.items`, since a pickle can give an OrderedDict an attribute called `items`.
+    items = dict.items(value) if isinstance(value, dict) else enumerate(value)
+    for position, (key, item) in enumerate(items):
+        name = str(key if isinstance(key, str | int) else position)
+        yield from _leaves(item, (*keys, name), seen, path)
 
 
 def _at(tensor: Tensor) -> tuple[object, ...] | None:

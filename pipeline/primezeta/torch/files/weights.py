@@ -1,17 +1,17 @@
 """What every format is read into, and the checks that they share."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
 from primezeta.errors import DamagedFileError
-from primezeta.files.checksums import parse_json_object
+from primezeta.files.checksums import parse_json_object, read_limited
 from primezeta.torch.choose import Entry
-from primezeta.torch.names import Role
+from primezeta.torch.names import Role, role_of
 from primezeta.torch.values import ZERO_ROOT
 
 _STEP_NAME = re.compile(
@@ -34,6 +34,18 @@ class Weights:
     tensor_bytes: int | None = None
     """The size of all its tensors, where the format states it."""
     sharded: bool = False
+    ties: Mapping[str, object] = field(default_factory=dict)
+    """Metadata, in which a name that was left out as tied points to the name that was kept."""
+
+    def tensors(self) -> list[Entry]:
+        """The entries as the model has them: tied names restored, and roots expanded."""
+        stored = {entry.name: entry for entry in self.entries}
+        restored = [
+            replace(stored[kept], name=name, role=role_of(name))
+            for name, kept in self.ties.items()
+            if isinstance(kept, str) and kept in stored and name not in stored
+        ]
+        return _with_roots_expanded(self.entries + restored)
 
 
 def is_step_name(name: str) -> bool:
@@ -62,7 +74,7 @@ def _count(value: object) -> int | None:
     return int(value) if 0 <= value < 2**63 and value == int(value) else None
 
 
-def with_roots_expanded(entries: list[Entry]) -> list[Entry]:
+def _with_roots_expanded(entries: list[Entry]) -> list[Entry]:
     """Present each `roots` that has its `root_vectors` as the embedding that the two stand for."""
     vectors = {
         entry.name.removesuffix("root_vectors") + "roots": entry
@@ -73,7 +85,7 @@ def with_roots_expanded(entries: list[Entry]) -> list[Entry]:
         replace(
             entry,
             shape=(entry.shape[0], 8 * entry.shape[1]),
-            role=Role.TOKENS if entry.role is Role.UNKNOWN else entry.role,
+            role=Role.TOKENS if entry.role in (Role.UNKNOWN, Role.EMBEDDING) else entry.role,
             memory=entry.memory and (entry.memory, vectors[entry.name].memory),
             read_root_vectors=vectors[entry.name].read,
         )
@@ -85,7 +97,7 @@ def with_roots_expanded(entries: list[Entry]) -> list[Entry]:
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
-    return parse_json_object(path.read_bytes(), path)
+    return parse_json_object(read_limited(path), path)
 
 
 def shard_path(listing: Path, name: object) -> Path:

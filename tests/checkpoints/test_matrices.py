@@ -1,0 +1,114 @@
+"""`open_matrix`: every source gives the same rows."""
+
+import json
+
+import huggingface_hub
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from checkpoints.helpers import ROWS, WIDTH, expected
+from primezeta import InputError
+from primezeta.torch import FrozenCodebookEmbedding
+from primezeta.torch.matrices import open_matrix
+
+COMMIT = "c0" * 20
+
+
+@pytest.mark.parametrize("stored", ["<f2", ">f4", "<f8", "i1", "<i8"])
+@pytest.mark.parametrize("order", "CF")
+def test_an_npy_file(tmp_path, stored, order):
+    values = np.arange(-30, 30).reshape(12, 5)
+    np.save(tmp_path / "vectors.npy", values.astype(stored, order=order))
+    (tmp_path / "tokenizer.json").touch()
+    matrix = open_matrix(tmp_path / "vectors.npy")
+    assert (matrix.name, matrix.shape, matrix.model) == ("vectors.npy", (12, 5), None)
+    rows = matrix.rows(slice(3, 7))
+    assert rows.dtype == (np.float64 if stored.endswith("8") else np.float32)
+    assert np.array_equal(rows, values[3:7])
+
+
+@pytest.mark.parametrize("name", ["vectors", "lm_head.weight", "pos", "layers.0.mlp.up.weight"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_a_single_matrix_under_any_name(tmp_path, name, dtype):
+    values = torch.randn(12, 5).to(dtype)
+    save_file({name: values, "counts": torch.ones(12)}, tmp_path / "v.safetensors")
+    matrix = open_matrix(tmp_path / "v.safetensors")
+    assert (matrix.name, f"torch.{matrix.dtype}") == (name, str(dtype))
+    matrix.rows(slice(None))[:] = 0
+    assert np.array_equal(matrix.rows(slice(None)), values.double())
+
+
+def test_a_models_folder_brings_its_tokenizer(book, tmp_path):
+    state = {f"wte.{k}": v for k, v in FrozenCodebookEmbedding(book).state_dict().items()}
+    save_file(state | {"wpe.weight": torch.ones(ROWS, WIDTH)}, tmp_path / "model.safetensors")
+    assert open_matrix(tmp_path).model is None
+    (tmp_path / "tokenizer.json").touch()
+    for source in (tmp_path, tmp_path / "model.safetensors"):
+        matrix = open_matrix(source)
+        assert (matrix.model, matrix.commit) == (str(tmp_path), None)
+        assert np.array_equal(matrix.rows(slice(5, 9)), expected(book)[5:9])
+    assert open_matrix(tmp_path, "wpe").name == "wpe.weight"
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.ones(5), "shape .5., not a matrix"),
+        (np.ones((0, 5)), "not a matrix"),
+        (np.ones((5, 5), complex), "complex128"),
+        (np.array([[print]]), "pickled objects"),
+    ],
+)
+def test_an_array_that_is_no_matrix(tmp_path, array, cause):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(InputError, match=cause):
+        open_matrix(tmp_path / "a.npy")
+
+
+def test_mistakes_are_named_without_asking_the_hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
+    (tmp_path / "runs").mkdir()
+    np.save("a.npy", np.ones((50, 5)))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:-8])
+    for arguments, cause in [
+        (["cut.npy"], "truncated"),
+        (["b.npy"], "does not exist"),
+        (["runs/typo"], "does not exist"),
+        ([""], "is empty"),
+        (["a.npy", "wte"], "without a name"),
+        (["a.npy", None, "main"], "local path"),
+        (["org/model@a", None, "b"], "give one"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            open_matrix(*arguments)
+
+
+def test_only_the_shard_with_the_embedding_is_downloaded(tmp_path, monkeypatch):
+    folder, asked = tmp_path / COMMIT, []
+    folder.mkdir()
+    save_file({"model.embed_tokens.weight": torch.ones(9, 4)}, folder / "one.safetensors")
+    shards = {"model.embed_tokens.weight": "one.safetensors", "lm_head.weight": "two.safetensors"}
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+
+    def download(name, file, revision):
+        asked.append((file, revision))
+        if not (folder / file).exists():
+            raise huggingface_hub.errors.EntryNotFoundError(file)
+        return str(folder / file)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    matrix = open_matrix("org/model@step1000")
+    assert (matrix.shape, matrix.model, matrix.commit) == ((9, 4), "org/model", COMMIT)
+    assert asked[0] == ("model.safetensors", "step1000")
+    assert asked[-1] == ("one.safetensors", COMMIT)
+    assert "two.safetensors" not in dict(asked)
+
+
+def test_a_real_model_on_the_hub():
+    matrix = open_matrix("sentence-transformers/all-MiniLM-L6-v2")
+    assert (matrix.name, matrix.shape) == ("embeddings.word_embeddings.weight", (30522, 384))
+    assert len(matrix.commit) == 40
+    assert matrix.rows(slice(2000, 2010)).std() > 0.01
