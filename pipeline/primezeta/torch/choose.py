@@ -11,7 +11,6 @@ from primezeta.store.codebook import Codebook
 from primezeta.terminal import printable
 from primezeta.torch.names import Role, answers_to, inner_layers, lies_apart, shared_name, unwrapped
 
-_EMBEDDINGS = (Role.TOKENS, Role.EMBEDDING, Role.COPY)
 _MOST_LISTED = 6
 _KEY_OPTION = "--key (key= in Python)"
 
@@ -110,8 +109,8 @@ def choose(
     if key is not None:
         return _only_one(_by_key(entries, where, wanted, key), where)
     everything = [*entries, *loose]
-    inner = inner_layers([entry.name for entry in everything])
-    outer = [e for e in everything if e.name not in inner or e.role in _EMBEDDINGS]
+    inner = inner_layers({entry.name: entry.role for entry in everything})
+    outer = [entry for entry in everything if entry.name not in inner]
     matrices = [entry for entry in outer if len(entry.shape) == 2 and entry not in loose]
 
     def unrivalled(candidates: list[Entry]) -> list[Entry]:
@@ -179,7 +178,9 @@ def _rivals(other: Entry, candidate: Entry, wanted: Wanted | None) -> bool:
     rows, width = (wanted.rows, wanted.width) if wanted else candidate.shape
     enough_rows, same_width = other.shape[0] >= rows, other.shape[1] == width
     if other.role is Role.TOKENS:
-        return spare or enough_rows or same_width
+        # Within one model, a table of quite another shape serves images, sound or the like.
+        elsewhere = other.name.partition(".")[0] != candidate.name.partition(".")[0]
+        return spare or same_width or other.shape[0] == rows or (enough_rows and elsewhere)
     # A codebook's own file has `roots` beside its `table`.
     if spare and other.role is not Role.HEAD and other.name != "roots":
         return same_width or other.shape[0] == rows

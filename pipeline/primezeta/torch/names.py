@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 from enum import Enum, auto
 
 
@@ -87,20 +87,23 @@ def role_of(name: str) -> Role:
     return Role.TOKENS if usual else Role.EMBEDDING
 
 
-def inner_layers(names: Collection[str]) -> set[str]:
+def inner_layers(roles: Mapping[str, Role]) -> set[str]:
     """The tensors that cannot be a token embedding, whatever their shape.
 
     They have a bias, are named for attention or a feed-forward layer, or recur in a stack.
     """
-    in_stack = Counter(_STACK_NUMBER.sub("*", name) for name in set(names))
-    biased = {name.removesuffix("bias") + "weight" for name in names if name.endswith("bias")}
-    return {
-        name
-        for name in names
-        if (name in biased and role_of(name) is Role.UNKNOWN)
-        or _any(_INNER_WORD, "_".join(_parts(name)[-3:]).split("_"))
-        or in_stack[_STACK_NUMBER.sub("*", name)] > 1
-    }
+    in_stack = Counter(_STACK_NUMBER.sub("*", name) for name in roles)
+    biased = {name.removesuffix("bias") + "weight" for name in roles if name.endswith("bias")}
+
+    def is_inner(name: str, role: Role) -> bool:
+        if name in biased and role in (Role.UNKNOWN, Role.EMBEDDING):
+            return True
+        return role in (Role.UNKNOWN, Role.HEAD) and (
+            _any(_INNER_WORD, "_".join(_parts(name)[-3:]).split("_"))
+            or in_stack[_STACK_NUMBER.sub("*", name)] > 1
+        )
+
+    return {name for name, role in roles.items() if is_inner(name, role)}
 
 
 def lies_apart(name: str, other: str) -> bool:
