@@ -69,6 +69,7 @@ def test_a_damaged_cache_never_gives_a_wrong_zero(tmp_path, monkeypatch):
         '"n";"gamma"\n"1";"14.134725142"\n"2";"21.022039639"\n"3";"25.010857580"\n',
         "# n\tgamma\n1\t1.4134725142E+01\n2\t2.1022039639e1 # second\n3\t25.010857580\n",
         "1.0e+00 1.4134725142e+01\n2.0e+00 2.1022039639e+01\n3.0e+00 2.501085758e+01\n",
+        "Zeros with Re s = 0.5, v1.2\n14.134725142,\n21.022039639,\n25.010857580,\n",
         "1. 14.134725142\n2: 21.022039639\n3 | 25.010857580\n",
     ],
 )
@@ -85,6 +86,22 @@ def test_files_as_people_save_them(tmp_path, content):
         (b"1;14,134725142\n", "decimal comma"),
         (b"14.13472514x\n21.022039639\n", "line 1.*not an ordinate"),
         (b"l4.134725142\n21.022039639\n", "line 1.*not an ordinate"),
+        *((f"1{end}\n2{end}\n".encode(), "is missing") for end in (*",;\t|.", ".0,", ',""')),
+        *(
+            (f"{first}\n21.02\n25.01\n".encode(), "line 1.*a title or an ordinate")
+            for first in (
+                "Zero 1: 14.13",
+                "first = 14",
+                "zero 1 14",
+                "l4.13",
+                "14.l3",
+                "~14.1 or so",
+            )
+        ),
+        (b"Zero 1: 14.13\n2 21.02\n", "a title or an ordinate"),
+        (b"Zero 1: 14.13\nZero 2: 21.02\n", "a title or an ordinate"),
+        (b"gamma\nNaN\n21.02\n", "line 2.*not an ordinate"),
+        (b"14.13\n#N/A\n25.01\n", "line 2.*not an ordinate"),
         (b"14.134725142\nnan\n", "line 2"),
         (b"-14.134725142\n", "not an ordinate"),
         (b"14.134725142 21.022039639\n", "not an ordinate"),
@@ -101,6 +118,12 @@ def test_unusable_files_name_the_cause(tmp_path, content, cause):
     (tmp_path / "zeros").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_ordinates(tmp_path / "zeros")
+
+
+@pytest.mark.parametrize("title", ["My 2 numbers", "Saved 2024-01-05 12:30", "zeros1.txt", "Set 2"])
+def test_whole_numbers_under_a_plain_title_are_ordinates(tmp_path, title):
+    (tmp_path / "zeros").write_text(f"{title}\n10\n20\n")
+    assert read_ordinates(tmp_path / "zeros") == {1: "10.000000000", 2: "20.000000000"}
 
 
 def test_an_index_is_the_zero_number(tmp_path):

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import stat
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -96,9 +97,21 @@ def read_limited(path: Path, limit: int = MAX_INDEX_BYTES) -> bytes:
 def parse_json_object(content: bytes, shown: object) -> dict[str, Any]:
     """The JSON object in a file, or an error that says what the file holds instead."""
     refuse_placeholder(shown, content)
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        # Readers differ in which of two equal keys they keep.
+        if len(fields := dict(pairs)) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"{shown} has the key {key!r:.100} twice: remove one")
+        return fields
+
     try:
-        parsed = json.loads(content)
-    except (ValueError, RecursionError) as error:
+        parsed = json.loads(content, object_pairs_hook=unique)
+    except InputError:
+        raise
+    except RecursionError:
+        raise DamagedFileError(f"{shown} is corrupted: it is nested too deeply") from None
+    except ValueError as error:
         start, end = content[:HEAD_BYTES].lstrip(), content[-HEAD_BYTES:].rstrip()
         cut_off = start.startswith(b"{") and not end.endswith(b"}")
         cause = "truncated" if cut_off else "corrupted, or is not JSON"

@@ -2,13 +2,13 @@
 
 import difflib
 import hashlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, WrapValidator, model_validator
 
 from primezeta.errors import InputError
-from primezeta.files.validation import StoredModel, validating
+from primezeta.files.validation import AS_TYPED, StoredModel, validating
 from primezeta.recipe import Recipe
 from primezeta.study.task import Task
 from primezeta.study.tasks import find_task
@@ -18,7 +18,16 @@ NAME_PATTERN = "[a-z0-9][a-z0-9_-]{0,63}"
 
 Role: TypeAlias = Literal["primary", "secondary", "positive_control"]
 ArmName = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), AS_TYPED]
+
+
+def _unconverted(typed: Any, validate: Callable[[Any], Any]) -> Any:
+    """JsonValue would make a plain float of 1.000, and the task could no longer refuse it."""
+    validate(typed)
+    return typed
+
+
+Setting = Annotated[JsonValue, WrapValidator(_unconverted)]
 
 
 class Contrast(StoredModel):
@@ -36,17 +45,17 @@ class Study(StoredModel):
     question: str
     """One sentence, shown above the results."""
     task: str
-    seeds: Annotated[int, Field(ge=2)]
+    seeds: Annotated[int, Field(ge=2), AS_TYPED]
     """Every arm is trained and tested with each of the seeds 0, 1, ..."""
-    steps: Annotated[int, Field(ge=1)]
+    steps: Annotated[int, Field(ge=1), AS_TYPED]
     """The budget: optimizer steps in every run."""
     learning_rates: Annotated[list[Positive], Field(min_length=1)]
     """Every arm tries each on validation data, and keeps the best by the primary metric."""
-    search_seeds: Annotated[int, Field(ge=1)] = 1
+    search_seeds: Annotated[int, Field(ge=1), AS_TYPED] = 1
     """Seeds for each rate in the search. They follow the seeds of the test."""
-    settings: dict[str, JsonValue] = Field(default={})
+    settings: dict[str, Setting] = Field(default={})
     """The task's settings, for all arms."""
-    arms: Annotated[dict[ArmName, dict[str, JsonValue]], Field(min_length=2)]
+    arms: Annotated[dict[ArmName, dict[str, Setting]], Field(min_length=2)]
     """Each arm's name, and the settings that it changes."""
     primary_metric: str
     smallest_difference: dict[str, Positive]

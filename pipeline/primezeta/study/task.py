@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
+from primezeta.files.validation import as_typed
 from primezeta.recipe import Recipe
 
 
@@ -16,6 +17,8 @@ class TaskSettings(BaseModel):
     """Base of a task's settings: the study's `settings`, with an arm's laid over them."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    _as_typed = field_validator("*", mode="wrap")(as_typed)
 
 
 Settings = TypeVar("Settings", bound=TaskSettings)

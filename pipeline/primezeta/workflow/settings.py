@@ -8,18 +8,13 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from primezeta.errors import InputError
+from primezeta.files.validation import AS_TYPED, Whole
 
 MAX_SHARDS = 4096
 
 
 def _listed(value: Any) -> Any:
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a whole number")
-    return value
 
 
 def _arm_as_typed(value: Any) -> Any:
@@ -29,7 +24,6 @@ def _arm_as_typed(value: Any) -> Any:
     return value
 
 
-Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Location = Annotated[str, AfterValidator(os.path.expanduser)]
 Arms = Annotated[list[Annotated[str, BeforeValidator(_arm_as_typed)]], BeforeValidator(_listed)]
 Texts = Annotated[list[str], BeforeValidator(_listed)]
@@ -66,7 +60,7 @@ class CodebookSettings(_Strict):
     """Texts of tokens that get the smallest primes."""
     reserve_ids: Annotated[list[Whole], BeforeValidator(_listed)] = []
     """Ids of tokens that get the smallest primes, after those in reserve."""
-    shards: Whole | None = Field(default=None, ge=1, le=MAX_SHARDS)
+    shards: Annotated[int, Field(ge=1, le=MAX_SHARDS), AS_TYPED] | None = None
     """How many token ranges the per-token stages are split into. It changes no table."""
 
 

@@ -17,6 +17,13 @@ MAX_FILE_BYTES = 2**28
 _NUMBER = r"(\d{1,20}(?:\.\d*)?(?:[eE][+-]?\d{1,2})?)"
 _ROW = re.compile(rf"(?:{_NUMBER}[\s,;:|]+)?{_NUMBER}")
 _DECIMAL_COMMA = re.compile(r"(?:\d+[\s;]+)?\d+,\d+")
+_EMPTY_CELL = re.compile(r"\d+(\.0*)? *[,;|\t][\s,;|]*|\d+\.\s*")
+_MISSING = re.compile(
+    r"(\d+[\s,;:|]+)?(-?nan|-?inf|n/?a|null|none|#(n/a|name\?|(value|ref|num|div/0)!))[\s,;|]*",
+    re.IGNORECASE,
+)
+# A decimal, perhaps mistyped, or a whole number in the place of a value.
+_LIKE_AN_ORDINATE = re.compile(r"\d[.,]\w?\d|[a-z]\.\d|(=|[:,;|\t] ?|\d )(?<!\d:)\s*\d+$")
 
 
 @cache
@@ -84,14 +91,23 @@ def parse_ordinates(lines: Iterable[str], source: str) -> dict[int, str]:
     """The rows of a file of ordinates. Titles above them, comments and empty rows are skipped."""
     ordinates: dict[int, str] = {}
     last_number, last_value, numbered = 0, Decimal(0), None
+    doubtful_title = None
     for line_number, line in enumerate(lines, start=1):
-        text = line.partition("#")[0].replace('"', "").strip().strip(",;| \t")
+        line = line.replace('"', "").lstrip()
+        cells = line.partition("#")[0]
+        text = cells.strip().strip(",;| \t")
+        if _MISSING.fullmatch(line):
+            raise InputError(f"{source}, line {line_number}: {line.strip()!r} is not an ordinate")
         if text.startswith("version https://git-lfs"):
             raise InputError(f"{source} is a Git LFS pointer, not the file: run `git lfs pull`")
         row = _ROW.fullmatch(text)
         if not text or (not ordinates and row is None and _is_title(text)):
+            if _LIKE_AN_ORDINATE.search(text[:1000]):
+                doubtful_title = doubtful_title or f"line {line_number}: {text[:40]!r}"
             continue
         try:
+            if _EMPTY_CELL.fullmatch(cells):
+                raise ValueError("looks like a zero's number whose ordinate is missing")
             if _DECIMAL_COMMA.fullmatch(text):
                 raise ValueError("seems to have a decimal comma: write the ordinate with a point")
             if row is None or (row[1] and not float(row[1]).is_integer()):
@@ -110,9 +126,19 @@ def parse_ordinates(lines: Iterable[str], source: str) -> dict[int, str]:
             raise InputError(f"{source}, line {line_number}: {text[:40]!r} {problem}") from None
         ordinates[number] = f"{value.quantize(Decimal('1e-9'), ROUND_HALF_UP):f}"
         last_number, last_value = number, value
+    if doubtful_title and not _starts_at_zero_one(ordinates, numbered):
+        raise InputError(
+            f"{source}, {doubtful_title} could be a title or an ordinate: write the number alone, "
+            "or begin the line with #"
+        )
     if not ordinates:
         raise InputError(f"{source} holds no ordinates")
     return ordinates
+
+
+def _starts_at_zero_one(ordinates: Mapping[int, str], numbered: bool | None) -> bool:
+    """Whether the rows themselves show that no ordinate came before them."""
+    return 1 in ordinates and (numbered or ordinates[1].startswith("14.1"))
 
 
 def _is_title(text: str) -> bool:
