@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "construction": set(),
     "artifact": {"construction"},
     "census": {"construction", "artifact"},
-    "torch": {"construction", "artifact"},
+    "torch": {"construction", "artifact", "census"},
     "nn": {"construction"},
     "study": LOWER,
     "workflow": LOWER | {"study"},

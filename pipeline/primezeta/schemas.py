@@ -16,6 +16,7 @@ MODELS = {
     "census.schema.json": "primezeta.census.model:Census",
     "comparison.schema.json": "primezeta.census.comparison:Comparison",
     "config.schema.json": "primezeta.workflow.settings:Settings",
+    "diff.schema.json": "primezeta.census.movement:CheckpointDiff",
     "manifest.schema.json": "primezeta.store.manifest:Manifest",
     "pins.schema.json": "primezeta.store.pins:Pins",
     "receipt.schema.json": "primezeta.store.receipt:Receipt",

@@ -8,7 +8,15 @@ from safetensors.torch import save_file
 from census.helpers import view
 from primezeta import InputError
 from primezeta.assign.roots import table_from_roots
-from primezeta.census.embedding import count_embedding
+from primezeta.census import embedding
+from primezeta.torch.choose import Entry
+from primezeta.torch.embedding import Embedding
+from primezeta.torch.names import Role
+
+
+def count_embedding(name, tensor):
+    entry = Entry(name, tuple(tensor.shape), Role.TOKENS, lambda: tensor)
+    return embedding.count_embedding(Embedding(entry).as_matrix())
 
 
 def table(scale=0.02):

@@ -144,7 +144,7 @@ def test_drift_agrees_with_a_plain_count(book, scale):
 
     error = failure(weight.float(), book, scale)
     assert "optimizer step" in str(error)
-    assert error.drift.model_dump() == {
+    assert error.drift.model_dump(exclude={"movement"}) == {
         "scale": 0.02,
         "rows": ROWS,
         "rows_changed": 60,

@@ -119,9 +119,16 @@ def test_the_roots_only_form_in_a_transformers_model(book, tmp_path):
     assert verify_checkpoint(tmp_path, book, 0.02).tensor.name == "model.embed_tokens.roots"
 
 
+@pytest.mark.parametrize("kind", ["gpt2", "t5"])
+def test_a_tie_that_safetensors_recorded_is_restored(book, tmp_path, kind):
+    save_model(started(kind, book), tmp_path / "weights")  # Of tied names, this keeps only one.
+    assert verify_checkpoint(tmp_path / "weights", book).tensor.name == INPUT_EMBEDDINGS[kind]
+
+
 def test_a_lone_head_counts_only_if_the_config_ties_it(book, tmp_path):
     model = started("gpt2", book)
-    save_model(model, tmp_path / "model.safetensors")  # Of tied names, this keeps the head's.
+    tensors = {name: t for name, t in model.state_dict().items() if "wte" not in name}
+    save_file(tensors, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match=r"only the output head lm_head\.weight"):
         verify_checkpoint(tmp_path, book)
     assert verify_checkpoint(tmp_path, book, key="lm_head.weight").tensor.name == "lm_head.weight"

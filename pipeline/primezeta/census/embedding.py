@@ -5,9 +5,8 @@ roots, so they are given for the nearest roots, beside figures for how near thos
 """
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,22 +14,20 @@ from pydantic import Field
 from scipy.special import betaincinv
 
 from primezeta.assign.aliases import alias_representatives
-from primezeta.assign.roots import ROOTS, Int32Digest, Roots, table_from_roots
+from primezeta.assign.roots import Int32Digest, Roots, table_from_roots
 from primezeta.census.counts import Texts, census_of_roots
 from primezeta.census.model import Census, Record
+from primezeta.census.movement import (
+    Movement,
+    Rows,
+    exact_scales,
+    from_nearest_table,
+    nearest_roots,
+)
 from primezeta.census.neighbours import sample_rows
 from primezeta.errors import InputError
 from primezeta.limits import MAX_BLOCKS, MAX_TOKENS, MAX_VALUES
-from primezeta.terminal import progress
-
-if TYPE_CHECKING:
-    import torch
-
-Rows: TypeAlias = NDArray[np.float64]
-
-_CHUNK_VALUES = 1 << 19
-_CHUNK_ROWS = 1 << 12
-_QUIET_CHUNKS = 128
+from primezeta.numerics.matrix import Matrix
 
 
 class NearestCosines(Record):
@@ -51,6 +48,13 @@ class Snapped(Record):
     census: Census
 
 
+class Unshifted(Record):
+    """The table that the embedding is nearest to once the shift that all rows share is removed."""
+
+    table_sha256: str
+    movement: Movement
+
+
 class EmbeddingCensus(Record):
     format_version: Literal[1] = 1
     tensor: str
@@ -63,6 +67,7 @@ class EmbeddingCensus(Record):
     zero_rows: int
     nearest_cosines: NearestCosines
     snapped: Snapped | None = Field(description="Null unless the width is 8B, for B of 2 to 2048.")
+    unshifted: Unshifted | None = Field(description="Null too if every row is on its roots.")
 
 
 @dataclass(frozen=True)
@@ -74,60 +79,46 @@ class CountedEmbedding:
     roots: Roots | None
 
 
-def count_embedding(name: str, tensor: "torch.Tensor", texts: Texts = None) -> CountedEmbedding:
-    """Take the census of a real matrix [V, D], a few rows at a time."""
-    _check(name, tensor)
-    vocabulary, width = tensor.shape
+def count_embedding(matrix: Matrix, texts: Texts = None) -> CountedEmbedding:
+    """Take the census of a matrix, a few rows at a time."""
+    _check(matrix)
+    vocabulary, width = matrix.shape
     fingerprints = np.empty((vocabulary, 16), np.uint8)
     zero_rows = 0
-    for start, rows in _chunks(tensor, "Counting rows"):
-        if not np.isfinite(rows).all():
-            token = start + int(np.isfinite(rows).all(axis=1).argmin())
-            raise InputError(f"{name} has NaN or infinity, first in the row of token {token}")
+    for chunk in matrix.chunks("Counting rows"):
+        rows = matrix.finite_rows(chunk)
         zero_rows += int(np.count_nonzero(~rows.any(axis=1)))
         # Adding 0 turns −0 into 0, so that equal rows have equal bytes.
         digests = b"".join(hashlib.sha256(row).digest()[:16] for row in rows + 0.0)
-        fingerprints[start : start + len(rows)] = np.frombuffer(digests, np.uint8).reshape(-1, 16)
+        fingerprints[chunk] = np.frombuffer(digests, np.uint8).reshape(-1, 16)
     representatives = alias_representatives(fingerprints)
     sizes = np.bincount(representatives)
     has_blocks = width % 8 == 0 and 2 <= width // 8 <= MAX_BLOCKS
-    roots, snapped = _snap(tensor, texts) if has_blocks else (None, None)
+    roots, snapped = _snap(matrix, texts) if has_blocks else (None, None)
+    moved = snapped is not None and snapped.rows_on_roots < vocabulary
     census = EmbeddingCensus(
-        tensor=name,
-        dtype=str(tensor.dtype).removeprefix("torch."),
+        tensor=matrix.name,
+        dtype=matrix.dtype,
         vocabulary=vocabulary,
         width=width,
         distinct_vectors=int(np.count_nonzero(sizes)),
         alias_groups=int(np.count_nonzero(sizes > 1)),
         tie_mass=int(sizes[sizes > 1].sum()),
         zero_rows=zero_rows,
-        nearest_cosines=_nearest_cosines(tensor),
+        nearest_cosines=_nearest_cosines(matrix),
         snapped=snapped,
+        unshifted=_unshifted(matrix, texts) if moved else None,
     )
     return CountedEmbedding(census, representatives, roots)
 
 
-def _check(name: str, tensor: "torch.Tensor") -> None:
-    if tensor.ndim != 2 or min(tensor.shape) < 2 or tensor.is_complex():
-        raise InputError(
-            f"{name} is {tensor.dtype} of shape {list(tensor.shape)}: an embedding is a real "
-            "matrix of at least 2 rows and 2 columns"
-        )
-    if len(tensor) > MAX_TOKENS or tensor.numel() > MAX_VALUES:
-        raise InputError(
-            f"{name} has shape {list(tensor.shape)}, over the limit of 2^22 tokens or 2^32 values"
-        )
-
-
-def _chunks(tensor: "torch.Tensor", task: str) -> Iterator[tuple[int, Rows]]:
-    step = max(1, min(_CHUNK_ROWS, _CHUNK_VALUES // tensor.shape[1]))
-    starts = range(0, len(tensor), step)
-    for start in progress(starts, task) if len(starts) > _QUIET_CHUNKS else starts:
-        yield start, _as_rows(tensor[start : start + step])
-
-
-def _as_rows(tensor: "torch.Tensor") -> Rows:
-    return tensor.detach().double().contiguous().numpy()
+def _check(matrix: Matrix) -> None:
+    rows, width = matrix.shape
+    shown = f"{matrix.name} has shape {list(matrix.shape)}"
+    if min(rows, width) < 2:
+        raise InputError(f"{shown}: an embedding has at least 2 rows and 2 columns")
+    if rows > MAX_TOKENS or rows * width > MAX_VALUES:
+        raise InputError(f"{shown}, over the limit of 2^22 tokens or 2^32 values")
 
 
 def _directions(rows: Rows) -> Rows:
@@ -137,15 +128,16 @@ def _directions(rows: Rows) -> Rows:
     return directions
 
 
-def _nearest_cosines(tensor: "torch.Tensor") -> NearestCosines:
-    vocabulary, width = tensor.shape
+def _nearest_cosines(matrix: Matrix) -> NearestCosines:
+    vocabulary, width = matrix.shape
     tokens = sample_rows(vocabulary)
-    queries = _directions(_as_rows(tensor[tokens.tolist()])).astype(np.float32)
+    sampled = [matrix.finite_rows(slice(token, token + 1)) for token in tokens.tolist()]
+    queries = _directions(np.concatenate(sampled)).astype(np.float32)
     nearest = np.full(len(tokens), -1.0)
-    for start, rows in _chunks(tensor, "Finding neighbours"):
-        cosines = queries @ _directions(rows).astype(np.float32).T
-        inside = np.flatnonzero((tokens >= start) & (tokens < start + len(rows)))
-        cosines[inside, tokens[inside] - start] = -1
+    for chunk in matrix.chunks("Finding neighbours"):
+        cosines = queries @ _directions(matrix.finite_rows(chunk)).astype(np.float32).T
+        inside = np.flatnonzero((tokens >= chunk.start) & (tokens < chunk.stop))
+        cosines[inside, tokens[inside] - chunk.start] = -1
         np.maximum(nearest, cosines.max(axis=1), out=nearest)
     # For Gaussian rows (1 + cosine) / 2 is Beta((D−1)/2, (D−1)/2); take the best of V − 1 draws.
     half = (width - 1) / 2
@@ -158,19 +150,26 @@ def _nearest_cosines(tensor: "torch.Tensor") -> NearestCosines:
     )
 
 
-def _snap(tensor: "torch.Tensor", texts: Texts) -> tuple[Roots, Snapped]:
-    vocabulary, width = tensor.shape
+def _unshifted(matrix: Matrix, texts: Texts) -> Unshifted:
+    roots, movement = from_nearest_table(matrix, texts)
+    digest = Int32Digest()
+    for chunk in matrix.chunks("Hashing the nearest table"):
+        digest.update(table_from_roots(roots[chunk]))
+    return Unshifted(table_sha256=digest.hexdigest(), movement=movement)
+
+
+def _snap(matrix: Matrix, texts: Texts) -> tuple[Roots, Snapped]:
+    vocabulary, width = matrix.shape
     roots = np.empty((vocabulary, width // 8), np.uint8)
     digest, scales, cosine_sum = Int32Digest(), [], 0.0
-    for start, rows in _chunks(tensor, "Snapping to roots"):
-        nearest = roots[start : start + len(rows)]
-        nearest[:] = (rows.reshape(-1, 8) @ ROOTS.T.astype(float)).argmax(1).reshape(nearest.shape)
-        table = table_from_roots(nearest)
+    for chunk in matrix.chunks("Snapping to roots"):
+        rows = matrix.finite_rows(chunk)
+        roots[chunk] = nearest_roots(rows)
+        table = table_from_roots(roots[chunk])
         digest.update(table)
         # Every row of a table has length √D.
         cosine_sum += float((_directions(rows) * table).sum()) / width**0.5
-        scale = np.abs(rows).max(axis=1) / 2
-        scales.append(scale[(scale > 0) & (rows == scale[:, None] * table).all(axis=1)])
+        scales.append(exact_scales(rows, roots[chunk]))
     values, counts = np.unique(np.concatenate(scales), return_counts=True)
     return roots, Snapped(
         rows_on_roots=int(counts.max(initial=0)),

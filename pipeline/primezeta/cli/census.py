@@ -18,7 +18,8 @@ def census(
         Path | None,
         typer.Argument(
             metavar="CODEBOOK|CHECKPOINT",
-            help="An arm's folder, a release or a uor-r4 file; or a model's checkpoint.",
+            help="An arm's folder, a release or a uor-r4 file; or a model's checkpoint, its "
+            "Hugging Face name or an .npy file.",
         ),
     ] = None,
     checkpoint: Annotated[
@@ -54,8 +55,6 @@ def census(
     source = path or checkpoint
     if source is None or (path and checkpoint):
         raise InputError("give one codebook or one checkpoint")
-    if revision is not None and tokenizer is None:
-        raise InputError("--revision needs --tokenizer")
     files = list_files(corpus or [])
     if checkpoint or key is not None or inputs.is_checkpoint(source):
         subject = inputs.count_checkpoint(source, key, tokenizer, revision)
@@ -73,27 +72,55 @@ def census(
 
 
 def diff(
-    codebooks: Annotated[
+    sources: Annotated[
         list[Path],
         typer.Argument(
-            metavar="CODEBOOK CODEBOOK...",
-            help="Arms' folders, releases or uor-r4 files, all of one shape.",
+            metavar="CODEBOOK|CHECKPOINT...",
+            help="Codebooks of one shape; or a codebook or a checkpoint, then a checkpoint. That "
+            "may be an .npy file, or a Hugging Face NAME or NAME@REVISION.",
         ),
     ],
+    key: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="The tensor to compare; give it twice for two names."),
+    ] = None,
+    scale: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="The scale that the table started at. Default: estimated."),
+    ] = None,
+    tokenizer: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|DIR|HUB_NAME", help="Names the tokens that moved most."),
+    ] = None,
+    revision: Revision = None,
     as_json: _Json = False,
 ) -> None:
-    """Count the tokens, cells, blocks and values in which tables differ."""
-    from primezeta.census.comparison import compare
-    from primezeta.cli.census_inputs import count_codebooks
-    from primezeta.report.lines import comparison_lines
+    """Count the differences between tables, or measure how far a checkpoint has moved."""
+    import json
 
-    if len(codebooks) < 2:
-        raise InputError("diff needs two codebooks or more")
-    comparison = compare(count_codebooks(codebooks))
-    if as_json:
-        print(comparison.to_json(), end="")
+    from primezeta.census.comparison import compare
+    from primezeta.cli.census_inputs import count_codebooks, is_checkpoint
+    from primezeta.report.lines import comparison_lines
+    from primezeta.report.movement import diff_lines
+
+    if len(sources) < 2:
+        raise InputError("diff needs two codebooks or more, or a start and a checkpoint")
+    if revision is not None and tokenizer is None:
+        raise InputError("--revision needs --tokenizer: give a model's as NAME@REVISION")
+    if key or any(map(is_checkpoint, sources)):
+        from primezeta.cli.diff_inputs import diff_checkpoint
+
+        moved = diff_checkpoint(sources, key or [], scale, tokenizer, revision)
+        document, lines = moved.model_dump(mode="json"), diff_lines(moved)
+    elif scale is not None or tokenizer is not None:
+        raise InputError("--scale and --tokenizer need a checkpoint, and these are codebooks")
     else:
-        _print_lines(comparison_lines(comparison))
+        comparison = compare(count_codebooks(sources))
+        document, lines = comparison.model_dump(mode="json"), comparison_lines(comparison)
+    if as_json:
+        print(json.dumps(document, indent=2))
+    else:
+        _print_lines(lines)
 
 
 def _print_lines(lines: Iterable[str]) -> None:

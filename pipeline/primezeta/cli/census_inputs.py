@@ -15,17 +15,21 @@ from primezeta.census.model import Census, Record
 from primezeta.errors import InputError
 from primezeta.files.checksums import parse_json_object
 from primezeta.files.validation import validating
+from primezeta.numerics.matrix import Matrix
 from primezeta.recipe import Recipe
 from primezeta.report.lines import census_lines, embedding_lines
 from primezeta.store.layout import CENSUS, TENSORS, WEIGHT_SUFFIXES
 from primezeta.store.loader import load, load_token_texts, load_with_contents
 from primezeta.store.token_check import check_tokenizer
 from primezeta.store.uor_r4 import recorded_tokenizer
+from primezeta.terminal import say
 from primezeta.text.corpus import read_documents
 from primezeta.text.encoder import open_encoder
 from primezeta.text.tokenizer import TokenMap, read_tokenizer
 
-_CHECKPOINT_ENDINGS = (*WEIGHT_SUFFIXES, ".index.json", ".distcp")
+_CHECKPOINT_ENDINGS = (*WEIGHT_SUFFIXES, ".index.json", ".distcp", ".metadata")
+# The reader of checkpoints reads these too, or says what they are.
+_MATRIX_ENDINGS = (".npy", ".npz", ".gguf", ".onnx", ".h5", ".msgpack", ".pkl")
 
 
 @dataclass(frozen=True)
@@ -47,20 +51,28 @@ class CountedCodebook(NamedTuple):
 
 def is_checkpoint(path: Path) -> bool:
     """By file names. All else goes to the codebook loader, which says what is wrong with it."""
-    names = [file.name for file in path.iterdir()] if path.is_dir() else [path.name]
-    return TENSORS not in names and any(
-        name.lower().endswith(_CHECKPOINT_ENDINGS) for name in names
-    )
+    if path.is_dir():
+        names = [file.name.lower() for file in path.iterdir()]
+        return TENSORS not in names and any(name.endswith(_CHECKPOINT_ENDINGS) for name in names)
+    if path.name.lower().endswith(_CHECKPOINT_ENDINGS + _MATRIX_ENDINGS):
+        return path.name != TENSORS
+    if path.exists():
+        return False
+    from primezeta.torch.files.hub import is_hub_name
+
+    return is_hub_name(str(path))
 
 
 def count_codebook(path: Path, tokenizer: str | None, revision: str | None) -> Subject:
     """Count the table afresh. Only the passes' figures come from its census.json."""
+    if revision is not None and tokenizer is None:
+        raise InputError("--revision needs --tokenizer, or a Hugging Face model")
     book, contents = load_with_contents(path)
     tokens = None
     if tokenizer is not None:
         if recorded_tokenizer(book.recipe):
             check_tokenizer(book, tokenizer, revision)
-        tokens = _tokens_for(book.recipe.vocabulary, tokenizer, revision)
+        tokens = tokens_for(book.recipe.vocabulary, tokenizer, revision)
     passes, texts = None, tokens.texts if tokens else None
     if contents:
         shown = contents.location / CENSUS
@@ -77,13 +89,29 @@ def count_checkpoint(
     path: Path, key: str | None, tokenizer: str | None, revision: str | None
 ) -> Subject:
     from primezeta.census.embedding import count_embedding
-    from primezeta.torch import read_embedding
+    from primezeta.torch.matrices import open_matrix
 
-    name, tensor = read_embedding(path, key)
-    tokens = None if tokenizer is None else _tokens_for(len(tensor), tokenizer, revision)
-    found = count_embedding(name, tensor, tokens.texts if tokens else None)
+    # A revision is the tokenizer's, unless there is none or it comes from the model itself.
+    model_revision = revision if tokenizer in (None, str(path)) else None
+    matrix = open_matrix(path, key, model_revision)
+    if tokenizer is not None:
+        tokens = named = tokens_for(matrix.shape[0], tokenizer, revision)
+    else:
+        named = model_tokens(matrix)
+        # Beside a local checkpoint, a corpus without --tokenizer is one of ids.
+        tokens = named if matrix.commit else None
+    found = count_embedding(matrix, named.texts if named else None)
     lines = embedding_lines(found.census)
     return Subject(found.census, lines, tokens, found.roots, found.representatives)
+
+
+def model_tokens(matrix: Matrix) -> TokenMap | None:
+    """The tokenizer that comes with a matrix. Figures need none, so a failure only warns."""
+    try:
+        return read_tokenizer(matrix.model, matrix.commit) if matrix.model else None
+    except InputError as error:
+        say(f"warning: tokens are shown by id: {error}")
+        return None
 
 
 def count_corpus(subject: Subject, files: Sequence[Path]) -> CorpusCensus:
@@ -107,7 +135,7 @@ def count_codebooks(paths: Sequence[Path]) -> list[CountedCodebook]:
     return counted
 
 
-def _tokens_for(rows: int, source: str, revision: str | None) -> TokenMap:
+def tokens_for(rows: int, source: str, revision: str | None) -> TokenMap:
     tokens = read_tokenizer(source, revision)
     if any(text is not None for text in tokens.texts[rows:]):
         raise InputError(

@@ -10,6 +10,7 @@ from primezeta.census.model import Census, Passes
 from primezeta.recipe import Recipe
 from primezeta.report import findings
 from primezeta.report.findings import counted, token_name
+from primezeta.report.movement import movement_lines
 
 if TYPE_CHECKING:
     from primezeta.census.embedding import EmbeddingCensus
@@ -114,7 +115,16 @@ def embedding_lines(census: "EmbeddingCensus") -> Iterator[str]:
             f"{snapped.rows_on_roots:,} of {census.vocabulary:,} rows are exactly roots at one "
             f"scale. The mean cosine between a row and its nearest roots is "
             f"{snapped.mean_cosine:.3f}; a table gives 1, and Gaussian rows about 0.63.",
-            "What follows describes those nearest roots, not the stored values.",
+        )
+        if census.unshifted:
+            yield from _prose(
+                "A shift that all rows share can hide a table. Taking as the start the one that "
+                "is nearest without such a shift:"
+            )
+            yield f"  table_sha256: {census.unshifted.table_sha256}"
+            yield from movement_lines(census.unshifted.movement)
+        yield from _prose(
+            "What follows describes the nearest roots, shift included, not the stored values."
         )
         yield f"Their table_sha256 is {snapped.census.table_sha256}"
         yield from _figure_lines(snapped.census, "The nearest roots")

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from primezeta.census.movement import Movement
 from primezeta.errors import VerificationError
 from primezeta.files.validation import Sha256, StoredModel
 from primezeta.recipe import Recipe
@@ -87,6 +88,8 @@ class Drift(StoredModel):
     """The lowest token that differs."""
     first_block: int
     """That token's lowest block that differs."""
+    movement: Movement | None = None
+    """The shift that all rows share and the change of scale, apart from what is left."""
 
 
 class Failure(StoredModel):

@@ -1,18 +1,25 @@
 """Say why an embedding is not the table, and how far from it it is."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from primezeta.assign.roots import ROOTS, Int32Digest, Roots, table_from_roots
+from primezeta.assign.roots import Int32Digest, Roots, table_from_roots
+from primezeta.census.movement import Movement, from_table, nearest_roots, snapping_blocks
+from primezeta.errors import InputError
+from primezeta.report.movement import movement_lines
+from primezeta.store.loader import load_token_texts
 from primezeta.store.receipt import Drift, MismatchError
 from primezeta.torch.compare import Comparison
 from primezeta.torch.values import cast_magnitude, row_chunks, scale_of, scaled, type_name
 
 # By chance one block in sixteen snaps to its root.
 _UNRELATED_SNAP_SHARE = 2 / 16
+_UNRELATED_COSINE = 0.1
+_TOKENS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -42,11 +49,11 @@ def diagnose(comparison: Comparison, scale: float | None) -> MismatchError:
     if comparison.holds_table(magnitude) and not comparison.padding_is_zero():
         return MismatchError(f"{subject} is not zero in padding row {comparison.padding_row}")
     if scale is not None and typical is not None and comparison.holds_table(typical):
-        drift = _survey(comparison, given, scale).drift if given else None
+        drift = _survey(comparison, given, scale, given=True).drift if given else None
         return MismatchError(f"{subject} {_other_scale(typical, scale, embedding.dtype)}", drift)
 
     reference = scale if given and scale else scale_of(magnitude, embedding.dtype)
-    survey = _survey(comparison, magnitude, reference)
+    survey = _survey(comparison, magnitude, reference, given=given is not None)
     cause, other_digest = _cause(comparison, survey, typical or magnitude)
     drift = survey.drift
     lines = [
@@ -56,6 +63,7 @@ def diagnose(comparison: Comparison, scale: float | None) -> MismatchError:
         f"  largest change: {drift.largest_change:.4g}, from the table at "
         f"{'' if given else 'the estimated '}scale {drift.scale:g}",
         f"  rows that still snap to their roots: {drift.rows_snapping} of {drift.rows}",
+        *(movement_lines(drift.movement, _TOKENS_SHOWN) if drift.movement else ()),
     ]
     return MismatchError("\n".join(lines), drift, other_digest)
 
@@ -70,11 +78,11 @@ def _other_scale(magnitude: float, scale: float, dtype: torch.dtype) -> str:
     return f"{text}: it was installed at another scale, rescaled, or shrunk by weight decay"
 
 
-def _survey(comparison: Comparison, magnitude: float, scale: float) -> _Survey:
+def _survey(comparison: Comparison, magnitude: float, scale: float, *, given: bool) -> _Survey:
     book = comparison.book
     tokens, blocks = book.roots.shape
     changed = np.zeros(tokens, np.bool_)
-    snapping_blocks = np.full(tokens, blocks)
+    snapping = np.full(tokens, blocks)
     largest, first = 0.0, None
     for rows, found, expected in comparison.chunks(magnitude, "Measuring the differences"):
         differs = found != expected
@@ -88,33 +96,32 @@ def _survey(comparison: Comparison, magnitude: float, scale: float) -> _Survey:
         found, expected = found[moved].double(), expected[moved].double()
         largest = max(largest, (found - expected).abs_().max().item())
         changed[rows] = moved.numpy()
-        snapping_blocks[rows][changed[rows]] = _snapping_blocks(found, expected)
+        snapping[rows][changed[rows]] = snapping_blocks(found.numpy(), expected.numpy()).sum(axis=1)
     assert first is not None
     token, block, value, expected_value = first
     drift = Drift(
         scale=scale,
         rows=tokens,
         rows_changed=int(changed.sum()),
-        rows_snapping=int((snapping_blocks == blocks).sum()),
+        rows_snapping=int((snapping == blocks).sum()),
         largest_change=largest,
         first_token=token,
         first_block=block,
+        movement=_movement(comparison, magnitude / 2 if given else None),
     )
     digits = 17 if comparison.embedding.dtype == torch.float64 else 9
     where = f"token {token}, block {block} has {value:.{digits}g} for {expected_value:.{digits}g}"
-    return _Survey(drift, changed, float(snapping_blocks.mean()) / blocks, where)
+    return _Survey(drift, changed, float(snapping.mean()) / blocks, where)
 
 
-def _root_scores(values: torch.Tensor) -> torch.Tensor:
-    """Each block's inner product with each root's signs: [16, blocks in all]."""
-    return scaled(ROOTS, 1, torch.float64) @ values.reshape(-1, 8).T
-
-
-def _snapping_blocks(found: torch.Tensor, expected: torch.Tensor) -> NDArray[np.int64]:
-    """For each row, the blocks that are strictly nearest to their own root."""
-    own = (found * expected.sign()).reshape(-1, 8).sum(dim=1)
-    as_near = (_root_scores(found) >= own).sum(dim=0, dtype=torch.uint8)
-    return (as_near == 1).reshape(len(found), -1).sum(dim=1).numpy()
+def _movement(comparison: Comparison, scale: float | None) -> Movement | None:
+    book, matrix, texts = comparison.book, comparison.embedding.as_matrix(), None
+    # The difference must be reported even if the codebook's files have gone, or pyarrow has.
+    with suppress(InputError, ImportError):
+        texts = load_token_texts(book.source) if book.source else None
+    with suppress(InputError):
+        return from_table(book.roots, matrix, scale, texts, comparison.padding_row)
+    return None
 
 
 def _cause(comparison: Comparison, survey: _Survey, magnitude: float) -> tuple[str, str | None]:
@@ -143,7 +150,10 @@ def _cause(comparison: Comparison, survey: _Survey, magnitude: float) -> tuple[s
             return story, None
         digest = _table_digest(roots)
         return f"{story}, with table_sha256 {digest}", digest
-    if survey.block_snap_share < _UNRELATED_SNAP_SHARE:
+    # A shift larger than the table itself leaves no more blocks snapping than chance would.
+    likeness = drift.movement.mean_cosine_without_shift if drift.movement else 0
+    chance = max(_UNRELATED_COSINE, 4 / comparison.book.table.size**0.5)
+    if survey.block_snap_share < _UNRELATED_SNAP_SHARE and likeness < chance:
         return (
             "is unrelated to the table: it was never installed, was re-initialised, has trained "
             "beyond recognition, or comes from another checkpoint"
@@ -156,8 +166,7 @@ def _exact_roots(comparison: Comparison, magnitude: float) -> Roots | None:
     roots = np.empty_like(comparison.book.roots)
     padding_row = comparison.padding_row
     for rows, found, _ in comparison.chunks(magnitude, "Reading the roots"):
-        nearest = _root_scores(found.double()).max(dim=0).indices
-        roots[rows] = nearest.reshape(len(found), -1).numpy()
+        roots[rows] = nearest_roots(found.double().numpy())
         exact = (found == scaled(table_from_roots(roots[rows]), magnitude, found.dtype)).all(dim=1)
         if padding_row is not None and rows.start <= padding_row < rows.stop:
             exact[padding_row - rows.start] = True

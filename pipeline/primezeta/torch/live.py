@@ -33,7 +33,23 @@ def find_layers(model: nn.Module, wanted: Wanted, key: str | None) -> dict[Entry
         _entry(name, layer, declared.get(name) or _role(name, layer)): layer
         for name, layer in names.items()
     }
-    return {entry: layers[entry] for entry in choose(list(layers), "the model", wanted, key)}
+    chosen = choose(list(layers), "the model", wanted, key, loose=_loose_tensors(model))
+    return {entry: layers[entry] for entry in chosen}
+
+
+def _loose_tensors(module: nn.Module, prefix: str = "") -> list[Entry]:
+    """Tensors outside the layers that we know. A model may index one to embed its tokens."""
+    if isinstance(module, Layer | nn.Linear) or hasattr(module, "get_input_embeddings"):
+        return []
+    own = [*module.named_parameters(prefix, False), *module.named_buffers(prefix, False)]
+    entries = [
+        Entry(name, tuple(tensor.shape), role, partial(_whole, tensor), memory=id(tensor))
+        for name, tensor in own
+        if (role := role_of(name)) is not Role.COPY and not nn.parameter.is_lazy(tensor)
+    ]
+    for name, child in module.named_children():
+        entries += _loose_tensors(child, f"{prefix}.{name}".removeprefix("."))
+    return entries
 
 
 def _reshard(model: nn.Module) -> None:

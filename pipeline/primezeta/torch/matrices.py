@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from primezeta.errors import DamagedFileError, InputError
+from primezeta.errors import DamagedFileError, InputError, VerificationError
 from primezeta.numerics.matrix import Matrix
 from primezeta.torch.choose import Wanted
 from primezeta.torch.files.checkpoint import is_main_weights, open_checkpoint
@@ -36,13 +36,26 @@ def open_matrix(
     if not source.strip():
         raise InputError("the matrix's name is empty: give a file, a folder or a Hugging Face name")
     wanted = Wanted(*shape, allow_extra_rows=True) if shape else None
-    if is_hub_name(source):
-        name, _, inline = source.partition("@")
-        if inline and revision not in (None, inline):
-            raise InputError(f"{source} names a revision, and so does {revision!r}: give one")
-        embedding, commit = download_embedding(name, inline or revision, wanted, key)
-        return replace(embedding.as_matrix(), model=name, commit=commit)
+    try:
+        if is_hub_name(source):
+            return _open_hub_model(source, key, revision, wanted)
+        return _open_path(source, key, revision, wanted)
+    except VerificationError as error:
+        # Files that contradict each other are unusable, but nothing was being verified.
+        raise InputError(str(error)) from None
 
+
+def _open_hub_model(
+    source: str, key: str | None, revision: str | None, wanted: Wanted | None
+) -> Matrix:
+    name, _, inline = source.partition("@")
+    if inline and revision not in (None, inline):
+        raise InputError(f"{source} names a revision, and so does {revision!r}: give one")
+    embedding, commit = download_embedding(name, inline or revision, wanted, key)
+    return replace(embedding.as_matrix(), model=name, commit=commit)
+
+
+def _open_path(source: str, key: str | None, revision: str | None, wanted: Wanted | None) -> Matrix:
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown ~user)
     if revision is not None and path.exists():
         raise InputError(f"a revision needs a Hugging Face name, but {source} is a local path")

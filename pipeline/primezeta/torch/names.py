@@ -96,7 +96,7 @@ def inner_layers(roles: Mapping[str, Role]) -> set[str]:
     biased = {name.removesuffix("bias") + "weight" for name in roles if name.endswith("bias")}
 
     def is_inner(name: str, role: Role) -> bool:
-        if name in biased and role in (Role.UNKNOWN, Role.EMBEDDING):
+        if name in biased and role not in (Role.TOKENS, Role.HEAD):
             return True
         return role in (Role.UNKNOWN, Role.HEAD) and (
             _any(_INNER_WORD, "_".join(_parts(name)[-3:]).split("_"))

@@ -33,7 +33,8 @@ def open_file(path: Path) -> Weights:
 
 
 def is_safetensors(start: bytes) -> bool:
-    return start[8:9] == b"{"
+    """The header's length, which is far below 2^32, and then its first byte."""
+    return start[4:9] == b"\0\0\0\0{"
 
 
 def _open_safetensors(path: Path, header_bytes: int) -> Weights:
