@@ -106,6 +106,7 @@ def test_files_as_people_save_them(tmp_path, content):
                 "~14.1 or so",
             )
         ),
+        (b"n\n1\n2\n3\n", "only counts from 1"),
         (b"Zero 1: 14.13\n2 21.02\n", "a title or an ordinate"),
         (b"Zero 1: 14.13\nZero 2: 21.02\n", "a title or an ordinate"),
         (b"gamma\nNaN\n21.02\n", "line 2.*not an ordinate"),

@@ -210,8 +210,7 @@ def _hidden_shift(rows: Rows) -> Rows:
 def _table(roots: Roots, scale: float, padding_row: int | None = None) -> Matrix:
     def rows(chosen: slice) -> Rows:
         values = table_from_roots(roots[chosen]) * np.float64(scale)
-        if padding_row in (tokens := range(len(roots))[chosen]):
-            values[tokens.index(padding_row)] = 0
+        values[np.arange(*chosen.indices(len(roots))) == padding_row] = 0
         return values
 
     return Matrix("the table", (len(roots), 8 * roots.shape[1]), "float64", rows)
@@ -233,7 +232,8 @@ def _unmoved_scale(roots: Roots, after: Matrix) -> float | None:
 def exact_scales(rows: Rows, roots: Roots) -> Rows:
     """The scale of each row that is exactly its roots times a positive number."""
     scale: Rows = np.abs(rows).max(axis=1) / 2
-    return scale[(scale > 0) & (rows == scale[:, None] * table_from_roots(roots)).all(axis=1)]
+    exact: NDArray[np.bool_] = (rows == scale[:, None] * table_from_roots(roots)).all(axis=1)
+    return scale[(scale > 0) & exact]
 
 
 def nearest_roots(rows: Rows) -> Roots:

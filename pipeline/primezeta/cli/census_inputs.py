@@ -94,6 +94,8 @@ def count_checkpoint(
     # A revision is the tokenizer's, unless there is none or it comes from the model itself.
     model_revision = revision if tokenizer in (None, str(path)) else None
     matrix = open_matrix(path, key, model_revision)
+    tokens: TokenMap | None
+    named: TokenMap | None
     if tokenizer is not None:
         tokens = named = tokens_for(matrix.shape[0], tokenizer, revision)
     else:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from primezeta.errors import InputError
-from primezeta.files.checksums import sha256_file
+from primezeta.files.checksums import parse_json_object, sha256_file
 from primezeta.files.config import read_config
 from primezeta.files.validation import validating
 from primezeta.study.design import NAME_PATTERN, Study
@@ -55,5 +55,6 @@ def open_study(name_or_path: str | Path) -> StudyFile:
 
 def read_fixed(folder: Path) -> Study:
     """The design that a folder's runs were made under."""
-    with validating(folder / "study.json"):
-        return Study.model_validate_json((folder / "study.json").read_bytes())
+    path = folder / "study.json"
+    with validating(path):
+        return Study.model_validate(parse_json_object(path.read_bytes(), path))

@@ -75,7 +75,7 @@ def parse_ordinates(lines: Iterable[str], source: str) -> dict[int, str]:
     """The rows of a file of ordinates. Titles above them, comments and empty rows are skipped."""
     ordinates: dict[int, str] = {}
     last_number, last_value, numbered = 0, Decimal(0), None
-    doubtful_title = None
+    doubtful_title, only_counts = None, True
     for line_number, line in enumerate(lines, start=1):
         line = line.replace('"', "").lstrip()
         cells = line.partition("#")[0]
@@ -110,6 +110,7 @@ def parse_ordinates(lines: Iterable[str], source: str) -> dict[int, str]:
             raise InputError(f"{source}, line {line_number}: {text[:40]!r} {problem}") from None
         ordinates[number] = f"{value.quantize(Decimal('1e-9'), ROUND_HALF_UP):f}"
         last_number, last_value = number, value
+        only_counts = only_counts and text == str(number)
     if doubtful_title and not _starts_at_zero_one(ordinates, numbered):
         raise InputError(
             f"{source}, {doubtful_title} could be a title or an ordinate: write the number alone, "
@@ -117,6 +118,11 @@ def parse_ordinates(lines: Iterable[str], source: str) -> dict[int, str]:
         )
     if not ordinates:
         raise InputError(f"{source} holds no ordinates")
+    if only_counts:
+        raise InputError(
+            f"{source} only counts from 1, as if its column of ordinates were missing: if these "
+            "are the ordinates, write them as 1.0, 2.0 and so on"
+        )
     return ordinates
 
 

@@ -39,15 +39,6 @@ class _PlainDict:
         return OrderedDict()  # Unlike a dict, it takes attributes too.
 
 
-def _plain_list(*_: object) -> list[Any]:
-    return []
-
-
-def _member(owner: object, name: object) -> object:
-    """For `getattr`, by which a pickle names an inner class or an enum's member."""
-    return owner if _is_class_name(str(name)) else Inert()
-
-
 # Calls that only make data, though they are not spelt like classes.
 _DATA_MAKERS = re.compile(
     r"(builtins|__builtin__)\.(bool|bytes|dict|float|frozenset|int|list|object|range|set|slice|str"
@@ -55,7 +46,7 @@ _DATA_MAKERS = re.compile(
     r"|numpy\.(dtype|ndarray|_?core\.multiarray\.(_reconstruct|scalar)|random\.[\w.]+)"
     r"|torch\.serialization\._get_layout"
 )
-_DICTS = re.compile(r"collections\.defaultdict|.*\.(Attr|Attribute|Easy)Dict")
+_DICTS = re.compile(r"collections\.(defaultdict|OrderedDict)|.*\.(Attr|Attribute|Easy)Dict")
 
 
 def _is_class_name(name: str) -> bool:
@@ -63,17 +54,20 @@ def _is_class_name(name: str) -> bool:
 
 
 def stand_in(name: str, where: object) -> Any:
-    """What a pickle gets in place of the class or function that it names. Nothing is imported."""
-    # The pickle goes on to fill these, which torch allows only for plain containers.
+    """What a pickle gets in place of the class or function that it names. Nothing is imported.
+
+    Each is made afresh, so that nothing the pickle does to it outlives this file.
+    """
+    # The pickle goes on to fill these two, which torch allows only for plain containers.
     if _DICTS.fullmatch(name):
-        return _PlainDict
+        return type(printable(name), (_PlainDict,), {})
     if name == "collections.deque":
-        return _plain_list
+        return lambda *_: []
     if name in ("builtins.getattr", "__builtin__.getattr"):
-        return _member
+        # A pickle names an inner class in this way, or an enum's member.
+        return lambda owner, member: owner if _is_class_name(str(member)) else Inert()
     if _is_class_name(name) or _DATA_MAKERS.fullmatch(name):
-        # A class of its own, so that nothing the pickle does to it outlives this file.
-        return type(name, (Inert,), {})
+        return type(printable(name), (Inert,), {})
 
     def refuse(*_: object) -> NoReturn:
         raise _refusal(where, name)
