@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from primezeta.errors import DamagedFileError
 from primezeta.files.atomic import atomic_path, write_atomically
+from primezeta.files.checksums import parse_json_object
 from primezeta.study.design import Study
 from primezeta.study.layout import RESULT_FILES
 from primezeta.study.runner import RunResult
@@ -72,7 +73,8 @@ class Results:
             if not (folder / name).is_file():
                 raise DamagedFileError(f"{folder} has no {name}: has the study finished?")
         try:
-            about = About.model_validate_json((folder / "about.json").read_bytes())
+            path = folder / "about.json"
+            about = About.model_validate(parse_json_object(path.read_bytes(), path))
             runs, curves = (
                 pq.ParquetFile(folder / f"{name}.parquet").read().to_pylist()
                 for name in ("runs", "curves")

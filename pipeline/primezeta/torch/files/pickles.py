@@ -126,10 +126,13 @@ def _explained(error: Exception, where: object, replaced: list[str]) -> InputErr
     # A stand-in cannot play a tensor's subclass, or a container with code of its own.
     if blamed := [name for name in replaced if name in text]:
         return _refusal(where, blamed[-1])
-    if replaced and isinstance(error, TypeError | AttributeError):
-        return _refusal(where, " and ".join(replaced[-4:]))
     if isinstance(error, MemoryError):
         return InputError(f"{where} is damaged, or needs more memory than there is")
     if "TorchScript" in text:
         return InputError(f"{where} is a TorchScript program: save its state_dict instead")
+    if replaced:
+        return InputError(
+            f"{where} is truncated or damaged, or refers to a class that cannot be read without "
+            f"running its code, such as {printable(replaced[-1])}"
+        )
     return DamagedFileError(f"{where} is truncated or damaged, or torch.save did not write it")
