@@ -42,12 +42,8 @@ def kernel(*arguments: Argument, **options: Any) -> Callable[[Function], Functio
     def decorate(function: Function) -> Function:
         @cache
         def compiled() -> Any:
-            from numba import extending, types
+            from numba import types
 
-            while _new_helpers:
-                extending.register_jitable(forceinline=True, error_model="numpy")(
-                    _new_helpers.pop()
-                )
             signature = tuple(
                 types.Array(getattr(types, dtype), dimensions, "C", readonly=readonly)
                 for dtype, dimensions, readonly in arguments
@@ -67,8 +63,10 @@ def kernel(*arguments: Argument, **options: Any) -> Callable[[Function], Functio
 
 def cached_njit(function: Callable[..., Any], signature: Any, **options: Any) -> Any:
     """`numba.njit` through its cache on disk, if there is a place for one. Damage is mended."""
-    from numba import njit
+    from numba import extending, njit
 
+    while _new_helpers:
+        extending.register_jitable(forceinline=True, error_model="numpy")(_new_helpers.pop())
     # The cache watches only the function's own file, but names its entries by this.
     function.__qualname__ += f"_{source_hash(function.__module__)}"
     for _ in range(2):
