@@ -23,8 +23,8 @@ from primezeta.sources.token_vectors import (
     LENGTH,
     SEED,
     TokenVectors,
-    for_chunks,
     chunks_of,
+    for_chunks,
 )
 
 _WIDEST = 1 << 14
