@@ -112,9 +112,10 @@ def test_a_failed_write_leaves_the_folder_as_it_was(folder, monkeypatch):
 
 
 def test_a_tokenizer_must_be_the_recipes_and_fit_the_table(book, tmp_path):
-    tokenizer = read_tokenizer(save_tokenizer(tmp_path / "model", {"a": 0, "z": 300}))
+    tokenizer = read_tokenizer(save_tokenizer(tmp_path / "model", {"a": 0, "z": 299}))
     with pytest.raises(InputError, match="not made for the tokenizer"):
         writer.write_codebook(tmp_path / "out", book, "{}", tokenizer=tokenizer)
-    with pytest.raises(InputError, match="beyond the table's 300 rows"):
+    tokenizer = read_tokenizer(save_tokenizer(tmp_path / "model", {"a": 0, "z": 300}))
+    with pytest.raises(InputError, match="do not fit in the table's 300 rows"):
         build(tmp_path / "out", tokenizer=tokenizer)
     assert not (tmp_path / "out").exists()

@@ -8,7 +8,7 @@ from huggingface_hub import constants, errors
 from primezeta import InputError, VerificationError, load
 from primezeta.store.manifest import read_manifest
 from primezeta.store.token_check import check_tokenizer
-from primezeta.text.tokenizer import read_tokenizer
+from primezeta.text.tokenizer import read_tokenizer, tokenizer_files
 from store.helpers import LFS_POINTER, build, edit_json, save_tokenizer, sha256
 
 WORDS = ["[UNK]", "Ġthe", "<b>", "é"]
@@ -48,26 +48,6 @@ def test_tokens_that_only_the_tokenizer_config_adds_count(model):
     assert read_tokenizer(model).texts[4:] == ["<|end|>", "<tool>"]
 
 
-@pytest.mark.parametrize(
-    ("config", "size", "width"),
-    [
-        ({"vocab_size": 64, "hidden_size": 32}, 64, 32),
-        ({"vocab_size": 3, "n_embd": 48}, 5, 48),
-        ({"d_model": 512, "vocab_size": None}, 5, 512),
-        ({"hidden_size": 768, "embedding_size": 128}, 5, 128),
-        ({"hidden_size": 1024, "word_embed_proj_dim": 512}, 5, 512),
-        ({"d_model": 2048, "embedding_size": 50304}, 5, 2048),
-        ({"hidden_size": 8, "text_config": {"vocab_size": 9, "hidden_size": 64}}, 9, 64),
-        ({"vocab_size": 11, "text_config": {"hidden_size": 64}}, 11, 64),
-        ({"model_type": "unheard-of"}, 5, None),
-    ],
-)
-def test_the_config_gives_rows_and_width(model, config, size, width):
-    (model / "config.json").write_text(json.dumps(config))
-    tokens = read_tokenizer(model)
-    assert (tokens.size, tokens.width) == (size, width)
-
-
 def test_files_saved_on_windows_read_the_same(model):
     (model / "config.json").write_text('{\n"vocab_size": 9, "n_embd": 16}')
     clean = read_tokenizer(model)
@@ -102,6 +82,9 @@ def test_a_token_is_found_by_its_exact_text(model):
         ("config.json", b'{"vocab_size": 1000000000000}', r"over the limit of 2\^22"),
         ("config.json", b'{"vocab_size": "many"}', "vocab_size"),
         ("config.json", b"[]", "JSON object"),
+        ("added_tokens.json", b'{"<x>": "last"}', "<x>"),
+        ("special_tokens_map.json", b'{"pad_token": 3}', "pad_token"),
+        ("tokenizer_config.json", b'{"added_tokens_decoder": {"5": {}}}', "content"),
     ],
 )
 def test_an_unusable_file_is_named(model, name, content, message):
@@ -142,6 +125,17 @@ def test_a_cached_name_works_offline_and_its_commit_is_recorded(offline_cache, t
     build(tmp_path / "out", tokenizer=tokens)
     record = read_manifest(tmp_path / "out").tokenizer
     assert (record.name, record.commit, record.tokens) == ("someone/tiny", COMMIT, 4)
+
+
+def test_a_cache_that_never_asked_for_the_token_lists_works_with_a_warning(offline_cache):
+    warnings = read_tokenizer("someone/tiny").warnings
+    assert len(warnings) == 2
+    assert "without any tokens that added_tokens.json may add" in warnings[0]
+    (offline_cache / "added_tokens.json").write_text('{"<x>": 4}')
+    (offline_cache / "special_tokens_map.json").write_text("{}")
+    tokens = read_tokenizer("someone/tiny")
+    assert (tokens.id_of("<x>"), tokens.warnings) == (4, [])
+    assert sorted(tokenizer_files("someone/tiny")) == sorted(offline_cache.iterdir())
 
 
 def test_what_is_not_cached_is_not_guessed(offline_cache, model, monkeypatch):

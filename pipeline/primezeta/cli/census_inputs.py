@@ -60,7 +60,7 @@ def count_codebook(path: Path, tokenizer: str | None, revision: str | None) -> S
     if tokenizer is not None:
         if recorded_tokenizer(book.recipe):
             check_tokenizer(book, tokenizer, revision)
-        tokens = _tokens_for(book.recipe.vocabulary, tokenizer, revision)
+        tokens = read_tokenizer(tokenizer, revision).resized(book.recipe.vocabulary)
     passes, texts = None, tokens.texts if tokens else None
     if contents:
         shown = contents.location / CENSUS
@@ -80,7 +80,7 @@ def count_checkpoint(
     from primezeta.torch import read_embedding
 
     name, tensor = read_embedding(path, key)
-    tokens = None if tokenizer is None else _tokens_for(len(tensor), tokenizer, revision)
+    tokens = None if tokenizer is None else read_tokenizer(tokenizer, revision).resized(len(tensor))
     found = count_embedding(name, tensor, tokens.texts if tokens else None)
     lines = embedding_lines(found.census)
     return Subject(found.census, lines, tokens, found.roots, found.representatives)
@@ -105,13 +105,3 @@ def count_codebooks(paths: Sequence[Path]) -> list[CountedCodebook]:
             )
         counted.append(CountedCodebook(book.recipe, book.roots, take_census(book)))
     return counted
-
-
-def _tokens_for(rows: int, source: str, revision: str | None) -> TokenMap:
-    tokens = read_tokenizer(source, revision)
-    if any(text is not None for text in tokens.texts[rows:]):
-        raise InputError(
-            f"{source} is not this table's tokenizer: its {tokens.tokens:,} tokens do not fit in "
-            f"the table's {rows:,} rows"
-        )
-    return tokens

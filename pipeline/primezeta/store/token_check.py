@@ -7,6 +7,7 @@ from primezeta.errors import InputError, VerificationError
 from primezeta.store.codebook import Codebook
 from primezeta.store.loader import load_token_texts
 from primezeta.store.uor_r4 import recorded_tokenizer
+from primezeta.terminal import say
 from primezeta.text.tokenizer import TokenMap, read_tokenizer
 
 
@@ -19,7 +20,18 @@ def check_tokenizer(book: Codebook, source: str | Path, revision: str | None = N
             f"{source}: build it with --tokenizer"
         )
     given = read_tokenizer(source, revision)
-    if not given.sha256.startswith(recorded):
+    fits = given.fits(book.recipe.vocabulary)
+    if fits:
+        given = given.resized(book.recipe.vocabulary)
+    if fits and given.sha256.startswith(recorded):
+        if given.left_out_warning:
+            say(f"warning: {given.left_out_warning}")
+    elif (given.release_1_sha256 or "").startswith(recorded):
+        say(
+            f"warning: the codebook was built for {source} without the tokens that its settings "
+            f"add or renumber{_first_difference(book, given)}"
+        )
+    else:
         raise VerificationError(
             f"{source} is not the tokenizer that the codebook was built for: its fingerprint is "
             f"{given.sha256[:10]}, not {recorded[:10]}{_first_difference(book, given)}"

@@ -30,7 +30,8 @@ def write_codebook(
     Nothing in the folder changes until every file is complete. SHA256SUMS appears last.
     """
     folder, recipe = Path(folder), book.recipe
-    texts = None if tokenizer is None else _texts_by_row(book, tokenizer)
+    tokenizer = None if tokenizer is None else _by_row(book, tokenizer)
+    texts = None if tokenizer is None else tokenizer.texts
     names = sorted([TENSORS, PARQUET, CENSUS, *([ORDINATES] if recipe.has_phases else [])])
     with ExitStack() as renames:
         # The stack unwinds backwards, so the first file entered is the last renamed.
@@ -67,10 +68,8 @@ def _tokenizer_record(tokenizer: TokenMap) -> TokenizerRecord:
     return TokenizerRecord(name=name, commit=tokenizer.commit, tokens=tokenizer.tokens)
 
 
-def _texts_by_row(book: Codebook, tokenizer: TokenMap) -> list[str | None]:
-    rows = book.recipe.vocabulary
-    if tokenizer.sha256 != book.recipe.tokenizer_sha256:
+def _by_row(book: Codebook, tokenizer: TokenMap) -> TokenMap:
+    tokens = tokenizer.resized(book.recipe.vocabulary)
+    if tokens.sha256 != book.recipe.tokenizer_sha256:
         raise InputError(f"the recipe was not made for the tokenizer {tokenizer.source}")
-    if any(text is not None for text in tokenizer.texts[rows:]):
-        raise InputError(f"{tokenizer.source} has tokens beyond the table's {rows:,} rows")
-    return tokenizer.texts[:rows] + [None] * (rows - tokenizer.size)
+    return tokens

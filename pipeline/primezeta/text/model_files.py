@@ -1,23 +1,57 @@
 """Find a tokenizer's files, on disk or on Hugging Face."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from primezeta.errors import InputError
 
 TOKENIZER = "tokenizer.json"
+_VOCABULARIES = (
+    *("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model"),
+    *("spm.model", "tiktoken.model", "qwen.tiktoken", "vocab.json"),
+)
+# Translation models cut text with one file and number the pieces with another.
+_COMPANIONS = ("vocab.json", "merges.txt", "source.spm", "target.spm")
 _CONFIGS = ("config.json", "tokenizer_config.json")
+_TOKEN_LISTS = ("added_tokens.json", "special_tokens_map.json")
+_BPE_PAIRS = (("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe"))
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-_FILE_SUFFIXES = (".json", ".model", ".txt")
-_HOW_TO_CONVERT = "transformers writes one with AutoTokenizer.from_pretrained(…).save_pretrained(…)"
+_FILE_SUFFIXES = (".json", ".model", ".txt", ".tiktoken", ".bpe", ".spm")
+_NONE_OF_THEM = "SentencePiece model, tiktoken file or vocab.json"
+HOW_TO_CONVERT = (
+    "transformers converts others with AutoTokenizer.from_pretrained(name).save_pretrained(folder)"
+    ", and AutoConfig in the same way adds the config.json that sizes the table"
+)
 
 
 class ModelFiles(NamedTuple):
     tokenizer: Path
+    """The file that holds the vocabulary, in any of the formats."""
+    companions: tuple[Path, ...] = ()
+    """The files that go with it, such as the merges of a vocab.json."""
     config: Path | None = None
     tokenizer_config: Path | None = None
+    added_tokens: Path | None = None
+    special_tokens: Path | None = None
     commit: str | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def paths(self) -> list[Path]:
+        settings = (self.config, self.tokenizer_config, self.added_tokens, self.special_tokens)
+        return [self.tokenizer, *self.companions, *filter(None, settings)]
+
+    @property
+    def merges(self) -> Path | None:
+        endings = tuple(merges for _, merges in _BPE_PAIRS)
+        return next((path for path in self.companions if path.name.endswith(endings)), None)
+
+
+def tokenizer_files(source: str | Path, revision: str | None = None) -> list[Path]:
+    """Every file that is read for a tokenizer's file, a model folder or a Hugging Face name."""
+    return find_model_files(str(source), revision).paths
 
 
 def find_model_files(source: str, revision: str | None) -> ModelFiles:
@@ -28,42 +62,87 @@ def find_model_files(source: str, revision: str | None) -> ModelFiles:
     if path.exists():
         if revision is not None:
             raise InputError(f"a revision needs a Hugging Face name, but {source} is a local path")
-        return _in_folder(path) if path.is_dir() else ModelFiles(path)
+        return _in_folder(path) if path.is_dir() else _one_file(path)
     if not _HUB_NAME.fullmatch(source) or source.lower().endswith(_FILE_SUFFIXES):
         raise InputError(f"tokenizer {source}: no such file or folder")
     return _download(source, revision)
 
 
+def _one_file(path: Path) -> ModelFiles:
+    """The file alone or, for either file of a BPE pair, both. They may share a prefix."""
+    for pair in _BPE_PAIRS:
+        for ending in filter(path.name.endswith, pair):
+            vocabulary, merges = (path.with_name(path.name.removesuffix(ending) + n) for n in pair)
+            if vocabulary.exists() and merges.exists():
+                return ModelFiles(vocabulary, (merges,))
+    return ModelFiles(path)
+
+
 def _in_folder(folder: Path) -> ModelFiles:
-    if not (folder / TOKENIZER).exists():
-        raise InputError(f"{folder} has no {TOKENIZER}: {_HOW_TO_CONVERT}")
-    config, extra = (folder / name if (folder / name).exists() else None for name in _CONFIGS)
-    return ModelFiles(folder / TOKENIZER, config, extra)
+    def find(name: str) -> Path | None:
+        # A link to nothing counts, so that a half-copied snapshot is not read without its config.
+        return path if (path := folder / name).exists() or path.is_symlink() else None
+
+    if found := next(filter(None, map(find, (TOKENIZER, *_VOCABULARIES))), None):
+        return _with_others(found, find)
+    patterns = ("[!.]*.model", "[!.]*.tiktoken", "[!.]*vocab.json", "encoder.json")
+    others = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    if not others:
+        raise InputError(f"{folder} has no {TOKENIZER}, {_NONE_OF_THEM}: {HOW_TO_CONVERT}")
+    if len(others) > 1:
+        raise InputError(
+            f"{folder} has no {TOKENIZER}, and both {others[0].name} and {others[1].name} could be "
+            "its tokenizer: give the file"
+        )
+    return _with_others(others[0], find)._replace(companions=_one_file(others[0]).companions)
+
+
+def _with_others(tokenizer: Path, find: Callable[[str], Path | None]) -> ModelFiles:
+    names = () if tokenizer.name == TOKENIZER else _COMPANIONS
+    companions = tuple(filter(None, (find(name) for name in names if name != tokenizer.name)))
+    config, tokenizer_config, added, special = map(find, (*_CONFIGS, *_TOKEN_LISTS))
+    return ModelFiles(tokenizer, companions, config, tokenizer_config, added, special)
 
 
 def _download(name: str, revision: str | None) -> ModelFiles:
     where = "" if revision is None else f" at revision {revision!r}"
     try:
-        tokenizer = _fetch(name, TOKENIZER, revision)
+        found = (_fetch(name, file, revision) for file in (TOKENIZER, *_VOCABULARIES))
+        tokenizer = next(filter(None, found), None)
         if tokenizer is None:
-            raise _FetchError(f"Hugging Face has no {TOKENIZER} for it{where}")
+            raise _FetchError(
+                f"Hugging Face has no {TOKENIZER} for it{where}, nor a {_NONE_OF_THEM}: "
+                f"{HOW_TO_CONVERT}"
+            )
     except _FetchError as problem:
         if "/" in name and Path(name).parent.is_dir():
             raise InputError(f"tokenizer {name}: no such file or folder") from None
         raise InputError(f"tokenizer {name} is not a file or folder here, and {problem}") from None
     # The cache keeps a file in snapshots/<commit>/. Asking for the others at that commit keeps
-    # the three together even if the branch moves meanwhile.
+    # them together even if the branch moves meanwhile.
     commit = tokenizer.parent.name
-    try:
-        config, extra = (_fetch(name, file, commit) for file in _CONFIGS)
-    except _FetchError as problem:
-        # Going on without a config could silently give another size or fingerprint.
-        raise InputError(f"tokenizer {name}{where}: {problem}") from None
-    return ModelFiles(tokenizer, config, extra, commit)
+    warnings = []
+
+    def find(file: str) -> Path | None:
+        try:
+            return _fetch(name, file, commit)
+        except _FetchError as problem:
+            # Few models have the token lists, and a cache that release 1 filled never asked for
+            # them. Going on without any other file could give another size or fingerprint.
+            if not (isinstance(problem, _OfflineError) and file in _TOKEN_LISTS):
+                raise InputError(f"tokenizer {name}{where}: {problem}") from None
+            warnings.append(f"{name} is read without any tokens that {file} may add: {problem}")
+            return None
+
+    return _with_others(tokenizer, find)._replace(commit=commit, warnings=tuple(warnings))
 
 
 class _FetchError(Exception):
     """Why a download failed, as the end of a sentence."""
+
+
+class _OfflineError(_FetchError):
+    """There is no network, and the cache does not say whether the file exists."""
 
 
 def _fetch(name: str, file: str, revision: str | None) -> Path | None:
@@ -92,7 +171,7 @@ def _fetch(name: str, file: str, revision: str | None) -> Path | None:
         if status is not None:
             raise _FetchError(f"Hugging Face answered HTTP {status} for its {file}") from None
         if isinstance(error, errors.LocalEntryNotFoundError):
-            raise _FetchError(
+            raise _OfflineError(
                 f"Hugging Face cannot be reached and its {file} is not in the local cache"
             ) from None
         raise _FetchError(f"the download of its {file} failed: {error}") from None

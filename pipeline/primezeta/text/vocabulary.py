@@ -1,127 +1,311 @@
-"""Read the tokens out of a tokenizer's files, and the embedding's shape out of a model's config."""
+"""The one reader of tokenizers: from a model's files to its tokens and the means to encode text."""
 
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, NonNegativeInt, PositiveInt
-from tokenizers import Tokenizer
+import tokenizers
+from pydantic import BaseModel, NonNegativeInt
 
 from primezeta.errors import InputError
-from primezeta.files.checksums import parse_json_object, read_limited
+from primezeta.files.checksums import parse_json_object, read_limited, refuse_placeholder
 from primezeta.files.validation import validating
 from primezeta.limits import MAX_TOKENS
-from primezeta.text.model_files import TOKENIZER, ModelFiles
+from primezeta.text.added_tokens import (
+    AddedToken,
+    AddedTokens,
+    BatchEncode,
+    finding_added,
+    read_added_tokens,
+)
+from primezeta.text.conversion import convert, names_a_class
+from primezeta.text.model_files import HOW_TO_CONVERT, TOKENIZER, ModelFiles
 
-_MAX_TOKENIZER_BYTES = 2**29
-_TEXT_CONFIG_KEYS = ("text_config", "llm_config", "language_config")
+_MAX_BYTES = 2**29
+_BOM = b"\xef\xbb\xbf"
+_TIKTOKEN_START = re.compile(rb"\s*[A-Za-z0-9+/]+=*[ \t]+\d+\s")
+# A tiktoken file does not say how text is cut into words. This is the rule of cl100k_base and
+# Llama 3, which transformers assumes too.
+_TIKTOKEN_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
-class _AddedToken(BaseModel):
-    content: str
+class OtherLibrary(NamedTuple):
+    """A tokenizer that the `tokenizers` library does not run."""
+
+    encode: BatchEncode
+    identity: bytes
+    """Whatever decides the ids besides the tokens' text."""
+    caveat: str | None = None
+
+
+class Vocabulary(NamedTuple):
+    texts: list[str | None]
+    """Every token by id, added ones included, with None in the gaps."""
+    added_from: int
+    """From this id on there are only added tokens."""
+    tokenizer: tokenizers.Tokenizer | OtherLibrary
+    release_1_texts: list[str | None] | None = None
+    """What release 1 read from the same files, if that differs. Its recipes hold that reading."""
+
+
+class _NumberedToken(BaseModel):
     id: NonNegativeInt = 0
 
 
-class _AddedTokens(BaseModel):
-    added_tokens: list[_AddedToken] = []
+class _TokenizerFile(BaseModel):
+    added_tokens: list[_NumberedToken] = []
 
 
-class _TokenizerConfig(BaseModel):
-    added_tokens_decoder: dict[NonNegativeInt, _AddedToken] = {}
+def read_vocabulary(files: ModelFiles) -> Vocabulary:
+    """A file's format is told from its content: tokenizer.model is either of two."""
+    path = files.tokenizer
+    content = read_limited(path, _MAX_BYTES).removeprefix(_BOM)
+    refuse_placeholder(path, content)
+    added = read_added_tokens(files)
+    if _TIKTOKEN_START.match(content):
+        return _read_tiktoken(path, content, added)
+    if path.suffix == ".json" or content.startswith(b"{"):
+        fields = parse_json_object(content, path)
+        if isinstance(fields.get("model"), dict):
+            with validating(path):
+                listed = [token.id for token in _TokenizerFile.model_validate(fields).added_tokens]
+            del fields
+            with _reading(path, TOKENIZER):
+                tokenizer = tokenizers.Tokenizer.from_str(_decode(content, path))
+            return _of_tokenizer_json(path, tokenizer, listed, added)
+        if files.merges is None and not (files.companions and names_a_class(files)):
+            raise InputError(
+                f"{path} is not a {TOKENIZER}, nor a vocab.json with a merges.txt beside it: give "
+                "one of those, or the model's folder"
+            )
+        own = _read_bpe(path, fields, files.merges, added)
+    else:
+        own = _read_sentencepiece(path, content, added)
+    return _as_its_class_reads_it(files, own) if names_a_class(files) else own
 
 
-class _ModelConfig(BaseModel):
-    vocab_size: PositiveInt | None = None
-    # Architectures have their own names for the hidden width,
-    hidden_size: PositiveInt | None = None
-    n_embd: PositiveInt | None = None
-    n_embed: PositiveInt | None = None
-    d_model: PositiveInt | None = None
-    dim: PositiveInt | None = None
-    emb_dim: PositiveInt | None = None
-    # and ALBERT, ELECTRA, OPT and RemBERT embed in fewer dimensions than that.
-    embedding_size: PositiveInt | None = None
-    word_embed_proj_dim: PositiveInt | None = None
-    input_embedding_size: PositiveInt | None = None
+def _as_its_class_reads_it(files: ModelFiles, own: Vocabulary) -> Vocabulary:
+    """A class may renumber the tokens (XLM-R), add some (T5) or cut words its own way (Qwen)."""
+    with _reading(files.tokenizer, "tokenizer for its model"):
+        converted = convert(files)
+    ids = {} if converted is None else converted.get_vocab()
+    # A class that expects another kind of file starts with a handful of default tokens.
+    if converted is None or 2 * len(ids.keys() & own.texts) < own.added_from:
+        return own
+    if backend := getattr(converted, "backend_tokenizer", None):
+        return _of_tokenizer(files.tokenizer, backend)
 
-    @property
-    def width(self) -> int | None:
-        hidden = (
-            self.hidden_size or self.n_embd or self.n_embed or self.d_model or self.dim
-        ) or self.emb_dim
-        narrow = self.embedding_size or self.word_embed_proj_dim or self.input_embedding_size
-        # The smaller of the two, because OLMo's `embedding_size` is its padded vocabulary.
-        return min(filter(None, (hidden, narrow)), default=None)
+    def encode(texts: Sequence[str]) -> list[list[int]]:
+        return [converted.encode(text, add_special_tokens=False, verbose=False) for text in texts]
+
+    identity = b"".join(path.read_bytes() for path in files.paths)
+    texts = _by_id(files.tokenizer, ids)
+    return Vocabulary(texts, min(converted.vocab_size, len(texts)), OtherLibrary(encode, identity))
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    return parse_json_object(read_limited(path), path)
+def _of_tokenizer_json(
+    path: Path, tokenizer: tokenizers.Tokenizer, listed: Sequence[int], added: AddedTokens
+) -> Vocabulary:
+    """`listed` has the ids that the file gives its own added tokens."""
+    base, own = tokenizer.get_vocab(with_added_tokens=False), _added_ids(tokenizer)
+    if not added.from_tokenizer_config:
+        # Where added_tokens.json repeats the file's own list, the file has the last word.
+        numbered = {n: token for n, token in added.numbered.items() if token.content not in own}
+        added = added._replace(numbered=numbered)
+    _add(tokenizer, added)
+    # The library renumbers an added token that a file puts after a gap. Other readers do not,
+    # so the table gets a row for either id.
+    texts = _by_id(path, base, _added_ids(tokenizer), [*listed, *added.numbered])
+
+    in_config = added.numbered.items() if added.from_tokenizer_config else ()
+    earlier = _by_id(path, {token.content: n for n, token in reversed(in_config)} | base, own)
+    added_from = 1 + max(base.values(), default=-1)
+    return Vocabulary(texts, added_from, tokenizer, None if earlier == texts else earlier)
 
 
-def _check_rows(rows: int, path: Path) -> None:
-    if rows > MAX_TOKENS:
+def _of_tokenizer(path: Path, tokenizer: tokenizers.Tokenizer) -> Vocabulary:
+    base = tokenizer.get_vocab(with_added_tokens=False)
+    texts = _by_id(path, base, _added_ids(tokenizer))
+    return Vocabulary(texts, 1 + max(base.values(), default=-1), tokenizer)
+
+
+def _added_ids(tokenizer: tokenizers.Tokenizer) -> dict[str, int]:
+    return {token.content: n for n, token in tokenizer.get_added_tokens_decoder().items()}
+
+
+def _add(tokenizer: tokenizers.Tokenizer, added: AddedTokens) -> None:
+    known = _added_ids(tokenizer).keys() | {token.content for token in added.numbered.values()}
+    tokens = [*added.numbered.values(), *(t for t in added.special if t.content not in known)]
+    special = {token.content for token in added.special}
+    tokenizer.add_tokens(
+        [
+            tokenizers.AddedToken(
+                **token.model_dump(exclude_none=True, exclude={"special"}),
+                special=token.special or token.content in special,
+            )
+            for token in tokens
+        ]
+    )
+    tokenizer.encode_special_tokens = added.split_special
+
+
+def _read_bpe(
+    path: Path, ids: dict[str, Any], merges: Path | None, added: AddedTokens
+) -> Vocabulary:
+    """GPT-2's byte-level BPE. Only a tokenizer class can say that the files are another kind."""
+    lines = _decode(read_limited(merges, _MAX_BYTES), merges).split("\n") if merges else []
+    if merges:
+        refuse_placeholder(merges, "\n".join(lines[:2]).encode())
+    pairs = []
+    for number, line in enumerate(lines, start=1):
+        if (pair := line.strip("\r ").split(" ")) == [""] or line.startswith("#version"):
+            continue
+        if len(pair) < 2:
+            raise InputError(f"{merges}: line {number} is not two tokens with a space between")
+        pairs.append((pair[0], pair[1]))
+    with _reading(path, f"vocab.json for {merges}"):
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, pairs))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    # The files do not mark special tokens, but no merge makes them.
+    made = {left + right for left, right in pairs}
+    tokenizer.add_special_tokens([t for t in ids if re.fullmatch("<.+>", t) and t not in made])
+    _add(tokenizer, added)
+    return _of_tokenizer(path, tokenizer)
+
+
+def _read_sentencepiece(path: Path, content: bytes, added: AddedTokens) -> Vocabulary:
+    import sentencepiece
+
+    model = sentencepiece.SentencePieceProcessor()
+    try:
+        model.LoadFromSerializedProto(content)
+        pieces = model.id_to_piece(list(range(len(model))))
+    except (RuntimeError, UnicodeDecodeError):
         raise InputError(
-            f"{path} needs {rows:,} rows, over the limit of 2^22 = {MAX_TOKENS:,} tokens"
+            f"{path} is not a {TOKENIZER}, a whole SentencePiece model, a tiktoken file or a "
+            f"vocab.json with its merges.txt: {HOW_TO_CONVERT}"
+        ) from None
+    control = {
+        n: AddedToken(content=piece, special=True)
+        for n, piece in enumerate(pieces)
+        if model.is_control(n) or model.is_unknown(n)
+    }
+    return _of_other_library(
+        path,
+        {piece: n for n, piece in enumerate(pieces)},
+        added._replace(numbered=control | added.numbered),
+        OtherLibrary(lambda texts: model.encode(list(texts)), content),
+    )
+
+
+def _read_tiktoken(path: Path, content: bytes, added: AddedTokens) -> Vocabulary:
+    # tiktoken's own loader keeps a copy by file name, and would return that after an edit.
+    ranks: dict[bytes, int] = {}
+    for number, line in enumerate(content.splitlines(), start=1):
+        if line.strip():
+            try:
+                token, rank = line.split()
+                ranks[base64.b64decode(token, validate=True)] = int(rank)
+            except ValueError:
+                raise InputError(
+                    f"{path}: line {number} is not tiktoken's token in base64, then its rank"
+                ) from None
+    if len(set(ranks.values())) < len(ranks) or min(ranks.values()) < 0:
+        raise InputError(f"{path} gives a rank twice, or one below 0: it may be truncated")
+
+    @cache
+    def encoding() -> Any:
+        import tiktoken
+
+        if sum(len(token) == 1 for token in ranks) < 256:
+            raise InputError(f"{path} lacks some of the 256 single bytes, so it cannot encode text")
+        return tiktoken.Encoding(
+            path.name, pat_str=_TIKTOKEN_WORDS, mergeable_ranks=ranks, special_tokens={}
         )
 
+    # Spell each byte as byte-level BPE does: itself if it is visible, else a letter from U+0100 on.
+    hidden = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+    letters = {byte: 0x100 + place for place, byte in enumerate(hidden)}
+    ids = {token.decode("latin-1").translate(letters): rank for token, rank in ranks.items()}
+    # transformers names the ids that the config skips, and the fingerprint is to be the same.
+    skipped = range(1 + max(ranks.values()), _checked_rows(max(added.numbered, default=0), path))
+    fillers = {n: AddedToken(content=f"<|reserved_token_{n}|>", special=True) for n in skipped}
+    library = OtherLibrary(
+        lambda texts: encoding().encode_ordinary_batch(list(texts)),
+        _TIKTOKEN_WORDS.encode(),
+        f"{path} does not say how text is cut into words, so it is cut as cl100k_base and Llama 3 "
+        f"do it. For a model that differs, give its {TOKENIZER}",
+    )
+    return _of_other_library(path, ids, added._replace(numbered=fillers | added.numbered), library)
 
-def read_embedding_shape(config: Path) -> tuple[int, int | None]:
-    """The rows (0 if not stated) and the width of the input embedding that a config describes."""
-    fields = _read_json(config)
-    # A multimodal model describes its language model in a section of its own.
-    sections = [fields[key] for key in _TEXT_CONFIG_KEYS if isinstance(fields.get(key), dict)]
-    with validating(config):
-        model = _ModelConfig.model_validate(sections[0] if sections else fields)
-        outer = _ModelConfig.model_validate({"vocab_size": fields.get("vocab_size")})
-    rows = model.vocab_size or outer.vocab_size or 0
-    _check_rows(rows, config)
-    return rows, model.width
+
+def _of_other_library(
+    path: Path, base: Mapping[str, int], added: AddedTokens, library: OtherLibrary
+) -> Vocabulary:
+    by_id = dict(added.numbered)
+    ids = {token.content: n for n, token in by_id.items()}
+    added_from = 1 + max(base.values())
+    free = max(added_from, 1 + max(by_id, default=-1))
+    for token in added.special:
+        if token.content not in ids:
+            ids[token.content] = base.get(token.content, free)
+            by_id[ids[token.content]] = token
+            free += token.content not in base
+    whole = {n: token for n, token in by_id.items() if not (added.split_special and token.special)}
+    settings = json.dumps({n: token.model_dump() for n, token in whole.items()}, sort_keys=True)
+    library = library._replace(
+        encode=finding_added(library.encode, whole), identity=library.identity + settings.encode()
+    )
+    return Vocabulary(_by_id(path, base, ids), added_from, library)
 
 
-def read_texts(files: ModelFiles) -> list[str | None]:
-    """Every token by id, added ones included, with None in the gaps."""
-    ids, added = _read_tokenizer_json(files.tokenizer)
-    if files.tokenizer_config:
-        # transformers adds these on loading, and some models list them nowhere else.
-        with validating(files.tokenizer_config):
-            config = _TokenizerConfig.model_validate(_read_json(files.tokenizer_config))
-        for token_id, token in config.added_tokens_decoder.items():
-            if token.content not in ids:
-                ids[token.content] = token_id
+def _by_id(
+    path: Path,
+    base: Mapping[str, int],
+    added: Mapping[str, int] | None = None,
+    kept_free: Sequence[int] = (),
+) -> list[str | None]:
+    ids = {**base, **(added or {})}
     if not ids:
-        raise InputError(f"{files.tokenizer} has no tokens: train the tokenizer first")
-
-    # The library renumbers an added token that the file puts after a gap. Other readers do not,
-    # so the table gets a row for either id.
-    rows = 1 + max([*ids.values(), *(token.id for token in added)])
-    _check_rows(rows, files.tokenizer)
-    texts: list[str | None] = [None] * rows
+        raise InputError(f"{path} has no tokens: train the tokenizer first")
+    texts: list[str | None] = [None] * _checked_rows(1 + max([*ids.values(), *kept_free]), path)
     for text, token_id in ids.items():
         # `ids` comes in no fixed order, and two spellings may share an id.
         rival = texts[token_id]
         texts[token_id] = text if rival is None else min(text, rival)
-    for token in added:
-        if token.content in ids:
-            texts[ids[token.content]] = token.content
+    for text, token_id in (added or {}).items():
+        texts[token_id] = text
     return texts
 
 
-def _read_tokenizer_json(path: Path) -> tuple[dict[str, int], list[_AddedToken]]:
-    if path.suffix == ".model":
-        raise InputError(f"{path} is a SentencePiece model: give the model's {TOKENIZER}")
-    content = read_limited(path, _MAX_TOKENIZER_BYTES)
-    fields = parse_json_object(content, path)
-    if not isinstance(fields.get("model"), dict):
-        raise InputError(f"{path} is not a {TOKENIZER}: give that file, or the model's folder")
-    with validating(path):
-        added = _AddedTokens.model_validate(fields).added_tokens
-    del fields
+def _checked_rows(rows: int, path: Path) -> int:
+    if rows > MAX_TOKENS:
+        raise InputError(
+            f"{path} needs {rows:,} rows, over the limit of 2^22 = {MAX_TOKENS:,} tokens"
+        )
+    return rows
+
+
+def _decode(content: bytes, path: Path) -> str:
     try:
-        tokenizer = Tokenizer.from_str(content.decode("utf-8-sig"))
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except BaseException as error:
-        # The library raises plain `Exception`, and a Rust panic is not even that.
-        if isinstance(error, KeyboardInterrupt | SystemExit):
-            raise
-        raise InputError(f"{path} is not a usable {TOKENIZER}: {str(error)[:200]}") from None
-    return tokenizer.get_vocab(with_added_tokens=True), added
+
+
+@contextmanager
+def _reading(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # `tokenizers` raises plain `Exception`, or a Rust panic.
+        raise InputError(f"{path} is not a usable {kind}: {str(error)[:200]}") from None

@@ -34,6 +34,7 @@ class Build:
     ordinates_file: str | None = None
     tokenizer: str | None = None
     revision: str | None = None
+    warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not re.fullmatch(_NAME_PATTERN, self.name):
@@ -93,7 +94,9 @@ def builds_of(settings: CodebookSettings) -> list[Build]:
     if settings.tokenizer is not None:
         from primezeta.text.tokenizer import read_tokenizer
 
-        tokens = read_tokenizer(settings.tokenizer, settings.revision)
+        tokens = read_tokenizer(settings.tokenizer, settings.revision).for_build(
+            settings.vocabulary
+        )
     elif settings.revision is not None:
         raise InputError("a revision needs a tokenizer on Hugging Face")
     own = None if settings.ordinates is None else read_ordinates(settings.ordinates)
@@ -118,21 +121,20 @@ def builds_of(settings: CodebookSettings) -> list[Build]:
     default_name = max(recipes, key=lambda recipe: recipe.has_phases).default_name
     name = default_name if settings.name is None else settings.name
     commit = None if tokens is None else tokens.commit
+    warnings = () if tokens is None else tuple(tokens.warnings)
     return [
-        Build(name, recipe, settings.shards, settings.ordinates, settings.tokenizer, commit)
+        Build(
+            name, recipe, settings.shards, settings.ordinates, settings.tokenizer, commit, warnings
+        )
         for recipe in recipes
     ]
 
 
 def _vocabulary(settings: CodebookSettings, tokens: "TokenMap | None") -> int:
-    if settings.vocabulary is None:
-        if tokens is None:
-            raise InputError("give a vocabulary size or a tokenizer")
+    if tokens is not None:
         return tokens.size
-    if tokens is not None and settings.vocabulary < tokens.size:
-        raise InputError(
-            f"vocabulary {settings.vocabulary:,} is below the tokenizer's {tokens.size:,} rows"
-        )
+    if settings.vocabulary is None:
+        raise InputError("give a vocabulary size or a tokenizer")
     return settings.vocabulary
 
 
@@ -145,10 +147,9 @@ def _blocks(settings: CodebookSettings, tokens: "TokenMap | None") -> int:
         return settings.blocks
     if settings.width is not None:
         return blocks_for_width(settings.width)
-    if tokens is None or tokens.width is None:
-        reason = "" if tokens is None else ": the tokenizer comes with no model width"
-        raise InputError(f"give blocks or a width{reason}")
-    return blocks_for_width(tokens.width)
+    if tokens is None:
+        raise InputError("give blocks or a width")
+    return tokens.blocks
 
 
 def _reserved(settings: CodebookSettings, tokens: "TokenMap | None") -> tuple[int, ...]:

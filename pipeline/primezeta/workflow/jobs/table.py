@@ -113,7 +113,7 @@ def _token_map(recipe: Recipe, source: str | None, revision: str | None) -> "Tok
         return None
     from primezeta.text.tokenizer import read_tokenizer
 
-    tokens = read_tokenizer(source, revision)
+    tokens = read_tokenizer(source, revision).resized(recipe.vocabulary)
     if tokens.sha256 != recipe.tokenizer_sha256:
         raise InputError(f"the tokenizer {source} changed while the build was running")
     return tokens

@@ -97,10 +97,10 @@ def _open_tokenizer(source: str, vocabulary: int, base: Path) -> tuple["Tokenize
     from tokenizers import Tokenizer
 
     from primezeta.text.model_files import find_model_files
-    from primezeta.text.vocabulary import read_texts
+    from primezeta.text.vocabulary import read_vocabulary
 
     files = find_model_files(str(base / source) if (base / source).exists() else source, None)
-    if (size := len(read_texts(files))) > vocabulary:
+    if (size := len(read_vocabulary(files).texts)) > vocabulary:
         raise InputError(f"{source} needs `vocabulary: {size}` or more, not {vocabulary}")
     tokenizer = Tokenizer.from_file(str(files.tokenizer))
     tokenizer.no_truncation()

@@ -1,0 +1,291 @@
+"""Every format of tokenizer gives the tokens and the ids that transformers gives."""
+
+import base64
+import io
+import json
+import shutil
+
+import pytest
+import sentencepiece
+import transformers
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+from primezeta import InputError
+from primezeta.text import conversion
+from primezeta.text.encoder import encoder_of, open_encoder
+from primezeta.text.tokenizer import fingerprint, read_tokenizer, tokenizer_files
+from store.helpers import edit_json
+
+PROSE = [
+    "The quick brown fox jumps over the lazy dog, and the dog doesn't mind.",
+    "In 1859 Riemann wrote on the number of primes below 1000000.",
+    "Déjà vu: naïve façades. 素数は無限にある。",
+]
+TEXTS = [*PROSE, "", "Two  spaces,\ta tab\n\nand a new line 🙂", "a<img>b<img>", "a <pad> b</s>"]
+
+
+def write(folder, **settings):
+    for name, fields in settings.items():
+        (folder / f"{name}.json").write_text(json.dumps(fields))
+    return folder
+
+
+def assert_agrees(source, reference, texts=TEXTS):
+    assert open_encoder(source).encode(texts) == [
+        reference.encode(text, add_special_tokens=False) for text in texts
+    ]
+    by_id = {token: text for text, token in reference.get_vocab().items()}
+    assert read_tokenizer(source).sha256 == fingerprint([*map(by_id.get, range(max(by_id) + 1))])
+
+
+def trained_bpe():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=300, initial_alphabet=alphabet, show_progress=False)
+    tokenizer.train_from_iterator(PROSE, trainer)
+    return tokenizer
+
+
+def save_json(folder):
+    trained_bpe().save(str(folder / "tokenizer.json"))
+    return folder / "tokenizer.json"
+
+
+def save_pair(folder):
+    trained_bpe().model.save(str(folder))
+    return folder / "vocab.json"
+
+
+def save_tiktoken(folder):
+    byte_of = {letter: byte for byte, letter in bytes_to_unicode().items()}
+    ranks = sorted((rank, text) for text, rank in trained_bpe().get_vocab().items())
+    lines = [b"%s %d\n" % (base64.b64encode(bytes(map(byte_of.get, t))), n) for n, t in ranks]
+    (folder / "tokenizer.model").write_bytes(b"".join(lines))
+    return folder / "tokenizer.model"
+
+
+def save_sentencepiece(folder):
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(PROSE),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=90,
+        minloglevel=2,
+    )
+    (folder / "tokenizer.model").write_bytes(model.getvalue())
+    return folder / "tokenizer.model"
+
+
+IMG = {"content": "<img>", "special": True}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"tokenizer_config": {"added_tokens_decoder": {"300": IMG}}},
+        {"tokenizer_config": {"added_tokens_decoder": {"305": IMG}, "pad_token": "<pad>"}},
+        {"tokenizer_config": {"additional_special_tokens": ["<img>"], "eos_token": "</s>"}},
+        {
+            "tokenizer_config": {
+                "image_token": "<img>",
+                "pad_token": "<pad>",
+                "add_bos_token": False,
+            }
+        },
+        {"tokenizer_config": {"extra_special_tokens": {"image_token": "<img>"}}},
+        {"added_tokens": {"<img>": 301, "<pad>": 300}},
+        {
+            "special_tokens_map": {
+                "pad_token": {"content": "<pad>", "lstrip": True, "rstrip": True},
+                "eos_token": "</s>",
+                "additional_special_tokens": ["<img>"],
+            }
+        },
+    ],
+)
+def test_tokens_that_only_the_settings_add(tmp_path, settings):
+    save_json(tmp_path)
+    write(tmp_path, **settings)
+    assert len(open_encoder(tmp_path).encode(["a<img>b<img>"])[0]) == 4
+    assert_agrees(tmp_path, transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path))
+    assert sorted(tokenizer_files(tmp_path)) == sorted(tmp_path.iterdir())
+
+
+def test_special_tokens_are_cut_up_if_the_settings_say_so(tmp_path):
+    save_json(tmp_path)
+    whole = open_encoder(write(tmp_path, tokenizer_config={"pad_token": "<img>"}))
+    write(tmp_path, tokenizer_config={"pad_token": "<img>", "split_special_tokens": True})
+    assert_agrees(tmp_path, transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path))
+    assert open_encoder(tmp_path).sha256 != whole.sha256
+
+
+def test_dropout_truncation_and_padding_are_off(tmp_path):
+    path = save_json(tmp_path)
+    plain = open_encoder(path)
+    edit_json(path, lambda file: file["model"].update(dropout=0.9))
+    tokenizer = Tokenizer.from_file(str(path))
+    tokenizer.enable_truncation(3)
+    tokenizer.enable_padding(length=3)
+    tokenizer.save(str(path))
+    for encoder in (open_encoder(path), encoder_of(tokenizer)):
+        assert (encoder.encode(TEXTS), encoder.sha256) == (plain.encode(TEXTS), plain.sha256)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("vocab.json", "merges.txt"),
+        ("my-vocab.json", "my-merges.txt"),
+        ("encoder.json", "vocab.bpe"),
+    ],
+)
+def test_a_bpe_pair_is_read_from_either_file_or_the_folder(tmp_path, names):
+    save_pair(tmp_path)
+    for usual, name in zip(("vocab.json", "merges.txt"), names, strict=True):
+        (tmp_path / usual).rename(tmp_path / name)
+    for source in (tmp_path, *tmp_path.iterdir()):
+        assert_agrees(source, transformers.PreTrainedTokenizerFast(tokenizer_object=trained_bpe()))
+
+
+def test_a_tiktoken_file_is_read_as_transformers_converts_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
+    save_tiktoken(tmp_path)
+    write(tmp_path, tokenizer_config={"added_tokens_decoder": {"302": IMG}})
+    assert_agrees(tmp_path, transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path))
+    assert "does not say how text is cut into words" in capsys.readouterr().err
+
+
+def test_a_sentencepiece_model_keeps_its_ids_and_finds_added_tokens(tmp_path):
+    path = save_sentencepiece(tmp_path)
+    model = sentencepiece.SentencePieceProcessor(str(path))
+    assert read_tokenizer(path).texts == [model.id_to_piece(n) for n in range(90)]
+    assert open_encoder(path).encode(PROSE) == model.encode(PROSE)
+    write(tmp_path, added_tokens={"<img>": 90}, special_tokens_map={"pad_token": "<pad>"})
+    assert read_tokenizer(tmp_path).texts[90:] == ["<img>", "<pad>"]
+    assert open_encoder(tmp_path).encode(["the<img></s>dog<pad>", ""]) == [
+        [*model.encode("the"), 90, 2, *model.encode("dog"), 91],
+        [],
+    ]
+    assert open_encoder(tmp_path).sha256 != open_encoder(path).sha256
+
+
+def test_a_tokenizer_class_needs_transformers_and_its_own_code_is_not_run(tmp_path, monkeypatch):
+    path = save_sentencepiece(tmp_path)
+    pieces = read_tokenizer(path).texts
+    (tmp_path / "own.py").write_text("raise SystemExit")
+    code = {"auto_map": {"AutoTokenizer": ["own.Own", None]}}
+    for settings in ({"tokenizer_class": "Own"}, {"tokenizer_class": "Own"} | code):
+        assert read_tokenizer(write(tmp_path, tokenizer_config=settings)).texts == pieces
+    monkeypatch.setattr(conversion, "find_spec", lambda _: None)
+    assert read_tokenizer(tmp_path).texts == pieces
+    with pytest.raises(InputError, match="may renumber or add tokens: install transformers"):
+        read_tokenizer(write(tmp_path, tokenizer_config={"tokenizer_class": "T5Tokenizer"}))
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("XLMRobertaTokenizer", "sentencepiece.bpe.model"),
+        ("LlamaTokenizer", "tokenizer.model"),
+        ("GPTSw3Tokenizer", "spiece.model"),
+    ],
+)
+def test_a_tokenizer_class_has_its_say(tmp_path, name, file):
+    save_sentencepiece(tmp_path).rename(tmp_path / file)
+    write(tmp_path, tokenizer_config={"tokenizer_class": name})
+    assert_agrees(tmp_path, transformers.AutoTokenizer.from_pretrained(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("save", "settings"),
+    [
+        (save_json, {}),
+        (save_tiktoken, {}),
+        (save_pair, {}),
+        (save_pair, {"tokenizer_class": "GPT2Tokenizer"}),
+    ],
+)
+def test_a_bom_crlf_and_empty_lines_change_nothing(tmp_path, save, settings):
+    save(write(tmp_path, tokenizer_config=settings))
+    tokens, encoder = read_tokenizer(tmp_path), open_encoder(tmp_path)
+    for path in tmp_path.iterdir():
+        path.write_text(path.read_text("utf-8") + "\n\n", encoding="utf-8-sig", newline="\r\n")
+    assert (read_tokenizer(tmp_path), open_encoder(tmp_path).sha256) == (tokens, encoder.sha256)
+
+
+@pytest.mark.parametrize(
+    ("save", "name", "damage", "message"),
+    [
+        (save_sentencepiece, "tokenizer.model", lambda b: b[:500], "a whole SentencePiece model"),
+        (save_tiktoken, "tokenizer.model", lambda b: b[:-6], "line 300 is not"),
+        (save_tiktoken, "tokenizer.model", lambda b: b[:-2], "gives a rank twice"),
+        (save_tiktoken, "tokenizer.model", lambda b: b + b"AAAA 9999999999", "over the limit"),
+        (save_pair, "merges.txt", lambda b: b + b"alone\n", "line 46 is not two tokens"),
+        (save_pair, "merges.txt", lambda b: b + b"no such\n", "out of vocabulary"),
+        (save_pair, "merges.txt", lambda _: b"", "is empty"),
+        (save_pair, "vocab.json", lambda b: b[:500], "is truncated"),
+    ],
+)
+def test_a_damaged_file_is_named_with_the_cause(tmp_path, save, name, damage, message):
+    save(tmp_path)
+    (tmp_path / name).write_bytes(damage((tmp_path / name).read_bytes()))
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read_tokenizer(tmp_path)
+
+
+def test_files_that_leave_a_doubt_are_refused(tmp_path):
+    save_pair(tmp_path)
+    (tmp_path / "merges.txt").unlink()
+    with pytest.raises(InputError, match=r"nor a vocab\.json with a merges\.txt beside it"):
+        read_tokenizer(tmp_path)
+    (tmp_path / "vocab.json").unlink()
+    for name in ("de.model", "en.model"):
+        save_sentencepiece(tmp_path).rename(tmp_path / name)
+    with pytest.raises(InputError, match=r"both de\.model and en\.model could be"):
+        read_tokenizer(tmp_path)
+
+
+def from_the_hub(name):
+    try:
+        return tokenizer_files(name)
+    except InputError as error:
+        if "cannot be reached" not in str(error):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "openai-community/gpt2",
+        "google-t5/t5-small",
+        "google-bert/bert-base-uncased",
+        "FacebookAI/roberta-base",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+    ],
+)
+def test_real_tokenizers_agree_with_transformers(name):
+    folder = from_the_hub(name)[0].parent
+    texts = [*TEXTS, "a <mask> [MASK] <|endoftext|> <|im_start|>user <extra_id_3>"]
+    assert_agrees(folder, transformers.AutoTokenizer.from_pretrained(folder), texts)
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("openai-community/gpt2", ["vocab.json", "merges.txt"]),
+        ("google-t5/t5-small", ["spiece.model", "config.json"]),
+    ],
+)
+def test_real_older_files_have_the_converted_fingerprint(tmp_path, name, files):
+    converted = from_the_hub(name)[0].parent
+    for file in files:
+        shutil.copy(hf_hub_download(name, file), tmp_path)
+    older, newer = read_tokenizer(tmp_path), read_tokenizer(converted)
+    assert (older.size, older.sha256) == (newer.size, newer.sha256)
+    texts = [*PROSE, "a<|endoftext|>b"]
+    assert open_encoder(tmp_path).encode(texts) == open_encoder(converted).encode(texts)
