@@ -14,7 +14,8 @@ import primezeta
 PACKAGE = Path(primezeta.__file__).parent
 LOW_TO_HIGH = """
     errors terminal files limits numerics text assign sources arms recipe stored_recipe rows census
-    store construction report release torch nn study workflow schemas cli __main__ __init__
+    store torch nn data loading construction report release
+    study workflow schemas cli __main__ __init__
 """.split()  # noqa: SIM905
 FILES = {
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file

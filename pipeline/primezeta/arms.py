@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from primezeta.assign.roots import Roots, blocks_for_rows
 from primezeta.errors import InputError
@@ -11,6 +12,8 @@ from primezeta.sources import quota_only, random_rows, xorshift
 from primezeta.sources.zeta import variations
 
 MAX_SEED = 2**32 - 1
+
+Data: TypeAlias = Literal["corpus", "vectors"]
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,24 @@ class Drawn:
     draw: Callable[[int, int, int], Roots]
 
 
+@dataclass(frozen=True)
+class Spread:
+    """Vectors from the arm's data, spread over the blocks, which are then assigned rows."""
+
+    shuffled: bool
+
+
+@dataclass(frozen=True)
+class Addressed:
+    """Cells from the counts of a corpus, and from a fallback arm where those say nothing."""
+
+    shuffled: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Definition:
-    source: Phases | Drawn
+    source: Phases | Drawn | Spread | Addressed
+    needs: Data | None
     seeded: bool
     keeps_quota: bool
     distinct_rows: bool
@@ -39,11 +57,44 @@ class Definition:
     summary: str
     """A sentence for the report and the release's card."""
     label_suffix: str = ""
+    """A version, say. Digests never change, so new rules for a released arm need a new entry."""
 
 
+# A report leads with the earliest of its arms.
 ARMS = {
+    "context": Definition(
+        source=Spread(shuffled=False),
+        needs="corpus",
+        seeded=False,
+        keeps_quota=True,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
+        summary="Tokens that keep the same company in a corpus have like rows.",
+        label_suffix="_v1",
+    ),
+    "vectors": Definition(
+        source=Spread(shuffled=False),
+        needs="vectors",
+        seeded=False,
+        keeps_quota=True,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
+        summary="Each token's row follows its vector in a given matrix.",
+        label_suffix="_v1",
+    ),
+    "address_structured": Definition(
+        source=Addressed(shuffled=False),
+        needs="corpus",
+        seeded=False,
+        keeps_quota=True,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
+        summary="Each token's cell is near those of the tokens that precede it in a corpus.",
+        label_suffix="_v1",
+    ),
     "prime_zeta": Definition(
         source=Phases(variations.plain),
+        needs=None,
         seeded=False,
         keeps_quota=True,
         distinct_rows=True,
@@ -52,6 +103,7 @@ ARMS = {
     ),
     "tangent_null": Definition(
         source=Phases(variations.tangent),
+        needs=None,
         seeded=False,
         keeps_quota=True,
         distinct_rows=True,
@@ -61,6 +113,7 @@ ARMS = {
     ),
     "normal_null": Definition(
         source=Phases(variations.normal),
+        needs=None,
         seeded=True,
         keeps_quota=True,
         distinct_rows=True,
@@ -69,6 +122,7 @@ ARMS = {
     ),
     "quota_only_injective": Definition(
         source=Drawn(quota_only.draw),
+        needs=None,
         seeded=True,
         keeps_quota=True,
         distinct_rows=True,
@@ -77,6 +131,7 @@ ARMS = {
     ),
     "random_injective": Definition(
         source=Drawn(random_rows.draw),
+        needs=None,
         seeded=True,
         keeps_quota=False,
         distinct_rows=True,
@@ -85,11 +140,42 @@ ARMS = {
     ),
     "xorshift_baseline": Definition(
         source=Drawn(xorshift.draw),
+        needs=None,
         seeded=True,
         keeps_quota=False,
         distinct_rows=False,
         least_blocks=lambda tokens: 2,
         summary="A control whose tokens share rows on purpose.",
+    ),
+    "context_shuffled": Definition(
+        source=Spread(shuffled=True),
+        needs="corpus",
+        seeded=True,
+        keeps_quota=True,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
+        summary="A control: the rows of context, dealt to other tokens.",
+        label_suffix="_v1",
+    ),
+    "vectors_shuffled": Definition(
+        source=Spread(shuffled=True),
+        needs="vectors",
+        seeded=True,
+        keeps_quota=True,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
+        summary="A control: the rows of vectors, dealt to other tokens.",
+        label_suffix="_v1",
+    ),
+    "address_shuffled": Definition(
+        source=Addressed(shuffled=True),
+        needs="corpus",
+        seeded=True,
+        keeps_quota=True,
+        distinct_rows=True,
+        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
+        summary="A control: address_structured, with the predecessors' cells mixed up.",
+        label_suffix="_v1",
     ),
 }
 

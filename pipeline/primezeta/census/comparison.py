@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
@@ -13,7 +13,7 @@ from primezeta.errors import InputError
 from primezeta.files.validation import Sha256
 from primezeta.numerics.threads import row_chunks
 from primezeta.recipe import Recipe
-from primezeta.stored_recipe import StoredRecipe
+from primezeta.stored_recipe import FormatVersion, StoredRecipe, format_of
 
 _ROOT_COORDINATES = np.count_nonzero(ROOTS[:, None] != ROOTS, axis=2)
 
@@ -89,7 +89,7 @@ class ArmSummary(Record):
 class Comparison(Record):
     """Tables of one shape, side by side."""
 
-    format_version: Literal[1] = 1
+    format_version: FormatVersion = 1
     arms: list[ArmSummary] = Field(min_length=1)
     differences: list[Difference] = Field(
         description=f"Every pair of up to {ALL_PAIRS_UP_TO} arms; of more, the first with the rest."
@@ -101,6 +101,7 @@ def compare(arms: Sequence[CountedTable]) -> Comparison:
     tables = [arm.roots for arm in arms]
     pairs = combinations(range(len(arms)), 2)
     return Comparison(
+        format_version=max(format_of(arm.recipe) for arm in arms),
         arms=[_summary(arm.recipe, arm.census) for arm in arms],
         differences=[
             difference(tables, first, second)

@@ -23,6 +23,7 @@ from primezeta.census.model import (
     Token,
 )
 from primezeta.rows import Rows
+from primezeta.sources.address import BY_PREDECESSORS, IN_FALLBACK
 
 Texts: TypeAlias = Sequence[str | None] | None
 
@@ -32,7 +33,20 @@ _EXAMPLES = 5
 def take_census(rows: Rows, texts: Texts = None) -> Census:
     """Count a table's aliases, cells and nearest neighbours. `texts`, by id, names the tokens."""
     passes = _passes(rows.assignment) if rows.assignment else None
-    return census_of_roots(rows.roots, rows.digest, passes=passes, texts=texts)
+    census = census_of_roots(rows.roots, rows.digest, passes=passes, texts=texts)
+    if rows.ways is None:
+        return census
+    fallbacks = {
+        "fallback_tokens": int(np.count_nonzero(rows.ways != BY_PREDECESSORS)),
+        "fallback_tokens_in_own_cell": int(np.count_nonzero(rows.ways == IN_FALLBACK)),
+    }
+    return census.model_copy(update={"format_version": 2, **fallbacks})
+
+
+def with_history(census: Census, stored: Census) -> Census:
+    """Add the figures that only the build knew, which cannot be counted from the table."""
+    names = ("format_version", "passes", "fallback_tokens", "fallback_tokens_in_own_cell")
+    return census.model_copy(update={name: getattr(stored, name) for name in names})
 
 
 def census_of_roots(

@@ -5,10 +5,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from primezeta.cli.options import Revision
+from primezeta.arms import ARMS
+from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsKey
 from primezeta.errors import InputError
 from primezeta.terminal import printable, say
 
+_ARMS = ", ".join(kind + ":SEED" * arm.seeded for kind, arm in ARMS.items())
 # A flag replaces the configured value of its own key, and of the key that says the same thing.
 _SAME_MEANING = {"blocks": "width", "width": "blocks", "tokenizer": "vocabulary"}
 
@@ -26,14 +28,23 @@ def build(
         list[str] | None,
         Option(
             metavar="KIND[:SEED]",
-            help="prime_zeta (the default), tangent_null, normal_null:SEED, "
-            "quota_only_injective:SEED, random_injective:SEED or xorshift_baseline:SEED. "
-            "Repeatable.",
+            help=f"The kind of table: {_ARMS}. By default prime_zeta. Repeatable.",
         ),
+    ] = None,
+    corpus: Corpus = None,
+    text_field: TextField = None,
+    vectors: Vectors = None,
+    vectors_key: VectorsKey = None,
+    order: Annotated[
+        str | None,
+        Option(metavar="id|context|vectors", help="Give like tokens neighbouring primes or rows."),
+    ] = None,
+    fallback: Annotated[
+        str | None, Option(metavar="ARM", help="An address arm's fallback, if not prime_zeta.")
     ] = None,
     first_zero: Annotated[int | None, Option(metavar="N", help="Zero in channel 0.")] = None,
     zero_stride: Annotated[
-        int | None, Option(metavar="N", help="Step between the channels' zeros.")
+        str | None, Option(metavar="N|auto", help="Step between the channels' zeros.")
     ] = None,
     ordinates: Annotated[
         str | None, Option(metavar="FILE", help="Your own ordinates, one a line.")
@@ -86,6 +97,12 @@ def build(
         "blocks": blocks,
         "width": width,
         "arms": arm,
+        "corpus": corpus,
+        "text_field": text_field,
+        "vectors": vectors,
+        "vectors_key": vectors_key,
+        "order": order,
+        "fallback": fallback,
         "first_zero": first_zero,
         "zero_stride": zero_stride,
         "ordinates": ordinates,
@@ -108,6 +125,8 @@ def build(
     settings |= {"out": out or settings["out"], "checkpoint0": checkpoint0, "studies": []}
     targets = ["all" if checkpoint0 else "tables"]
     plan = run_workflow(settings, targets, cores=cores, profile=profile, dry_run=dry_run)
+    for warning in dict.fromkeys(line for built in plan.planned for line in built.warnings):
+        say(f"warning: {warning}")
     if dry_run:
         return
     for report_name, builds in plan.reports.items():

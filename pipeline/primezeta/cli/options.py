@@ -8,3 +8,18 @@ Revision = Annotated[
     str | None,
     Option(metavar="REV", help="The branch, tag or commit of a Hugging Face tokenizer."),
 ]
+Corpus = Annotated[
+    list[str] | None,
+    Option(metavar="PATH", help="A file, folder or glob of text or token ids. Repeatable."),
+]
+TextField = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The field of JSON Lines or Parquet that holds a document."),
+]
+Vectors = Annotated[
+    str | None,
+    Option(metavar="FILE|DIR|HUB_NAME", help="A matrix, or a model, with a row for each token."),
+]
+VectorsKey = Annotated[
+    str | None, Option(metavar="NAME", help="Which tensor holds the vectors, if that is not plain.")
+]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from primezeta.cli.options import Revision
+from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsKey
 from primezeta.errors import InputError, VerificationError
 from primezeta.terminal import printable
 
@@ -30,7 +30,7 @@ def verify(
         str | None, typer.Option(metavar="SHA256", help="The digest that the table must have.")
     ] = None,
     rebuild: Annotated[
-        bool, typer.Option("--rebuild", help="Compute the table again from its recipe.")
+        bool, typer.Option("--rebuild", help="Compute the table again, from its recipe and data.")
     ] = False,
     pins: Annotated[
         Path | None,
@@ -45,6 +45,10 @@ def verify(
         ),
     ] = None,
     revision: Revision = None,
+    corpus: Corpus = None,
+    text_field: TextField = None,
+    vectors: Vectors = None,
+    vectors_key: VectorsKey = None,
     checkpoint: Annotated[
         str | None,
         typer.Option(metavar="PATH", help="A weight file or folder that must hold the table."),
@@ -68,11 +72,11 @@ def verify(
     ] = False,
 ) -> None:
     """Check a codebook and, if given one, that a checkpoint holds exactly its table."""
-    from primezeta.store.loader import load
+    from primezeta.loading import load
     from primezeta.store.receipt import Receipt
 
     try:
-        _require("--tokenizer", tokenizer, {"--revision": revision})
+        _require("--tokenizer", tokenizer or vectors, {"--revision": revision})
         tensor_options = {
             "--key": key,
             "--scale": scale,
@@ -83,7 +87,18 @@ def verify(
         if checkpoint == "":
             # An unset shell variable must not come to mean the current folder.
             raise InputError("--checkpoint is empty: give a weight file or a folder")
-        book = load(codebook, expect, rebuild=rebuild, pins=pins)
+        book = load(
+            codebook,
+            expect,
+            rebuild=rebuild,
+            pins=pins,
+            corpus=corpus,
+            text_field=text_field,
+            vectors=vectors,
+            vectors_key=vectors_key,
+            tokenizer=tokenizer,
+            revision=revision,
+        )
         if pins is not None and "pin" not in book.checked_against:
             raise InputError(f"{pins} has no pin for {book.recipe.key}")
         if tokenizer is not None:

@@ -46,17 +46,18 @@ def distinctness(census: Census) -> str:
     if placed == census.vocabulary:
         return f"{sentence} They already do after placement."
     return (
-        f"{sentence} Placement alone gives {placed:,} distinct rows: the passes, not the zeros, "
-        "remove the collisions."
+        f"{sentence} Placement alone gives {placed:,} distinct rows: the passes remove the "
+        "collisions."
     )
 
 
 def separation(census: Census, recipe: Recipe | None) -> str:
     found = census.nearest_neighbours
-    if not has_near_duplicates(census):
+    if not has_near_duplicates(census, recipe):
+        meant = " In a table from data, near rows are intended." if recipe and recipe.needs else ""
         return (
             f"The median row differs from its nearest neighbour in {found.table.median} of "
-            f"{census.blocks} blocks; random rows give {found.random.median}."
+            f"{census.blocks} blocks; random rows give {found.random.median}.{meant}"
         )
     sentence = f"{describe_near_duplicates(census)}."
     if recipe is None:
@@ -68,3 +69,14 @@ def separation(census: Census, recipe: Recipe | None) -> str:
     if recipe.has_phases:
         return f"{sentence} No larger zero_stride is known to cure this; more blocks would help."
     return sentence
+
+
+def fallbacks(census: Census) -> list[str]:
+    """A sentence for an address arm, and none for another."""
+    if census.fallback_tokens is None:
+        return []
+    return [
+        f"{census.fallback_tokens:,} of {census.vocabulary:,} tokens had no placed predecessor, "
+        f"and fell back: {census.fallback_tokens_in_own_cell:,} took their fallback cell, and the "
+        "rest the nearest one with room."
+    ]

@@ -1,9 +1,20 @@
 """What `construct` and `load` return."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
 from typing import Literal, TypeAlias
 
-from primezeta.rows import Rows
+from primezeta.errors import InputError
+from primezeta.files.atomic import scratch_beside
+from primezeta.recipe import Recipe
+from primezeta.rows import Rows, recipe_ordinates
+from primezeta.store.layout import CHECKSUMS
+from primezeta.store.manifest import check_folder, read_manifest
+from primezeta.store.writer import write_codebook
+from primezeta.text.tokenizer import TokenMap
 
 Authority: TypeAlias = Literal["pin", "expect", "rebuild"]
 
@@ -16,3 +27,54 @@ class Codebook(Rows):
     """What outside the codebook vouches for its digest; empty if nothing does."""
     source: str | None = None
     """The path it was loaded from; None if it was constructed in memory."""
+    _: KW_ONLY
+    tokens: TokenMap | None = field(default=None, repr=False)
+    """The tokenizer that it was constructed for."""
+    copy_files: Callable[[Path], None] | None = field(default=None, repr=False)
+    """Copies the files that it was loaded from, which hold more than is kept in memory."""
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write a folder that `load` and `primezeta verify` accept, and return its path.
+
+        Other files in the folder are left alone, and another table is never replaced.
+
+        >>> construct(4096, 4).save("tables/mine")
+        """
+        folder, recipe = Path(folder).expanduser(), self.recipe
+        if self._is_in(folder):
+            return folder
+        if type(recipe) is not Recipe or (recipe.needs and not recipe.data_sha256):
+            raise InputError(f"only part of the recipe is known ({recipe}), so it cannot be saved")
+        with scratch_beside(folder.resolve()) as scratch:
+            if self.copy_files:
+                self.copy_files(scratch)
+            else:
+                # A uor-r4 file, or a table put together by hand, comes without its ordinates.
+                ordinates = self.ordinates or recipe_ordinates(recipe)
+                write_codebook(scratch, replace(self, ordinates=ordinates), tokenizer=self.tokens)
+            if not folder.exists():
+                with suppress(OSError):  # Another process may have just saved there.
+                    return scratch.rename(folder)
+            if not self._is_in(folder):
+                _move_in(scratch, folder)
+        return folder
+
+    def _is_in(self, folder: Path) -> bool:
+        with suppress(InputError):
+            manifest = read_manifest(folder)
+            check_folder(folder)
+            return (manifest.recipe, manifest.table_sha256) == (self.recipe, self.digest)
+        return False
+
+
+def _move_in(scratch: Path, folder: Path) -> None:
+    files = sorted(scratch.iterdir(), key=lambda file: file.name == CHECKSUMS)
+    if not folder.is_dir():
+        raise InputError(f"cannot save a codebook as {folder}, which is not a folder")
+    if taken := [file.name for file in files if os.path.lexists(folder / file.name)]:
+        raise InputError(
+            f"{folder} has a {taken[0]}, of another table or a damaged one: choose another "
+            "folder, or delete that one"
+        )
+    for file in files:
+        file.rename(folder / file.name)

@@ -1,6 +1,7 @@
 """The names in a codebook's folder, and the version of their format."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The latest. A recipe is written in the earliest format that can hold it."""
 
 TENSORS = "table.safetensors"
 PARQUET = "table.parquet"

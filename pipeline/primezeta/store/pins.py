@@ -10,11 +10,11 @@ from primezeta.arms import ARMS, Arm
 from primezeta.errors import InputError, VerificationError
 from primezeta.files.checksums import parse_json_object, read_limited
 from primezeta.files.validation import Sha256, StoredModel, validating
-from primezeta.recipe import Recipe
+from primezeta.recipe import SUFFIX_PATTERN, Recipe
 from primezeta.store.layout import PINS
 
 _LABELS = [Arm(kind).label_pattern for kind in ARMS]
-_KEY = re.compile(rf"v\d+_b\d+(_[zsort][0-9a-fx-]+)*/({'|'.join(_LABELS)})")
+_KEY = re.compile(rf"v\d+_b\d+{SUFFIX_PATTERN}/({'|'.join(_LABELS)})")
 
 
 class Pin(StoredModel):

@@ -1,28 +1,42 @@
 """Compute a table again from its recipe, to catch files that are consistent but false."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from primezeta.errors import InputError, VerificationError
-from primezeta.rows import PER_TOKEN_VALUES, channels_of, compute_rows, stage_digest
+from primezeta.numerics.matrix import Matrix
+from primezeta.recipe import DIGEST_FIELDS, Recipe
+from primezeta.rows import PER_TOKEN_VALUES, Inputs, Rows, channels_of, compute_rows, stage_digest
 from primezeta.sources.zeta.channels import Channels
 from primezeta.store.codebook import Codebook
 from primezeta.store.contents import Contents
 from primezeta.store.decoding import decode_texts
 from primezeta.store.layout import MANIFEST, ORDINATES, PARQUET
-from primezeta.store.parquet import differing_column
 from primezeta.store.uor_r4 import is_rebuildable
 from primezeta.terminal import progress_if_long
+from primezeta.text.pair_counts import PairCounts
+
+DataReader: TypeAlias = Callable[[Recipe, tuple[str, str] | None], PairCounts | Matrix | None]
+"""Reads a recipe's data, given the name and commit of its tokenizer if that is on Hugging Face."""
 
 
-def check_rebuild(book: Codebook, contents: Contents | None) -> None:
+def check_rebuild(book: Codebook, contents: Contents | None, data: DataReader | None) -> None:
     """Raise `VerificationError` unless the recipe gives `book`, and the files in `contents`."""
-    _check_table(book)
+    from primezeta.store.parquet import differing_column
+
+    if not is_rebuildable(book.recipe):
+        raise InputError(
+            f"{book.source} does not hold its whole recipe, so it cannot be rebuilt: "
+            "rebuild the folder that it was exported from"
+        )
+    order = _rebuilt(book, _inputs(book, contents, data)).order
     if contents is None:
         return
     shown = contents.location / PARQUET
-    channels = channels_of(book.recipe, book.ordinates) if book.recipe.has_phases else None
+    channels = channels_of(book.recipe, book.ordinates, order) if book.recipe.has_phases else None
     primes = channels.primes if channels else None
     if column := differing_column(contents.files[PARQUET], book, primes, shown):
         raise VerificationError(f"the column {column!r} of {shown} is not what its recipe gives")
@@ -31,14 +45,23 @@ def check_rebuild(book: Codebook, contents: Contents | None) -> None:
         _check_stages(channels, contents)
 
 
-def _check_table(book: Codebook) -> None:
-    recipe = book.recipe
-    if not is_rebuildable(recipe):
+def _inputs(book: Codebook, contents: Contents | None, data: DataReader | None) -> Inputs:
+    recipe, record = book.recipe, contents.manifest.tokenizer if contents else None
+    on_hub = (record.name, record.commit) if record and record.name and record.commit else None
+    inputs = Inputs(book.ordinates, data(recipe, on_hub) if data else None)
+    if recipe.needs and (given := inputs.data_sha256) != recipe.data_sha256:
+        wanted = f"the {recipe.needs} with {DIGEST_FIELDS[recipe.needs]} {recipe.data_sha256}"
+        if given is None:
+            raise InputError(f"to rebuild {book.source}, give {wanted} (--{recipe.needs})")
         raise InputError(
-            f"{book.source} does not hold its whole recipe, so it cannot be rebuilt: "
-            "rebuild the folder that it was exported from"
+            f"this is other data, so it says nothing about the table: {book.source} was made from "
+            f"{wanted}, not {given}"
         )
-    rebuilt = compute_rows(recipe, book.ordinates if recipe.ordinates_sha256 else None)
+    return inputs
+
+
+def _rebuilt(book: Codebook, inputs: Inputs) -> Rows:
+    recipe, rebuilt = book.recipe, compute_rows(book.recipe, inputs)
     differing = np.flatnonzero((rebuilt.roots != book.roots).any(axis=1))
     if len(differing):
         token = differing[0]
@@ -54,6 +77,7 @@ def _check_table(book: Codebook) -> None:
                 f"{book.source}: {ORDINATES} has {ordinate} for zero {number}, "
                 f"but a rebuild gives {rebuilt.ordinates[number]}"
             )
+    return rebuilt
 
 
 def _check_stages(channels: Channels, contents: Contents) -> None:

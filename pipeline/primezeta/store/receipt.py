@@ -9,7 +9,7 @@ from primezeta.census.movement import Movement
 from primezeta.errors import VerificationError
 from primezeta.files.validation import Sha256, StoredModel
 from primezeta.store.codebook import Authority, Codebook
-from primezeta.stored_recipe import StoredRecipe
+from primezeta.stored_recipe import FormatVersion, StoredRecipe, format_of
 
 
 class VerifiedTensor(StoredModel):
@@ -39,7 +39,7 @@ class VerifiedTensor(StoredModel):
 class Receipt(StoredModel):
     """Evidence that a codebook is intact and, if `tensor` is set, that the tensor holds it."""
 
-    format_version: Literal[1]
+    format_version: FormatVersion
     verdict: Literal["matches", "matches up to scale", "intact"]
     """`matches up to scale` if no scale was given; `intact` if no tensor was checked."""
     recipe: StoredRecipe
@@ -63,7 +63,7 @@ class Receipt(StoredModel):
     ) -> Self:
         """The receipt for checks that `book`, and `tensor` if there is one, have passed."""
         return cls(
-            format_version=1,
+            format_version=format_of(book.recipe),
             verdict=("matches" if scale_given else "matches up to scale") if tensor else "intact",
             recipe=book.recipe,
             table_sha256=book.digest,

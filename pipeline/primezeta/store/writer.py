@@ -13,10 +13,11 @@ from primezeta.numerics.threads import available_cores
 from primezeta.rows import PER_TOKEN_VALUES, Rows, channels_of, stage_digest
 from primezeta.sources.zeta.channels import Channels
 from primezeta.sources.zeta.ordinates import format_ordinates
+from primezeta.store.contents import Contents
 from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, ORDINATES, PARQUET, TENSORS
 from primezeta.store.manifest import FileRecord, Manifest, TokenizerRecord, ordinate_origin
-from primezeta.store.parquet import write_parquet
 from primezeta.store.tensors import write_tensors
+from primezeta.stored_recipe import format_of
 from primezeta.text.tokenizer import TokenMap
 
 
@@ -34,9 +35,12 @@ def write_codebook(
     Nothing in the folder changes until every file is complete and `approve` has seen the
     manifest without raising. SHA256SUMS appears last.
     """
+    from primezeta.store.parquet import write_parquet
+
     folder, recipe = Path(folder), book.recipe
-    texts = None if tokenizer is None else _texts_by_row(book, tokenizer)
-    channels = channels_of(recipe, book.ordinates) if recipe.has_phases else None
+    tokenizer = None if tokenizer is None else _by_row(book, tokenizer)
+    texts = None if tokenizer is None else tokenizer.texts
+    channels = channels_of(recipe, book.ordinates, book.order) if recipe.has_phases else None
     writers: dict[str, Callable[[Path], object]] = {
         PARQUET: lambda path: write_parquet(
             path, book, channels.primes if channels else None, texts
@@ -44,7 +48,7 @@ def write_codebook(
         CENSUS: lambda path: path.write_bytes(take_census(book, texts).to_json().encode()),
         TENSORS: lambda path: write_tensors(path, book),
     }
-    if channels:
+    if book.ordinates:
         writers[ORDINATES] = lambda path: path.write_bytes(
             format_ordinates(book.ordinates).encode()
         )
@@ -62,7 +66,7 @@ def write_codebook(
         stages = {s: pool.submit(digest_stage, channels, s) for s in PER_TOKEN_VALUES if channels}
         records = {name: files[name].result() for name in sorted(files)}
         manifest = Manifest(
-            format_version=1,
+            format_version=format_of(recipe),
             recipe=recipe,
             table_sha256=book.digest,
             phases_sha256=stages["phases"].result() if stages else None,
@@ -77,6 +81,17 @@ def write_codebook(
         partial[CHECKSUMS].write_bytes(manifest.checksums().encode())
 
 
+def copy_codebook(folder: Path, contents: Contents) -> None:
+    """Write the codebook's own files as they were read, without a release's card and schemas."""
+    names = sorted(contents.manifest.codebook_files)
+    records = {name: contents.manifest.files[name] for name in names}
+    manifest = contents.manifest.model_copy(update={"files": records})
+    index = {MANIFEST: manifest.to_json().encode(), CHECKSUMS: manifest.checksums().encode()}
+    for name, content in ({name: contents.files[name] for name in names} | index).items():
+        with atomic_path(folder / name) as partial:
+            partial.write_bytes(content)
+
+
 def _file_record(path: Path) -> FileRecord:
     return FileRecord(sha256=sha256_file(path), bytes=path.stat().st_size)
 
@@ -87,10 +102,8 @@ def _tokenizer_record(tokenizer: TokenMap) -> TokenizerRecord:
     return TokenizerRecord(name=name, commit=tokenizer.commit, tokens=tokenizer.tokens)
 
 
-def _texts_by_row(book: Rows, tokenizer: TokenMap) -> list[str | None]:
-    rows = book.recipe.vocabulary
-    if tokenizer.sha256 != book.recipe.tokenizer_sha256:
+def _by_row(book: Rows, tokenizer: TokenMap) -> TokenMap:
+    tokens = tokenizer.resized(book.recipe.vocabulary)
+    if tokens.sha256 != book.recipe.tokenizer_sha256:
         raise InputError(f"the recipe was not made for the tokenizer {tokenizer.source}")
-    if any(text is not None for text in tokenizer.texts[rows:]):
-        raise InputError(f"{tokenizer.source} has tokens beyond the table's {rows:,} rows")
-    return tokenizer.texts[:rows] + [None] * (rows - tokenizer.size)
+    return tokens

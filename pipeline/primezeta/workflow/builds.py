@@ -1,22 +1,27 @@
 """From one codebook's settings to its recipes, and the files that each recipe's build writes."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from primezeta.census.advice import automatic_stride
+from primezeta.data import Data
 from primezeta.errors import InputError
 from primezeta.limits import blocks_for_width
-from primezeta.recipe import Recipe
-from primezeta.rows import recipe_ordinates
+from primezeta.recipe import Recipe, joint_suffix
+from primezeta.rows import Inputs, recipe_ordinates
 from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
 from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, ORDINATES, PARQUET, RECEIPT, TENSORS
 from primezeta.stored_recipe import StoredRecipe
-from primezeta.text.tokenizer import TokenMap, read_tokenizer
+from primezeta.text.tokenizer import TokenMap
+from primezeta.workflow.corpora import PlannedCorpus, plan_corpus
 from primezeta.workflow.settings import CodebookSettings
 
-_NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,119}"
+_NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,199}"
 # A recipe travels to each job on its command line, which Linux limits to 128 KiB.
 MAX_RESERVED = 8192
+UNCOUNTED = "_c" + 10 * "0"
+"""Stands for the digest in a default name, until the corpus has been counted."""
 PER_TOKEN_STAGES = ("phases", "spinors", "placement")
 
 _TAKEN_NAMES = ("releases", "studies", "pins.json")
@@ -31,15 +36,19 @@ class Build:
     name: str
     recipe: StoredRecipe
     requested_shards: int | None = None
+    keeps_stages: bool = True
     ordinates_file: str | None = None
     tokenizer: str | None = None
     revision: str | None = None
-    keeps_stages: bool = True
+    corpus: PlannedCorpus | None = None
+    vectors: str | None = None
+    vectors_key: str | None = None
+    warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not re.fullmatch(_NAME_PATTERN, self.name):
             raise InputError(
-                f"name {self.name!r} must be one folder's name inside the output folder: up to 120 "
+                f"name {self.name!r} must be one folder's name inside the output folder: up to 200 "
                 "letters, digits and _ . + -, starting with a letter, a digit or _"
             )
         if self.name.lower() in _TAKEN_NAMES:
@@ -49,6 +58,30 @@ class Build:
     def folder(self) -> Path:
         """Relative to the output folder, like the paths below."""
         return Path(self.name, self.recipe.label)
+
+    @property
+    def lock_name(self) -> str:
+        """Its name as it was before the counting, when the locks were taken."""
+        return re.sub("_c[0-9a-f]{10}", UNCOUNTED, self.name)
+
+    def counted(self, digest: str) -> "Build":
+        """The same build, now that its corpus is known to have this digest."""
+        recipe = self.recipe.with_data(digest) if self.recipe.needs == "corpus" else self.recipe
+        return replace(self, name=self.name.replace(UNCOUNTED, f"_c{digest[:10]}"), recipe=recipe)
+
+    @property
+    def counts_files(self) -> list[Path]:
+        return [self.corpus.counts] if self.corpus else []
+
+    @property
+    def vectors_files(self) -> list[Path]:
+        return [self.name / file for file in vectors_files(self.recipe)]
+
+    @property
+    def data_files(self) -> list[Path]:
+        """What its rows are made from. An order needs only the vectors."""
+        uses_counts = self.recipe.parsed_arm.definition.needs == "corpus"
+        return self.vectors_files + self.counts_files * uses_counts
 
     @property
     def parts(self) -> list[str]:
@@ -75,6 +108,10 @@ class Build:
         return [self.folder / name for name in names + [ORDINATES] * self.recipe.has_phases]
 
     @property
+    def all_files(self) -> list[Path]:
+        return self.vectors_files + self.all_stage_files + self.codebook_files
+
+    @property
     def receipt(self) -> Path:
         return self.folder / RECEIPT
 
@@ -84,6 +121,7 @@ class Build:
         per_block, per_token = (
             (66, 260) if self.recipe.has_phases and self.keeps_stages else (15, 40)
         )
+        per_block += 16 * len(self.vectors_files)
         return self.recipe.vocabulary * (per_block * self.recipe.blocks + per_token)
 
     @property
@@ -92,55 +130,84 @@ class Build:
         return 4 * self.recipe.vocabulary * self.recipe.width
 
 
+def vectors_files(recipe: Recipe) -> list[Path]:
+    """The stage of token vectors, if the recipe has one. It lies beside the arms that share it."""
+    if not recipe.data_sha256 or recipe.fallback:
+        return []
+    return [Path("stages", recipe.data_sha256[:16], "vectors.parquet")]
+
+
 def builds_of(settings: CodebookSettings, stages: bool) -> list[Build]:
-    """Check the settings against each other, the tokenizer and the ordinates."""
-    tokens = None
-    if settings.tokenizer is not None:
-        tokens = read_tokenizer(settings.tokenizer, settings.revision)
-    elif settings.revision is not None:
-        raise InputError("a revision needs a tokenizer on Hugging Face")
-    own = None if settings.ordinates is None else read_ordinates(settings.ordinates)
-    fingerprint = None if own is None else ordinates_fingerprint(own)
-    recipes = [
-        Recipe(
-            vocabulary=_vocabulary(settings, tokens),
-            blocks=_blocks(settings, tokens),
-            arm=arm,
-            first_zero=settings.first_zero,
-            zero_stride=settings.zero_stride,
-            reserve=_reserved(settings, tokens),
-            ordinates_sha256=fingerprint,
-            tokenizer_sha256=None if tokens is None else tokens.sha256,
-        )
-        for arm in settings.arms
-    ]
-    if own is not None:
-        for recipe in recipes:
-            recipe_ordinates(recipe, own)
-    # Controls without phases drop the choice of zeros, but belong beside the arms that keep it.
-    default_name = max(recipes, key=lambda recipe: recipe.has_phases).default_name
-    name = default_name if settings.name is None else settings.name
-    commit = None if tokens is None else tokens.commit
-    stages = stages if settings.stages is None else settings.stages
+    """Check the settings against each other, the tokenizer, the ordinates and the data."""
+    data = Data(
+        settings.corpus or None,
+        settings.text_field,
+        settings.vectors,
+        settings.vectors_key,
+        settings.tokenizer,
+        settings.revision,
+    )
+    tokens = data.tokens and data.tokens.for_build(settings.vocabulary)
+    recipes = _recipes(settings, tokens, data)
+    first, matrix, corpus = recipes[0], data.matrix, None
+    if settings.corpus:
+        options = (first.vocabulary, tokens, settings.text_field, settings.shards)
+        corpus = plan_corpus(settings.corpus, *options)
+    # A Hugging Face name is held to one commit, so that every job reads the same files.
+    at_commit = matrix and matrix.commit and f"{matrix.model}@{matrix.commit}"
+    default_name = f"v{first.vocabulary}_b{first.blocks}{joint_suffix(recipes)}"
     return [
-        Build(name, recipe, settings.shards, settings.ordinates, settings.tokenizer, commit, stages)
+        Build(
+            name=default_name if settings.name is None else settings.name,
+            recipe=recipe,
+            requested_shards=settings.shards,
+            keeps_stages=stages if settings.stages is None else settings.stages,
+            ordinates_file=settings.ordinates,
+            tokenizer=tokens.source if tokens else None,
+            revision=tokens.commit if tokens else None,
+            corpus=corpus,
+            vectors=at_commit or settings.vectors,
+            vectors_key=settings.vectors_key,
+            warnings=tuple(tokens.warnings) if tokens else (),
+        )
         for recipe in recipes
     ]
 
 
-def _vocabulary(settings: CodebookSettings, tokens: TokenMap | None) -> int:
-    if settings.vocabulary is None:
-        if tokens is None:
-            raise InputError("give a vocabulary size or a tokenizer")
-        return tokens.size
-    if tokens is not None and settings.vocabulary < tokens.size:
-        raise InputError(
-            f"vocabulary {settings.vocabulary:,} is below the tokenizer's {tokens.size:,} rows"
+def _recipes(settings: CodebookSettings, tokens: TokenMap | None, data: Data) -> list[Recipe]:
+    own = None if settings.ordinates is None else read_ordinates(settings.ordinates)
+    rows, width = data.matrix.shape if data.matrix else (None, None)
+    vocabulary = tokens.size if tokens else settings.vocabulary
+    if (vocabulary := rows if vocabulary is None else vocabulary) is None:
+        raise InputError("give a vocabulary size or a tokenizer")
+    recipes = [
+        Recipe(
+            vocabulary=vocabulary,
+            blocks=_blocks(settings, tokens, width),
+            arm=arm,
+            first_zero=settings.first_zero,
+            zero_stride=1 if settings.zero_stride == "auto" else settings.zero_stride,
+            reserve=_reserved(settings, tokens),
+            ordinates_sha256=None if own is None else ordinates_fingerprint(own),
+            tokenizer_sha256=None if tokens is None else tokens.sha256,
+            order=settings.order,
+            fallback=settings.fallback,
         )
-    return settings.vocabulary
+        for arm in settings.arms
+    ]
+    for unused in data.check_for(recipes):
+        arm = "context" if unused == "corpus" else unused
+        raise InputError(f"no arm uses `{unused}`: add the arm {arm}, or the order {arm}")
+    if settings.zero_stride == "auto":
+        stride = automatic_stride(recipes)
+        recipes = [replace(recipe, zero_stride=stride) for recipe in recipes]
+    for recipe in recipes if own else ():
+        recipe_ordinates(recipe, own)
+    digests = {"corpus": 64 * "0", "vectors": Inputs(data=data.matrix).data_sha256 or ""}
+    return [r.with_data(digests[r.needs]) if r.needs else r for r in recipes]
 
 
-def _blocks(settings: CodebookSettings, tokens: TokenMap | None) -> int:
+def _blocks(settings: CodebookSettings, tokens: TokenMap | None, vectors_width: int | None) -> int:
     if settings.blocks is not None:
         if settings.width not in (None, 8 * settings.blocks):
             raise InputError(
@@ -149,10 +216,11 @@ def _blocks(settings: CodebookSettings, tokens: TokenMap | None) -> int:
         return settings.blocks
     if settings.width is not None:
         return blocks_for_width(settings.width)
-    if tokens is None or tokens.width is None:
-        reason = "" if tokens is None else ": the tokenizer comes with no model width"
-        raise InputError(f"give blocks or a width{reason}")
-    return blocks_for_width(tokens.width)
+    if tokens and (tokens.width or not vectors_width):
+        return tokens.blocks
+    if vectors_width is None:
+        raise InputError("give blocks or a width")
+    return blocks_for_width(vectors_width)
 
 
 def _reserved(settings: CodebookSettings, tokens: TokenMap | None) -> tuple[int, ...]:

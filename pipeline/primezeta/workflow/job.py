@@ -12,6 +12,7 @@ import os
 import signal
 import sys
 import traceback
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -21,7 +22,7 @@ from typing import Any
 from primezeta.errors import PrimezetaError, VerificationError
 from primezeta.files.atomic import write_atomically
 from primezeta.recipe import Recipe
-from primezeta.terminal import say
+from primezeta.terminal import announce, say
 
 DIFFERENCE = "verification failed"
 ERROR = "error"
@@ -78,6 +79,7 @@ if __name__ == "__main__":
     # Collecting garbage often while Numba or torch is imported, and tearing them down at exit,
     # would each take longer than a small job's work. Every file is closed when `run` returns.
     gc.set_threshold(1_000_000)
+    warnings.showwarning = lambda message, *_, **__: announce(f"warning: {message}")
     status = run(sys.argv[1], sys.argv[2:])
     sys.stdout.flush()
     os._exit(status)

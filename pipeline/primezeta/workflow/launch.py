@@ -21,6 +21,7 @@ from primezeta.errors import InputError, PrimezetaError, VerificationError
 from primezeta.files.atomic import scratch_beside
 from primezeta.terminal import ANNOUNCE_ON_STDOUT, say
 from primezeta.workflow import SNAKEFILE, preflight
+from primezeta.workflow.corpora import absolute_entry
 from primezeta.workflow.job import DIFFERENCE, ERROR
 from primezeta.workflow.plan import Plan
 from primezeta.workflow.settings import parse_settings
@@ -71,6 +72,8 @@ def run_workflow(
             status, last_lines = _snakemake(arguments, _environment(home), verbose)
     if status:
         raise _failure(plan.out, started, last_lines)
+    if not dry_run:
+        plan.read_counts(plan.out, plan.corpora)
     return plan
 
 
@@ -145,7 +148,10 @@ def _with_absolute_paths(plan: Plan) -> dict[str, Any]:
 
     settings = plan.settings.model_dump()
     for codebook in settings["codebooks"]:
-        codebook.update({key: absolute(codebook[key]) for key in ("tokenizer", "ordinates")})
+        codebook.update(
+            {key: absolute(codebook[key]) for key in ("tokenizer", "ordinates", "vectors")}
+        )
+        codebook["corpus"] = list(map(absolute_entry, codebook["corpus"]))
     studies = [study.file.location for study in plan.studies.values()]
     out, pins = str(plan.out.resolve()), absolute(settings["pins"])
     return settings | {"out": out, "pins": pins, "studies": studies}

@@ -14,6 +14,14 @@ def _code(job: str) -> str:
     return f"code={source_hash(f'{__package__}.jobs.{job}')}"
 
 
+def of_counts(files: str) -> str:
+    return f"files={files} {_code('counts')}"
+
+
+def of_vectors(recipe: Recipe) -> str:
+    return f"{recipe.vocabulary}x{recipe.blocks} {recipe.data_sha256} {_code('vectors')}"
+
+
 def of_stage(recipe: Recipe) -> str:
     return f"{recipe.key} {_code('stages')}"
 

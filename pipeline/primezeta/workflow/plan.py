@@ -3,16 +3,20 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from primezeta.errors import InputError
+from primezeta.errors import DamagedFileError, InputError
 from primezeta.files.atomic import write_atomically
 from primezeta.recipe import Recipe
-from primezeta.workflow.builds import Build, builds_of
+from primezeta.text.stored_counts import read_counts_digest
+from primezeta.workflow.builds import UNCOUNTED, Build, builds_of
+from primezeta.workflow.corpora import DESCRIPTION, PlannedCorpus
 from primezeta.workflow.settings import Settings
 from primezeta.workflow.studies import PlannedStudy, open_studies
 
@@ -44,9 +48,16 @@ class Plan:
         self._builds: dict[Path, Build] = {}
         self.reports: dict[str, list[Build]] = {}
         """The configured builds, by the name of the report that they share."""
-        for build in self._read_builds(saved_in):
-            if self._register(build):
-                self.reports.setdefault(build.name, []).append(build)
+        self.planned = self._read_builds(saved_in)
+        """The configured builds, as they are before any corpus is counted."""
+        self.uncounted = [build for build in self.planned if build.corpus]
+        """Those that are not among `builds` yet: the digest of the counts is in their recipes."""
+        self.await_counts: Callable[[], None] = lambda: None
+        """The workflow puts here what it must do before it can know those."""
+        self._configure(build for build in self.planned if not build.corpus)
+        if saved_in:
+            with suppress(DamagedFileError):  # This job may be the one that writes the counts.
+                self.read_counts(saved_in, self.corpora)
         files = open_studies(settings.studies)
         self.studies = {file.name: PlannedStudy(file, self.out, self._add) for file in files}
         for study in self.studies.values():
@@ -62,11 +73,31 @@ class Plan:
         ]
 
     def save(self, root: Path) -> None:
-        write_atomically(self._saved(root), _BUILDS.dump_json(self.configured).decode())
+        write_atomically(self._saved(root), _BUILDS.dump_json(self.planned).decode())
+        for corpus in self.corpora.values():
+            description = TypeAdapter(PlannedCorpus).dump_json(corpus).decode()
+            write_atomically(root / corpus.folder / DESCRIPTION, description)
 
     def _saved(self, root: Path) -> Path:
         settings = hashlib.sha256(self.settings.model_dump_json().encode()).hexdigest()
         return root / ".plans" / f"{settings[:16]}.json"
+
+    def _configure(self, builds: Iterable[Build]) -> None:
+        for build in builds:
+            if self._register(build):
+                self.reports.setdefault(build.name, []).append(build)
+
+    @cached_property
+    def corpora(self) -> dict[str, PlannedCorpus]:
+        return {build.corpus.name: build.corpus for build in self.planned if build.corpus}
+
+    def read_counts(self, root: Path, corpora: Container[str]) -> list[Build]:
+        """Add the builds of these corpora, which have been counted, and return them."""
+        due = [(b, b.corpus) for b in self.uncounted if b.corpus and b.corpus.name in corpora]
+        builds = [b.counted(read_counts_digest(root / corpus.counts)) for b, corpus in due]
+        self.uncounted = [b for b in self.uncounted if b.corpus and b.corpus.name not in corpora]
+        self._configure(builds)
+        return builds
 
     def _add(self, recipe: Recipe) -> Path:
         """Let the rules build one more recipe, without a report. Returns its folder."""
@@ -94,29 +125,41 @@ class Plan:
     @property
     def name_pattern(self) -> str:
         """Matches the builds' names and no other, so that the rules claim no one else's files."""
-        return "|".join(sorted({re.escape(build.name) for build in self.builds})) or "(?!)"
+        return _pattern(self.builds + self.uncounted)
 
     def build(self, wildcards: Any) -> Build:
         """The build that a job's `name` and `label` wildcards stand for."""
+        self._know(wildcards.name)
         folder = Path(wildcards.name, wildcards.label)
         if folder not in self._builds:
             raise InputError(f"the configuration has no codebook {folder}")
         return self._builds[folder]
 
     def builds_for(self, wildcards: Any) -> list[Build]:
-        """A job's own build, or all those of its report."""
-        return [self.build(wildcards)] if wildcards.get("label") else self.reports[wildcards.name]
+        """A job's own build, or all those that share its report or its vectors."""
+        if wildcards.get("label"):
+            return [self.build(wildcards)]
+        self._know(wildcards.name)
+        builds = self.reports.get(wildcards.name, [])
+        if data := wildcards.get("data"):
+            builds = [b for b in builds if any(f.parent.name == data for f in b.vectors_files)]
+        if not builds:
+            raise InputError(f"the configuration has no codebook {wildcards.name} with such a file")
+        return builds
+
+    def _know(self, name: str) -> None:
+        if self.uncounted and re.fullmatch(_pattern(self.uncounted), name):
+            self.await_counts()
 
     def path(self, relative: str | Path) -> str:
         return str(self.out / relative)
 
     def tables(self) -> list[str]:
         """Every output but the receipts. All are named, so that a missing one is rebuilt."""
+        self.await_counts()
         if not self.configured:
             raise InputError("the configuration lists no `codebooks`, so there is nothing to build")
-        files = [
-            f for build in self.configured for f in build.all_stage_files + build.codebook_files
-        ]
+        files = [f for build in self.configured for f in build.all_files]
         files += [Path(name, file) for name in self.reports for file in REPORT_FILES]
         return [self.path(file) for file in files]
 
@@ -124,3 +167,8 @@ class Plan:
         if not self.studies:
             raise InputError("no study is named: add --config studies=[codebook], for example")
         return [file for study in self.studies.values() for file in study.outputs()]
+
+
+def _pattern(builds: Iterable[Build]) -> str:
+    names = {re.escape(build.name).replace(UNCOUNTED, "_c[0-9a-f]+") for build in builds}
+    return "|".join(sorted(names)) or "(?!)"

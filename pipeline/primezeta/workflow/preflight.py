@@ -12,6 +12,7 @@ from primezeta.stored_recipe import from_stored
 from primezeta.workflow import origins
 from primezeta.workflow.builds import Build
 from primezeta.workflow.checksum_files import StaleFileError, fault_in
+from primezeta.workflow.corpora import PlannedCorpus
 from primezeta.workflow.plan import PROVED, REPORT_FILES, Plan
 
 
@@ -78,12 +79,26 @@ def _bytes_under(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("[!.]*") if file.is_file())
 
 
-def faults(plan: Plan, root: Path) -> dict[Path, DamagedFileError]:
+def faults_in_counts(corpus: PlannedCorpus, root: Path) -> dict[Path, DamagedFileError]:
+    wanted = {part: origins.of_counts(part.stem) for part in corpus.part_files}
+    found = _faults_in(wanted, root)
+    # A damaged part matters only if the total has to be made again.
+    total = _faults_in({corpus.counts: corpus.origin}, root)
+    return found | total if total or not (root / corpus.counts).exists() else {}
+
+
+def _faults_in(wanted: dict[Path, str], root: Path) -> dict[Path, DamagedFileError]:
+    files = ((root / file, origin) for file, origin in wanted.items() if (root / file).exists())
+    return {file: fault for file, origin in files if (fault := fault_in(file, origin))}
+
+
+def faults_in_builds(plan: Plan, builds: list[Build], root: Path) -> dict[Path, DamagedFileError]:
     """The outputs whose jobs must run again, each with its damage or a `StaleFileError`."""
-    found = dict(fault for study in plan.studies.values() for fault in study.faults(root))
+    found: dict[Path, DamagedFileError] = {}
     wanted: dict[Path, str] = {}
     pinned = {b: is_pinned(b.recipe, root / b.folder, plan.pins) for b in plan.builds}
-    for build in plan.builds:
+    for build in builds:
+        wanted |= dict.fromkeys(build.vectors_files, origins.of_vectors(build.recipe))
         wanted |= dict.fromkeys(build.all_stage_files, origins.of_stage(build.recipe))
         wanted[build.receipt] = origins.of_receipt(build.recipe, pinned[build])
         if any((root / file).exists() for file in build.codebook_files):
@@ -92,15 +107,12 @@ def faults(plan: Plan, root: Path) -> dict[Path, DamagedFileError]:
                 wanted[build.folder / CHECKSUMS] = origins.of_table(build.recipe)
             except DamagedFileError as damage:
                 found[root / build.folder / CHECKSUMS] = damage
-    for name, builds in plan.reports.items():
-        origin = origins.of_report(
-            [(b.recipe, pinned[b]) for b in builds], plan.settings.checkpoint0
-        )
+    for name in {build.name for build in builds} & plan.reports.keys():
+        arms = [(build.recipe, pinned[build]) for build in plan.reports[name]]
+        origin = origins.of_report(arms, plan.settings.checkpoint0)
         wanted |= {Path(name, file): origin for file in REPORT_FILES}
-    for file, origin in wanted.items():
-        if (root / file).exists() and (fault := fault_in(root / file, origin)):
-            found[root / file] = fault
-    for build in plan.configured:
+    found |= _faults_in(wanted, root)
+    for build in set(builds).intersection(plan.configured):
         if root / build.receipt in found or not (root / build.receipt).exists():
             found[root / build.name / PROVED] = StaleFileError("a receipt is lacking")
     return found

@@ -42,11 +42,13 @@ def write_stage(path: Path, origin: str, groups: Iterable[Columns]) -> None:
             writer.write_table(table, row_group_size=len(table))
 
 
-def read_groups(paths: Sequence[Path], origin: str, names: Sequence[str]) -> Iterator[Columns]:
-    """These columns of each row group in turn, from files that pass their checksums."""
+def read_groups(
+    paths: Sequence[Path], origin: str, names: Sequence[str] | None = None
+) -> Iterator[Columns]:
+    """These columns, or all, of each row group in turn, from files that pass their checksums."""
     for path in paths:
         check_output(path, origin)
         with pq.ParquetFile(path) as file:
             for index in range(file.num_row_groups):
-                group = file.read_row_group(index, columns=list(names), use_threads=False)
-                yield {name: to_numpy(group[name].combine_chunks()) for name in names}
+                group = file.read_row_group(index, columns=names, use_threads=False)
+                yield {name: to_numpy(group[name].combine_chunks()) for name in group.column_names}

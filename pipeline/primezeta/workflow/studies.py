@@ -96,7 +96,9 @@ class PlannedStudy:
                 f"are to be trained again. The old results are kept under {copy.parent}."
             )
             if not dry_run:
-                shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("data", "logs"))
+                shutil.copytree(
+                    folder, copy, ignore=shutil.ignore_patterns("data", "logs", "tables")
+                )
         for run in () if dry_run else runs:
             run.unlink()
 

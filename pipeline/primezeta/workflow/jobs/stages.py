@@ -17,13 +17,16 @@ from primezeta.numerics.threads import row_chunks, split_evenly
 from primezeta.recipe import Recipe
 from primezeta.rows import (
     PER_TOKEN_VALUES,
+    Inputs,
     compute_rows,
+    positions_in,
     recipe_ordinates,
     token_order,
-    token_positions,
 )
+from primezeta.sources.token_vectors import TokenVectors
 from primezeta.sources.zeta.channels import Channels
 from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
+from primezeta.text.stored_counts import read_counts
 from primezeta.workflow import origins
 from primezeta.workflow.stage_files import Columns, read_groups, write_stage
 
@@ -34,21 +37,28 @@ VALUE_COLUMNS = {
 _GROUP_BLOCKS = 1 << 17
 
 
-def inputs(recipe: Recipe, primes: Path, ordinates: Path, own: Path | None = None) -> None:
-    used = recipe_ordinates(recipe, own_ordinates(recipe, own))
+def inputs(
+    recipe: Recipe, data: list[Path], primes: Path, ordinates: Path, own: Path | None = None
+) -> None:
+    given = stored_inputs(recipe, data, own)
+    used = recipe_ordinates(recipe, given.ordinates)
     channels: Columns = {
         "channel": np.arange(len(used), dtype=np.int32),
         "zero_number": np.array(list(used), np.int64),
         "ordinate_e9": np.array([int(text.replace(".", "")) for text in used.values()], np.int64),
     }
     write_stage(ordinates, origins.of_stage(recipe), [channels])
-    positions = token_positions(recipe)
+    positions = positions_in(token_order(recipe, given, threads=1))
     prime = recipe.parsed_arm.variation.primes(recipe.vocabulary)[positions]
     _write_by_token(primes, recipe, position=positions, prime=prime)
 
 
-def draw(recipe: Recipe, out: Path) -> None:
-    _write_by_token(out, recipe, roots=compute_rows(recipe, threads=1).roots)
+def draw(
+    recipe: Recipe, data: list[Path], out: Path, threads: int, own: Path | None = None
+) -> None:
+    rows = compute_rows(recipe, stored_inputs(recipe, data, own), threads)
+    steps = vars(rows.assignment) if rows.assignment else {"roots": rows.roots}
+    _write_by_token(out, recipe, **steps, **({} if rows.ways is None else {"way": rows.ways}))
 
 
 def per_token(
@@ -107,10 +117,10 @@ class _StoredVectors:
 
 
 def passes(
-    recipe: Recipe, placement: list[Path], quota: Path, uniqueness: Path, threads: int
+    recipe: Recipe, primes: Path, placement: list[Path], quota: Path, uniqueness: Path, threads: int
 ) -> None:
     vectors = _StoredVectors(*read(recipe, placement, "roots", "pass_spinors"))
-    assignment = assign_rows(vectors, token_order(recipe), threads)
+    assignment = assign_rows(vectors, stored_order(recipe, primes), threads)
     _write_by_token(quota, recipe, roots=assignment.after_quota)
     _write_by_token(uniqueness, recipe, roots=assignment.roots)
 
@@ -125,11 +135,23 @@ def side_by_side(group: Columns, names: Sequence[str]) -> Ints:
     return np.stack([group[name] for name in names], axis=1)
 
 
-def own_ordinates(recipe: Recipe, file: Path | None) -> dict[int, str] | None:
-    given = None if file is None or recipe.ordinates_sha256 is None else read_ordinates(file)
-    if given is not None and ordinates_fingerprint(given) != recipe.ordinates_sha256:
-        raise InputError(f"{file} changed while the build was running")
-    return given
+def stored_inputs(recipe: Recipe, data: Sequence[Path], own: Path | None = None) -> Inputs:
+    """`data` has the files of counts and of vectors that the recipe needs."""
+    ordinates = None if own is None or recipe.ordinates_sha256 is None else read_ordinates(own)
+    if ordinates is not None and ordinates_fingerprint(ordinates) != recipe.ordinates_sha256:
+        raise InputError(f"{own} changed while the build was running")
+    counts = vectors = None
+    for file in data:
+        if file.stem == "vectors":
+            groups = read_groups([file], origins.of_vectors(recipe), ["vector"])
+            vectors = TokenVectors(np.concatenate([group["vector"] for group in groups]))
+        elif (counts := read_counts(file).pairs).sha256 != recipe.counts_sha256:
+            raise InputError(f"{file} changed while the build was running")
+    return Inputs(ordinates, counts, vectors)
+
+
+def stored_order(recipe: Recipe, primes: Path) -> Ints:
+    return positions_in(read(recipe, [primes], "position")[0])
 
 
 def stored_ordinates(recipe: Recipe, path: Path) -> dict[int, str]:

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from primezeta.errors import InputError
 from primezeta.files.atomic import write_atomically
 from primezeta.files.validation import validating
+from primezeta.store.layout import CHECKSUMS
 from primezeta.store.manifest import read_manifest
 from primezeta.study import layout
 from primezeta.study.runner import RUNS, Runner, RunResult
@@ -65,6 +66,8 @@ def train(
 
 def diagnose(design: Path, origin: str, out: Path, codebooks: list[Path]) -> None:
     study, data = read_fixed(design.parent), design.parent / "data"
+    from_data = (study.runner.table_from_data(study.arm_settings(a), 0, data) for a in study.arms)
+    codebooks += [folder / CHECKSUMS for folder in from_data if folder]
     found = study.runner.diagnose(study.arm_settings(), data, _by_recipe_key(codebooks))
     with recorded_path(out, origin) as partial:
         partial.write_bytes(_DIAGNOSTICS.dump_json(found))

@@ -1,14 +1,17 @@
 """The finished codebook: table, census and manifest, written only if no digest has drifted."""
 
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
+
+import numpy as np
 
 from primezeta.assign.placement import pass_blocks
 from primezeta.assign.roots import Int32Digest
 from primezeta.assign.sequence import Assignment
 from primezeta.errors import DamagedFileError, InputError, VerificationError
 from primezeta.recipe import Recipe
-from primezeta.rows import Rows, compute_rows, rows_from, stage_digest
+from primezeta.rows import Rows, compute_rows, recipe_ordinates, rows_from, stage_digest
 from primezeta.sources.zeta.channels import Channels
 from primezeta.store.layout import CHECKSUMS
 from primezeta.store.manifest import Manifest, read_manifest
@@ -24,6 +27,7 @@ from primezeta.workflow.stage_files import read_groups
 def write(
     recipe: Recipe,
     stages: list[Path],
+    data: list[Path],
     manifest: Path,
     threads: int,
     pins: Path | None = None,
@@ -35,7 +39,11 @@ def write(
     folder, files = manifest.parent, dict[str, list[Path]]()
     for file in stages:
         files.setdefault(file.parent.name, []).append(file)
-    tokens = None if tokenizer is None else read_tokenizer(tokenizer, revision)
+    tokens = (
+        None
+        if tokenizer is None
+        else read_tokenizer(tokenizer, revision).resized(recipe.vocabulary)
+    )
     if tokens and tokens.sha256 != recipe.tokenizer_sha256:
         raise InputError(f"the tokenizer {tokenizer} changed while the build was running")
 
@@ -46,9 +54,9 @@ def write(
         return digest.hexdigest()
 
     if files:
-        rows = _stored_rows(recipe, files, threads)
+        rows = _stored_rows(recipe, files, own, threads)
     else:
-        rows = compute_rows(recipe, stage_jobs.own_ordinates(recipe, own), threads)
+        rows = compute_rows(recipe, stage_jobs.stored_inputs(recipe, data, own), threads)
     write_codebook(
         folder,
         rows,
@@ -60,9 +68,21 @@ def write(
     record(folder / CHECKSUMS, origins.of_table(recipe))
 
 
-def _stored_rows(recipe: Recipe, files: dict[str, list[Path]], threads: int) -> Rows:
+def _stored_rows(
+    recipe: Recipe, files: dict[str, list[Path]], own: Path | None, threads: int
+) -> Rows:
     if "draw" in files:
-        return rows_from(recipe, stage_jobs.read(recipe, files["draw"], "roots")[0], threads)
+        groups = list(read_groups(files["draw"], origins.of_stage(recipe)))
+        drawn = {name: np.concatenate([group[name] for group in groups]) for name in groups[0]}
+        steps = [drawn[field.name] for field in fields(Assignment) if field.name in drawn]
+        return rows_from(
+            recipe,
+            drawn["roots"],
+            threads,
+            ordinates=recipe_ordinates(recipe, stage_jobs.stored_inputs(recipe, [], own).ordinates),
+            assignment=Assignment(*steps) if len(steps) > 1 else None,
+            ways=drawn.get("way"),
+        )
     placed, after_quota, roots = (
         stage_jobs.read(recipe, files[stage], "roots")[0]
         for stage in ("placement", "quota", "uniqueness")
@@ -70,7 +90,10 @@ def _stored_rows(recipe: Recipe, files: dict[str, list[Path]], threads: int) -> 
     scored = pass_blocks(*roots.shape)
     assignment = Assignment(roots, placed[:, scored], after_quota[:, scored])
     ordinates = stage_jobs.stored_ordinates(recipe, *files["ordinates"])
-    return rows_from(recipe, roots, threads, ordinates=ordinates, assignment=assignment)
+    order = stage_jobs.stored_order(recipe, *files["primes"])
+    return rows_from(
+        recipe, roots, threads, ordinates=ordinates, order=order, assignment=assignment
+    )
 
 
 def _refuse_drift(new: Manifest, folder: Path, pins: Path | None) -> None:

@@ -14,7 +14,8 @@ rule table:
     """Table, census and manifest of an arm with phases."""
     input:
         output_folder.ready,
-        stages=all_stage_files,
+        stages=files_of_builds("all_stage_files"),
+        data=files_of_builds("data_files"),
     output:
         **CODEBOOK_OUTPUTS,
         ordinates=update(in_arm("ordinates.txt")),
@@ -24,19 +25,20 @@ rule table:
         **WITH_PHASES,
     threads: useful_threads(plan)
     resources:
-        mem_mb=memory_mb(plan, per_block=18, per_token=500, per_spelling=1500),
+        mem_mb=memory_mb(plan, per_block=18, per_token=500, per_pair=24, reads_tokenizer=True),
     params:
         job=build_job(plan, "table.write", "own", "tokenizer", "revision", "pins"),
     shell:
         "{params.job} --log {log:q} --threads {threads} --stages {input.stages:q}"
-        " --manifest {output.manifest:q}"
+        " --data {input.data:q} --manifest {output.manifest:q}"
 
 
 rule control_table:
     """The same for an arm without phases, which has no ordinates.txt."""
     input:
         output_folder.ready,
-        stages=all_stage_files,
+        stages=files_of_builds("all_stage_files"),
+        data=files_of_builds("data_files"),
     output:
         **CODEBOOK_OUTPUTS,
     log:
@@ -45,18 +47,19 @@ rule control_table:
         **WITHOUT_PHASES,
     threads: useful_threads(plan)
     resources:
-        mem_mb=memory_mb(plan, per_block=18, per_token=500, per_spelling=1500),
+        mem_mb=memory_mb(plan, per_block=18, per_token=500, per_pair=24, reads_tokenizer=True),
     params:
         job=build_job(plan, "table.write", "own", "tokenizer", "revision", "pins"),
     shell:
         "{params.job} --log {log:q} --threads {threads} --stages {input.stages:q}"
-        " --manifest {output.manifest:q}"
+        " --data {input.data:q} --manifest {output.manifest:q}"
 
 
 rule checkpoint0:
     """Verify each arm in a saved model. One job does them all, and imports torch once."""
     input:
-        codebook_files,
+        output_folder.ready,
+        files_of_builds("codebook_files"),
         manifests=manifests,
     output:
         touch(plan.path(Path("{name}", PROVED))),
@@ -75,7 +78,8 @@ rule checkpoint0:
 rule receipt:
     """The same for one arm, when its receipt is asked for by its path."""
     input:
-        codebook_files,
+        output_folder.ready,
+        files_of_builds("codebook_files"),
         manifests=manifests,
     output:
         update(in_arm("checkpoint0.json")),
@@ -94,8 +98,10 @@ rule receipt:
 rule report:
     """The arms of one codebook side by side."""
     input:
-        codebook_files,
+        output_folder.ready,
+        files_of_builds("codebook_files"),
         manifests=manifests,
+        data=files_of_builds("counts_files", "vectors_files"),
         proved=rules.checkpoint0.output if plan.settings.checkpoint0 else [],
     output:
         report=plan.path("{name}/report.html"),
@@ -106,9 +112,9 @@ rule report:
         name=plan.name_pattern,
     localrule: True
     resources:
-        mem_mb=memory_mb(plan, per_block=20, per_token=100),
+        mem_mb=memory_mb(plan, per_block=20, per_token=100, per_pair=24),
     params:
         job=job_command("report.write", with_pins),
     shell:
         "{params.job} --log {log:q} --manifests {input.manifests:q} --proved {input.proved:q}"
-        " --report {output.report:q} --comparison {output.comparison:q}"
+        " --data {input.data:q} --report {output.report:q} --comparison {output.comparison:q}"

@@ -9,6 +9,7 @@ from primezeta.recipe import Recipe
 from primezeta.study.task import Diagnostic, Metric, Run, Task
 from primezeta.study.tasks.language.documents import find_files
 from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.study.tasks.language.tables import prepare_vectors, save_table, vector_files
 from primezeta.study.tasks.language.tokenizer import local_files, rows_needed
 from primezeta.text.corpus import companions
 
@@ -33,12 +34,18 @@ class LanguageModelling(Task[LanguageSettings]):
         "transfer_share",
         "tokenizer",
         "vocabulary",
+        "vectors",
         "context",
         "evaluation_tokens",
     )
 
     def recipe(self, settings: LanguageSettings, seed: int) -> Recipe | None:
-        return settings.recipe(seed)
+        recipe = settings.recipe(seed)
+        return None if recipe and recipe.needs else recipe
+
+    def table_from_data(self, settings: LanguageSettings, seed: int, data: Path) -> Path | None:
+        recipe = settings.recipe(seed)
+        return save_table(recipe, data) if recipe and recipe.needs else None
 
     def sources(self, settings: LanguageSettings, base: Path) -> list[Path]:
         # The packaged speeches are pinned, and reinstalling them must not start a study again.
@@ -46,7 +53,7 @@ class LanguageModelling(Task[LanguageSettings]):
         files = [path for file in corpus for path in (file, *companions(file)) if settings.corpus]
         if settings.tokenizer is not None:
             files += local_files(settings.tokenizer, base)
-        return files
+        return files + vector_files(settings, base)
 
     def implied_settings(self, settings: LanguageSettings, base: Path) -> dict[str, JsonValue]:
         if settings.tokenizer is None or "vocabulary" in settings.model_fields_set:
@@ -58,7 +65,7 @@ class LanguageModelling(Task[LanguageSettings]):
     def prepare(self, settings: LanguageSettings, base: Path, data: Path) -> dict[str, str]:
         from primezeta.study.tasks.language.corpus import prepare_corpus
 
-        return prepare_corpus(settings, base, data)
+        return prepare_corpus(settings, base, data) | prepare_vectors(settings, base, data)
 
     def train(self, run: Run[LanguageSettings]) -> dict[str, float]:
         from primezeta.study.tasks.language.training import train
