@@ -65,7 +65,8 @@ def time_ids(folder: Path, count: int) -> None:
     packed = ids[:-1].astype(np.uint32) << 16 | ids[1:]
     peer = partial(np.unique, packed, return_counts=True)
     ours = partial(count_files, [file], VOCABULARY)
-    assert np.array_equal(counts := ours().pairs.count, peer()[1])
+    counts = ours().pairs.count
+    assert np.array_equal(counts, peer()[1])
     unique, counted, alone = best_times(peer, ours, partial(ours, threads=1))
     (scipy,) = best_times(partial(with_scipy, ids), rounds=1, seconds=0)
     print(f"{count:,} ids with {len(counts):,} distinct pairs ÷ np.unique, target {AGAINST_UNIQUE}")

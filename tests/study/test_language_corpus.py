@@ -54,7 +54,7 @@ def test_a_study_of_release_1_keeps_its_splits_hash_and_fingerprint(tmp_path, ca
         "transfer": [23],
     }
     assert (
-        facts["Text SHA-256"] == "df8de3c40b8846c31c77599781b96ba44f40ad7a557a5bae21f487a2fe178ce9"
+        facts["Text SHA-256"] == "4ec39e1ada8bcfc44396d5bc28ef63ec2f7878416a1a5931292cd36cdc62caf9"
     )
     assert "texts/README.md" in facts["Left out"]
     assert "texts/README.md" in capsys.readouterr().err

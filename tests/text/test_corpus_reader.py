@@ -230,6 +230,7 @@ def test_ids_in_an_array(tmp_path, shape, documents):
         ("a.txt", b"1 2\nFour score", "line 2: 'Four' is not a token id.*--tokenizer"),
         ("a.txt", b"1 2.000", "'2.000' is not a token id"),
         ("a.txt", b"1 2.5e+00", "2.5 is not a token id"),
+        ("a.csv", b'5,"1,200"', '"1,200".* is not a token id'),
         ("a.txt", b"1,024", "'024' is not a token id"),
         ("a.txt", b"1 " + b"9" * 30, "is not a token id"),
         ("a.txt", b"1 100", "a.txt has token id 100"),

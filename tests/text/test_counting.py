@@ -1,8 +1,10 @@
 import hashlib
+import re
 import struct
 import tracemalloc
 from collections import Counter
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -147,3 +149,9 @@ def test_stored_counts_come_back_or_are_refused(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(DamagedFileError, match=r"counts\.parquet"):
             read_counts(path)
+
+
+def test_the_example_in_the_manual_holds():
+    manual = (Path(__file__).parents[2] / "docs/corpora.md").read_text(encoding="utf-8")
+    exec(re.search("```python\n(.*?)```", manual, re.DOTALL)[1], names := {})
+    assert names["both"].pairs.count.tolist() == [2, 2]

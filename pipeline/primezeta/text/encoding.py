@@ -14,6 +14,9 @@ from primezeta.text.batches import END_OF_DOCUMENT, Batch, Block, Ids, Part, che
 from primezeta.text.encoder import Encoder
 from primezeta.text.splicing import Splicer, context_of
 
+# Each holds a block's encoding, and more would only queue for the GIL.
+_MOST_THREADS = 16
+
 
 def encode_parts(
     parts: Iterable[tuple[object, Part]],
@@ -47,7 +50,7 @@ def _encode_ahead(
 ) -> Iterator[tuple[object, Part, str, Batch]]:
     """Each part with its context and its ids. Tokenizers let go of the GIL while they work."""
     # One more than the cores, since each thread also waits for the GIL to convert its ids.
-    workers = (threads or available_cores()) + 1
+    workers = min(threads or available_cores(), _MOST_THREADS) + 1
     jobs: deque[tuple[object, Part, str, Future[Batch]]] = deque()
 
     def done(keep: int) -> Iterator[tuple[object, Part, str, Batch]]:

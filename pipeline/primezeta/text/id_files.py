@@ -22,6 +22,7 @@ _SEPARATORS = ' \t\n,;"'
 _ID = r"(?:0|[1-9][0-9]{0,14})(?:\.0)?|[0-9](?:\.[0-9]+)?[eE]\+0[0-9]"
 _IN_WORD = f"[^{_SEPARATORS}]"
 _NOT_AN_ID = re.compile(f"(?<!{_IN_WORD})(?!(?:{_ID})(?!{_IN_WORD})){_IN_WORD}+")
+_QUOTED_THOUSANDS = re.compile(r'"[0-9]{1,3}(,[0-9]{3})+"')
 _LONGEST_ID = 100
 
 
@@ -141,7 +142,7 @@ def _megatron_index(index: Path) -> tuple[np.dtype[Any], Ids]:
 
 
 def _listed_ids(text: str, file: Path, first_line: int) -> Ids:
-    if word := _NOT_AN_ID.search(text):
+    if word := _NOT_AN_ID.search(text) or _QUOTED_THOUSANDS.search(text):
         line = first_line + text.count("\n", 0, word.start())
         raise InputError(
             f"{file}, line {line}: {word[0][:40]!r} is not a token id. List only plain whole "

@@ -1,6 +1,7 @@
 """A document a row: JSON Lines, JSON, Parquet, and whatever a Python program iterates over."""
 
 import json
+import reprlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -170,13 +171,12 @@ def _flat_ids(row: Any, label: str, number: int) -> Ids:
             row = list(row)
         ids = np.asarray(row.detach().cpu() if hasattr(row, "detach") else row)
     except (ValueError, TypeError):
-        found = "nested lists or other values"
+        pass
     else:
         if ids.ndim == 1 and (ids.dtype.kind in "iu" or not ids.size):
             return ids if ids.size else NO_IDS
-        found = f"{ids.dtype} of shape {ids.shape}" if ids.ndim else type(row).__name__
     raise InputError(
-        f"{label} {number} must be text or a flat list of whole token ids, not {found}"
+        f"{label} {number} must be text or a flat list of whole token ids, not {reprlib.repr(row)}"
     )
 
 
