@@ -8,8 +8,9 @@ import yaml
 from census.helpers import word_tokenizer
 from primezeta.errors import InputError
 from primezeta.study.source import open_study
-from primezeta.study.tasks.language import TASK
+from primezeta.study.tasks.language import TASK, documents
 from primezeta.study.tasks.language.corpus import read_documents
+from primezeta.text import batches
 from study.helpers import design
 
 SPLITS = ("train", "validation", "test", "transfer")
@@ -34,8 +35,8 @@ def prepare(base, files, **settings):
     return facts, {s: [ids.tolist() for ids in read_documents(base / "data", s)] for s in SPLITS}
 
 
-def rows(field, documents):
-    return "".join(json.dumps({field: document}) + "\n" for document in documents)
+def rows(field, values):
+    return "".join(json.dumps({field: value}) + "\n" for value in values)
 
 
 def as_files():
@@ -107,6 +108,15 @@ def test_a_large_tokenizer_sets_the_vocabulary_unless_the_file_does(tmp_path):
     assert study(tmp_path, {}, **given).study.arm_settings().vocabulary == 5000
     with pytest.raises(InputError, match="vocabulary: 5000"):
         prepare(tmp_path, as_files(), **given, vocabulary=4096)
+
+
+def test_only_the_documents_that_are_kept_count_towards_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_HELD", 300)
+    monkeypatch.setattr(batches, "BLOCK_CHARACTERS", 50)
+    files = {"texts/a.jsonl": rows("input_ids", DOCUMENTS)}
+    assert prepare(tmp_path, files, max_documents=4)[1]["transfer"] == DOCUMENTS[-1:]
+    with pytest.raises(InputError, match="limit of 300 characters or ids: set `max_documents`"):
+        prepare(tmp_path, files)
 
 
 def test_an_index_is_among_the_sources(tmp_path):

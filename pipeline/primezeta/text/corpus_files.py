@@ -28,6 +28,10 @@ def companions(file: Path) -> list[Path]:
     return _sibling(file, ".idx") if file.suffix.lower() == ".bin" else []
 
 
+def entry_path(entry: str) -> Path:
+    return Path(entry).expanduser() if entry.startswith("~/") else Path(entry)
+
+
 def _sibling(file: Path, suffix: str) -> list[Path]:
     spellings = (file.with_suffix(suffix), file.with_suffix(suffix.upper()))
     return [path for path in spellings if os.path.lexists(path)][:1]
@@ -44,7 +48,7 @@ def _data_file(file: Path) -> Path:
 def _expand(entry: str, base: Path) -> list[Path]:
     if not entry.strip():
         raise InputError("a corpus entry is empty: give a file, a folder or a glob")
-    pattern = Path(entry).expanduser() if entry.startswith("~/") else Path(entry)
+    pattern = entry_path(entry)
     path = base / pattern
     # Unlike Path's, this test takes a name that is too long for a file.
     if os.path.exists(path):  # noqa: PTH110

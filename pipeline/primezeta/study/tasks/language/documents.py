@@ -1,7 +1,7 @@
 """Which documents make the corpus, and which split each belongs to."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from importlib.util import find_spec
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -9,12 +9,15 @@ from typing import NamedTuple, TypeVar
 
 from primezeta.errors import InputError
 from primezeta.study.tasks.language.settings import LanguageSettings
-from primezeta.text.batches import Ids
+from primezeta.text.batches import Ids, Part
 from primezeta.text.corpus import Reading, documents_in, is_plain_text, list_files, read_parts
+from primezeta.text.corpus_files import entry_path
 
 Item = TypeVar("Item")
 
 FEWEST = 4
+MAX_HELD = 1 << 30
+"""The most characters and ids that a study keeps: each of its runs loads them all."""
 _HELD_OUT_EVERY = 10
 _PIECES = 100
 _LIST_OF_IDS = re.compile(rb"(\xef\xbb\xbf)?\s*\[[\s\[\],]*(\d|$)")
@@ -44,7 +47,7 @@ def find_files(settings: LanguageSettings, base: Path) -> CorpusFiles:
         files = sorted(list_files([entry], base), key=_natural_order)
         texts = [file for file in files if file.suffix.lower() == ".txt"]
         # A README beside a folder's documents must not shift its splits.
-        if len(texts) >= FEWEST and (base / Path(entry).expanduser()).is_dir():
+        if len(texts) >= FEWEST and (base / entry_path(entry)).is_dir():
             others += [file for file in files if file.suffix.lower() != ".txt"]
             files = texts
         for file in files:
@@ -60,25 +63,44 @@ def read_units(files: CorpusFiles, settings: LanguageSettings) -> tuple[list[Uni
     """The units that the study keeps, and the number of empty and null rows."""
     reading = Reading(settings.vocabulary, takes_text=True, text_field=settings.text_field)
 
+    held = 0
+
+    def bounded(parts: Iterable[tuple[Path, Part]]) -> Iterator[Part]:
+        nonlocal held
+        for file, part in parts:
+            held += sum(map(len, part)) if isinstance(part, list) else len(part[0])
+            if held > MAX_HELD:
+                raise InputError(
+                    f"{file} takes the corpus over a study's limit of {MAX_HELD:,} characters or "
+                    "ids: set `max_documents`, or give a part of it"
+                )
+            yield part
+
     def by_file() -> Iterator[tuple[Path, Iterator[str | Ids]]]:
         for file, parts in groupby(read_parts(files.read, reading), key=lambda item: item[0]):
-            yield file, documents_in(part for _, part in parts)
+            yield file, documents_in(bounded(parts))
+
+    def by_document(kept: Container[int] | None) -> tuple[list[Unit], int, int]:
+        nonlocal held
+        units, seen, skipped = [], 0, 0
+        for file, documents in by_file():
+            for number, document in enumerate(documents, start=1):
+                if len(document) and (kept is None or seen in kept):
+                    units.append(Unit(file, f"{file.name} #{number}", [document]))
+                else:
+                    held -= len(document)
+                seen, skipped = seen + bool(len(document)), skipped + (not len(document))
+        return units, seen, skipped
 
     if files.by_file:
         units = [Unit(file, file.stem, list(documents)) for file, documents in by_file()]
         return units, sum(not len(document) for unit in units for document in unit.documents)
-
-    # Counting first spares holding a whole corpus of which little is kept.
     kept = None
     if settings.max_documents:
-        count = sum(len(document) > 0 for _, documents in by_file() for document in documents)
+        # Counting first spares holding a whole corpus of which little is kept.
+        _, count, _ = by_document(())
         kept = set(_kept(count, settings))
-    units, seen, skipped = [], 0, 0
-    for file, documents in by_file():
-        for number, document in enumerate(documents, start=1):
-            if len(document) and (kept is None or seen in kept):
-                units.append(Unit(file, f"{file.name} #{number}", [document]))
-            seen, skipped = seen + bool(len(document)), skipped + (not len(document))
+    units, _, skipped = by_document(kept)
     return units, skipped
 
 
