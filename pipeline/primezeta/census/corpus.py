@@ -7,11 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from primezeta.assign.aliases import alias_representatives
-from primezeta.assign.roots import Roots, cells_of
-from primezeta.census.differences import ROOT_L1
+from primezeta.assign.roots import CELLS, ROOT_L1, Roots, cells_of
 from primezeta.census.model import Record
 from primezeta.errors import InputError
-from primezeta.recipe import CELLS
 from primezeta.text.batches import BATCH_IDS, Batch, Totals, check_ids
 from primezeta.text.corpus import read_corpus
 from primezeta.text.pair_counts import PairCounts

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from primezeta.errors import DamagedFileError
 from primezeta.files.atomic import atomic_path, write_atomically
+from primezeta.files.checksums import parse_json_object
 from primezeta.study.design import Study
 from primezeta.study.layout import RESULT_FILES
 from primezeta.study.runner import RunResult
@@ -72,15 +73,15 @@ class Results:
             if not (folder / name).is_file():
                 raise DamagedFileError(f"{folder} has no {name}: has the study finished?")
         try:
-            about = About.model_validate_json((folder / "about.json").read_bytes())
+            path = folder / "about.json"
+            about = About.model_validate(parse_json_object(path.read_bytes(), path))
             runs, curves = (
                 pq.ParquetFile(folder / f"{name}.parquet").read().to_pylist()
                 for name in ("runs", "curves")
             )
         except (ValidationError, pa.ArrowException):
             raise DamagedFileError(
-                f"{folder} holds a damaged table: delete about.json and run the study again, "
-                "which trains nothing twice"
+                f"{folder} holds a damaged table: run the study again, which trains nothing twice"
             ) from None
         return cls(folder.resolve().name, read_fixed(folder), about, runs, curves)
 
