@@ -17,6 +17,7 @@ from primezeta.numerics.threads import available_cores
 from primezeta.text.batches import Batch, Ids, Totals
 from primezeta.text.corpus import Corpus, read_corpus, read_files
 from primezeta.text.encoder import Encoder
+from primezeta.text.merging import count_shared, merge_backwards
 from primezeta.text.pair_counts import MAX_PAIRS, PAIR_BYTES, Counted, PairCounts
 from primezeta.text.stored_counts import read_counts, read_counts_digest, write_counts
 
@@ -97,9 +98,6 @@ class _Total:
             self.pairs = new if owned else PairCounts(*map(np.array, _columns(new)))
             _check_limit(len(new.count))
             return
-        # Imported late, so that a corpus that fits one buffer never waits for Numba.
-        from primezeta.text.merging import count_shared, merge_backwards
-
         ours, theirs, shared = _columns(self.pairs), _columns(new), np.zeros(1, np.int64)
         count_shared(ours[0], ours[1], theirs[0], theirs[1], shared)
         size = held + len(new.count) - int(shared[0])
