@@ -1,6 +1,6 @@
 """Size a table for every architecture in transformers, and compare it with the model's embedding.
 
-    python scripts/architectures.py            # about two minutes; exits 1 if any shape is wrong
+    python scripts/architectures.py            # exits 1 if any shape is wrong
     python scripts/architectures.py --write    # first renew text/architectures.json
 
 Each model is built on the meta device from its default config, and again with another vocabulary

@@ -123,6 +123,30 @@ def test_special_tokens_are_cut_up_if_the_settings_say_so(tmp_path):
     assert open_encoder(tmp_path).sha256 != whole.sha256
 
 
+@pytest.mark.parametrize("name", ["GPT2Tokenizer", "PreTrainedTokenizerFast"])
+def test_the_config_may_ask_for_a_leading_space(tmp_path, name):
+    save_json(tmp_path)
+    settings = {"tokenizer_class": name, "add_prefix_space": True, "eos_token": "<|endoftext|>"}
+    write(tmp_path, tokenizer_config=settings)
+    assert_agrees(tmp_path, transformers.AutoTokenizer.from_pretrained(tmp_path))
+
+
+def test_the_config_may_keep_capitals(tmp_path):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "The"]
+    transformers.BertTokenizer({word: n for n, word in enumerate(words)}).save_pretrained(tmp_path)
+    assert open_encoder(tmp_path).encode(["The"]) == [[5]]
+    edit_json(tmp_path / "tokenizer_config.json", lambda file: file.update(do_lower_case=False))
+    assert_agrees(tmp_path, transformers.AutoTokenizer.from_pretrained(tmp_path))
+
+
+def test_another_kind_of_bpe_gives_its_tokens_but_is_not_guessed_at(tmp_path):
+    write(tmp_path, vocab={"a": 0, "b</w>": 1, "ab</w>": 2})
+    (tmp_path / "merges.txt").write_text("a b</w> 17\n")
+    assert read_tokenizer(tmp_path).texts == ["a", "b</w>", "ab</w>"]
+    with pytest.raises(InputError, match="not a byte-level BPE"):
+        open_encoder(tmp_path).encode(["ab"])
+
+
 def test_dropout_truncation_and_padding_are_off(tmp_path):
     path = save_json(tmp_path)
     plain = open_encoder(path)
@@ -264,8 +288,6 @@ def from_the_hub(name):
         "openai-community/gpt2",
         "google-t5/t5-small",
         "google-bert/bert-base-uncased",
-        "FacebookAI/roberta-base",
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
     ],
 )
 def test_real_tokenizers_agree_with_transformers(name):

@@ -1,5 +1,6 @@
 """A telling few of the architectures. scripts/architectures.py tries them all."""
 
+import importlib
 import json
 
 import pytest
@@ -7,7 +8,7 @@ import torch
 import transformers
 
 from primezeta import InputError
-from primezeta.text import model_shape
+from primezeta.text import meta_model, model_shape
 from primezeta.text.tokenizer import read_tokenizer
 from store.helpers import save_tokenizer
 
@@ -74,6 +75,7 @@ def test_keys_size_a_model_whose_code_is_elsewhere(read, monkeypatch, config, ro
         ("FSMTForConditionalGeneration", {}, False),
         ("T5GemmaForConditionalGeneration", {}, False),
         ("Kosmos2ForConditionalGeneration", {}, False),
+        ("Mamba2ForCausalLM", {"hidden_size": 2048, "num_heads": 64, "embedding_size": 8}, False),
         ("MllamaForConditionalGeneration", {}, False),
     ],
 )
@@ -133,6 +135,19 @@ def test_a_models_own_code_is_never_run(read, tmp_path):
     code = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
     tokens = read(CHATGLM | {"model_type": "own", "auto_map": code})
     assert (tokens.size, (tmp_path / "ran").exists()) == (128, False)
+
+
+def test_no_kernel_is_loaded_from_hugging_face(read, monkeypatch):
+    kernels = pytest.importorskip("kernels")
+    importlib.import_module("transformers.integrations.hub_kernels")
+    monkeypatch.setattr(kernels, "get_kernel", lambda *_, **__: pytest.fail("loaded a kernel"))
+    # Importing this architecture looks for one.
+    assert read({"model_type": "gpt_neo"}).width == 2048
+
+
+def test_a_model_too_large_to_build_is_refused(read, monkeypatch):
+    monkeypatch.setattr(meta_model, "_MAX_MODULES", 100)
+    assert "over 100 modules" in read({"model_type": "gpt2"}).unknown_shape
 
 
 def test_a_damaged_or_unwritable_cache_only_costs_time(read, tmp_path, monkeypatch):

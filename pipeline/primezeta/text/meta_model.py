@@ -3,6 +3,8 @@
 import importlib
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +17,7 @@ from primezeta.text.transformers_calls import contained
 TEXT_SECTIONS = ("text_config", "llm_config", "language_config", "thinker_config")
 """Where a multimodal model's config describes its language model."""
 
-_MAX_MODULES = 200_000
+_MAX_MODULES = 50_000
 
 
 def built_shape(fields: Mapping[str, Any]) -> tuple[int, int] | None:
@@ -23,7 +25,7 @@ def built_shape(fields: Mapping[str, Any]) -> tuple[int, int] | None:
 
     Raises `InputError`, with the end of a sentence, if the model gives no answer.
     """
-    with contained() as transformers:
+    with contained() as transformers, _no_hub_kernels():
         if fields["model_type"] not in transformers.CONFIG_MAPPING:
             return None
         try:
@@ -35,6 +37,8 @@ def built_shape(fields: Mapping[str, Any]) -> tuple[int, int] | None:
             for model_class in _model_classes(transformers, part):
                 try:
                     model = _build(model_class, part)
+                except InputError:
+                    raise
                 except Exception as error:
                     reasons.append(f"transformers cannot build the model ({_brief(error)})")
                     continue
@@ -43,6 +47,20 @@ def built_shape(fields: Mapping[str, Any]) -> tuple[int, int] | None:
                 reasons.append(f"{model_class.__name__} declares no embedding of tokens")
                 break
         raise InputError(reasons[0] if reasons else "transformers has no model class for it")
+
+
+@contextmanager
+def _no_hub_kernels() -> Iterator[None]:
+    """Importing or building some models loads kernels from Hugging Face's cache: remote code."""
+    with ExitStack() as patches:
+        if find_spec("kernels"):
+            # transformers first, or it would import the stand-in and keep it.
+            for name in (
+                "transformers.integrations.hub_kernels.get_kernel_hub",
+                "kernels.get_kernel",
+            ):
+                patches.enter_context(patch(name, side_effect=FileNotFoundError, create=True))
+        yield
 
 
 def _load_config(transformers: Any, fields: Mapping[str, Any]) -> Any:
@@ -98,7 +116,6 @@ def _model_classes(transformers: Any, config: Any) -> list[Any]:
 
 def _build(model_class: Any, config: Any) -> Any:
     import torch
-    from transformers.integrations import hub_kernels
 
     modules = count(1)
 
@@ -108,9 +125,7 @@ def _build(model_class: Any, config: Any) -> Any:
 
     with (
         torch.nn.modules.module.register_module_module_registration_hook(count_module),
-        # A few constructors look for kernels from Hugging Face, which are other people's code,
-        patch.object(hub_kernels, "get_kernel_hub", side_effect=FileNotFoundError, create=True),
-        # and some draw numbers on the CPU, which must not shift the caller's random stream.
+        # Some constructors draw numbers on the CPU, which must not shift the caller's random stream.
         torch.random.fork_rng(devices=[]),
         torch.device("meta"),
     ):

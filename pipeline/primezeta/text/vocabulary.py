@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import tokenizers
 from pydantic import BaseModel, NonNegativeInt
+from tokenizers.normalizers import BertNormalizer
+from tokenizers.pre_tokenizers import ByteLevel
 
 from primezeta.errors import InputError
 from primezeta.files.checksums import parse_json_object, read_limited, refuse_placeholder
@@ -22,12 +24,14 @@ from primezeta.text.added_tokens import (
     BatchEncode,
     finding_added,
     read_added_tokens,
+    read_settings,
 )
 from primezeta.text.conversion import convert, names_a_class
 from primezeta.text.model_files import HOW_TO_CONVERT, TOKENIZER, ModelFiles
 
 _MAX_BYTES = 2**29
 _BOM = b"\xef\xbb\xbf"
+_GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 _TIKTOKEN_START = re.compile(rb"\s*[A-Za-z0-9+/]+=*[ \t]+\d+\s")
 # A tiktoken file does not say how text is cut into words. This is the rule of cl100k_base and
 # Llama 3, which transformers assumes too.
@@ -80,8 +84,9 @@ def read_vocabulary(files: ModelFiles) -> Vocabulary:
             del fields
             with _reading(path, TOKENIZER):
                 tokenizer = tokenizers.Tokenizer.from_str(_decode(content, path))
+            _apply_switches(tokenizer, files)
             return _of_tokenizer_json(path, tokenizer, listed, added)
-        if files.merges is None and not (files.companions and names_a_class(files)):
+        if files.merges is None and not (path.name == "vocab.json" and names_a_class(files)):
             raise InputError(
                 f"{path} is not a {TOKENIZER}, nor a vocab.json with a merges.txt beside it: give "
                 "one of those, or the model's folder"
@@ -111,6 +116,19 @@ def _as_its_class_reads_it(files: ModelFiles, own: Vocabulary) -> Vocabulary:
     return Vocabulary(texts, min(converted.vocab_size, len(texts)), OtherLibrary(encode, identity))
 
 
+def _apply_switches(tokenizer: tokenizers.Tokenizer, files: ModelFiles) -> None:
+    """The classes of BERT and GPT-2, and their like, let the config overrule tokenizer.json."""
+    settings = read_settings(files.tokenizer_config)
+    if settings.get("tokenizer_class") in _GENERIC_CLASSES or not names_a_class(files):
+        return
+    for key, part, kind, attribute in (
+        ("do_lower_case", tokenizer.normalizer, BertNormalizer, "lowercase"),
+        ("add_prefix_space", tokenizer.pre_tokenizer, ByteLevel, "add_prefix_space"),
+    ):
+        if isinstance(part, kind) and isinstance(settings.get(key), bool):
+            setattr(part, attribute, settings[key])
+
+
 def _of_tokenizer_json(
     path: Path, tokenizer: tokenizers.Tokenizer, listed: Sequence[int], added: AddedTokens
 ) -> Vocabulary:
@@ -125,6 +143,7 @@ def _of_tokenizer_json(
     # so the table gets a row for either id.
     texts = _by_id(path, base, _added_ids(tokenizer), [*listed, *added.numbered])
 
+    # Release 1 took only tokenizer_config.json's list, and kept the ids that it gives.
     in_config = added.numbered.items() if added.from_tokenizer_config else ()
     earlier = _by_id(path, {token.content: n for n, token in reversed(in_config)} | base, own)
     added_from = 1 + max(base.values(), default=-1)
@@ -161,24 +180,41 @@ def _read_bpe(
     path: Path, ids: dict[str, Any], merges: Path | None, added: AddedTokens
 ) -> Vocabulary:
     """GPT-2's byte-level BPE. Only a tokenizer class can say that the files are another kind."""
-    lines = _decode(read_limited(merges, _MAX_BYTES), merges).split("\n") if merges else []
-    if merges:
-        refuse_placeholder(merges, "\n".join(lines[:2]).encode())
-    pairs = []
-    for number, line in enumerate(lines, start=1):
-        if (pair := line.strip("\r ").split(" ")) == [""] or line.startswith("#version"):
-            continue
-        if len(pair) < 2:
-            raise InputError(f"{merges}: line {number} is not two tokens with a space between")
-        pairs.append((pair[0], pair[1]))
-    with _reading(path, f"vocab.json for {merges}"):
+    pairs = _read_merges(merges) if merges else []
+    with _reading(path, f"vocab.json for {merges or 'a BPE'}"):
         tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, pairs))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.pre_tokenizer = ByteLevel(add_prefix_space=False)
     # The files do not mark special tokens, but no merge makes them.
     made = {left + right for left, right in pairs}
     tokenizer.add_special_tokens([t for t in ids if re.fullmatch("<.+>", t) and t not in made])
     _add(tokenizer, added)
-    return _of_tokenizer(path, tokenizer)
+    vocabulary = _of_tokenizer(path, tokenizer)
+    if merges and not any(token.endswith("</w>") or token.startswith("▁") for token in ids):
+        return vocabulary
+
+    def refuse(_: Sequence[str]) -> list[list[int]]:
+        raise InputError(
+            f"{path} is not a byte-level BPE, and does not say how text is cut into words: to "
+            f"encode text, give the model's folder or its {TOKENIZER}"
+        )
+
+    return vocabulary._replace(tokenizer=OtherLibrary(refuse, b""))
+
+
+def _read_merges(path: Path) -> list[tuple[str, str]]:
+    content = read_limited(path, _MAX_BYTES)
+    refuse_placeholder(path, content)
+    pairs = []
+    for number, line in enumerate(_decode(content, path).split("\n"), start=1):
+        # XLM's files have a count after the two tokens.
+        match re.findall(r"[^ \t\r]+", line):
+            case [] | ["#version:", *_]:
+                pass
+            case [left, right] | [left, right, _]:
+                pairs.append((left, right))
+            case _:
+                raise InputError(f"{path}: line {number} is not two tokens with a space between")
+    return pairs
 
 
 def _read_sentencepiece(path: Path, content: bytes, added: AddedTokens) -> Vocabulary:
