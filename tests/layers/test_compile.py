@@ -48,6 +48,10 @@ def every_layer(names=LAYERS):
     return Side(layers), inputs
 
 
+@pytest.mark.skipif(
+    not hasattr(torch._inductor.config.cpp, "use_decompose_tanh"),
+    reason="this Inductor's tanh cancels near 0, as docs/install.md says",
+)
 def test_inductor_keeps_the_accuracy_bounds():
     cases = [(name, torch.float32) for name in ACTIVATIONS]
     cases += [("PrimeEulerGate", torch.float64), ("PESiLU", torch.float64)]
