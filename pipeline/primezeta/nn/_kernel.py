@@ -236,7 +236,7 @@ def _serial_for(first: int, last: int, grain: int, callback: int, job: bytes) ->
 _parallel_for = _load_parallel_for() if torch.__version__ >= "2.10" else _serial_for
 _SIGNATURE = (types.int64, types.int64, types.voidptr)
 _compiled = cached_njit(_run_chunks, _SIGNATURE, error_model="numpy")
-_callback = types.CompileResultWAP(_compiled.overloads[_SIGNATURE])
+_callback: Any = types.CompileResultWAP(_compiled.overloads[_SIGNATURE])
 
 
 def run(
