@@ -60,7 +60,7 @@ def _scale_rows(rows: Floats, length: Floats) -> None:
 
 def seeded_rows(generator: SplitMix64, rows: int, width: int) -> Floats:
     """Odd numbers between ±2^15, from the top of one draw each."""
-    tops = generator.draws(rows * width) >> np.uint64(64 - BITS)
+    tops = (generator.draws(rows * width) >> np.uint64(64 - BITS)).astype(np.float64)
     return (2.0 * tops - (2**BITS - 1)).reshape(rows, width)
 
 
@@ -81,7 +81,7 @@ def orthonormal(columns: Floats) -> Floats:
     _eliminate(columns.T @ columns, inverse)
     peaks = np.abs(inverse).max(axis=1)
     rounded(inverse, _INVERSE_BITS, axis=1)
-    for rows in row_chunks(*columns.shape, _CHUNK_VALUES):
+    for rows in row_chunks(len(columns), len(inverse), _CHUNK_VALUES):
         # A sum has at most 2^12 terms, each within 2^(15 + 26).
         columns[rows] = columns[rows] @ inverse.T * peaks
     return rounded(columns)

@@ -37,8 +37,10 @@ def context_vectors(
 ) -> TokenVectors:
     """The vectors for a table of this shape. `threads` changes only the time taken."""
     _check(counts, vocabulary)
-    leads = np.bincount(counts.first, counts.count, vocabulary)
-    follows = np.bincount(counts.second, counts.count, vocabulary)
+    leads, follows = (
+        np.bincount(ids, counts.count, vocabulary).astype(np.float64)
+        for ids in (counts.first, counts.second)
+    )
     uses, rank = leads + follows, context_rank(blocks)
     company = _company(counts, leads, follows)
     if not company.nnz:
@@ -49,7 +51,7 @@ def context_vectors(
             f"{np.count_nonzero(uses == 0):,} of the {vocabulary:,} tokens"
         )
 
-    fourth_root = np.sqrt(np.sqrt(uses))[:, None]
+    fourth_root: Floats = np.sqrt(np.sqrt(uses))[:, None]
     importance, transposed = fourth_root * np.sqrt(fourth_root), company.T.tocsr()
 
     def neighbours_of(tokens: Floats) -> Floats:
@@ -59,12 +61,16 @@ def context_vectors(
         return importance * _product(company, rounded(neighbours_of(tokens), axis=0), threads)
 
     basis = orthonormal(neighbours_of(leading_directions(multiply, vocabulary, rank, _ROUNDS)))
-    vectors = unit_rows(_product(company, basis, threads), FINE_LENGTH)
+    return _finished(_product(company, basis, threads), uses)
+
+
+def _finished(coordinates: Floats, uses: Floats) -> TokenVectors:
+    vectors = unit_rows(coordinates, FINE_LENGTH)
     known = vectors.any(axis=1)
-    vectors[known] -= np.rint(vectors.sum(axis=0) / max(1, np.count_nonzero(known)))
+    vectors[known] -= np.rint(vectors.sum(axis=0) / max(1, int(known.sum())))
     # Rare tokens often have the very same company. A seeded part, worth one use, parts them.
     vectors = unit_rows(vectors, LENGTH) * uses[:, None]
-    vectors += unit_rows(seeded_rows(SplitMix64(SEED), vocabulary, rank), LENGTH)
+    vectors += unit_rows(seeded_rows(SplitMix64(SEED), *vectors.shape), LENGTH)
     return TokenVectors(unit_rows(vectors, LENGTH).astype(np.int16))
 
 
@@ -113,14 +119,14 @@ def _affinities(
     from scipy import sparse
 
     size, root = len(token_totals), np.sqrt(other_totals)
-    # The power 3/4 keeps rare neighbours from looking remarkable. Its sum is exact, below 2^51.
+    # The power 3/4 keeps rare neighbours from looking remarkable. Its sum is exact, below 2^50.
     chance = np.rint(16 * root * np.sqrt(root))
     ratio = (count / token_totals[token]) * (chance.sum() / chance[other])
-    kept = np.flatnonzero(ratio > 2)
+    kept = np.flatnonzero(ratio > 1)
     token, other, count = token[kept], other[kept], count[kept]
-    # log2(ratio / 2), by straight lines between the powers of two: libraries' logarithms differ.
+    # log2(ratio), by straight lines between the powers of two: libraries' logarithms differ.
     fraction, exponent = np.frexp(ratio[kept])
-    weights = np.ceil(256 * (2 * fraction + (exponent - 3)) * (count / (count + 1.0)))
+    weights = np.ceil(256 * (2 * fraction + (exponent - 2)) * (count / (count + 1.0)))
     lengths = np.sqrt(np.bincount(token, weights * weights, size))
     return sparse.csr_array(
         (np.rint(weights * (length / lengths[token])), (token, other)), shape=(size, size)

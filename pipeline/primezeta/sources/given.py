@@ -23,13 +23,14 @@ from primezeta.sources.token_vectors import (
     LENGTH,
     SEED,
     TokenVectors,
-    for_chunks,
     chunks_of,
+    for_chunks,
 )
 
 _WIDEST = 1 << 14
 _MOST_DIRECTIONS = 1 << 10
 _GRAM_BITS = 24
+_GRAM_ROWS = 1 << 11
 _ROUNDS = 6
 
 
@@ -123,7 +124,7 @@ class _Centred:
                 total[:] += part
 
         for_chunks(add, rows, width, threads, "Averaging the vectors")
-        self._known, self._mean = known, np.rint(total / max(1, np.count_nonzero(known)))
+        self._known, self._mean = known, np.rint(total / max(1, int(known.sum())))
 
     def _units(self, some: slice) -> Floats:
         with self._lock:  # A reader need not be safe for threads.
@@ -140,7 +141,7 @@ class _Centred:
 def _principal_directions(centred: _Centred, rank: int) -> Floats:
     rows, width = centred.shape
     gram = np.zeros((width, width))
-    for some in chunks_of(rows, width, "Finding the vectors' directions"):
+    for some in chunks_of(rows, width, "Finding the vectors' directions", _GRAM_ROWS):
         vectors = centred.rows(some)
         gram += vectors.T @ vectors
     gram = rounded(gram, _GRAM_BITS)

@@ -20,7 +20,7 @@ class SimilarityKept(TypedDict):
     tokens: int
     """The size of the sample, which depends only on the vocabulary."""
     correlation: float
-    """Pearson's, over the sample's pairs, of vectors' and rows' inner products. 0 if one is flat."""
+    """Between the vectors' and the rows' inner products, over all pairs. 0 if one is constant."""
     neighbours: int
     neighbours_kept: float
     """The share of a token's nearest in the sample, by vector, that are also its nearest by row."""
@@ -33,7 +33,7 @@ def similarity_kept(vectors: TokenVectors, roots: Roots) -> SimilarityKept:
         raise InputError(f"{len(roots):,} rows cannot come from {len(vectors.values):,} vectors")
     sample = np.argsort(SplitMix64(_SAMPLE_SEED).draws(len(roots)), kind="stable")[:_SAMPLE]
     size = len(sample)
-    before, after = map(_products, (vectors.values[sample], table_from_roots(roots[sample])))
+    before, after = _products(vectors.values[sample]), _products(table_from_roots(roots[sample]))
     pairs, count = np.triu_indices(size, 1), min(_NEIGHBOURS, size - 1)
     shared = _nearest(before, count)[:, :, None] == _nearest(after, count)[:, None, :]
     return SimilarityKept(

@@ -12,6 +12,7 @@ from primezeta.assign.roots import Roots
 from primezeta.errors import InputError
 from primezeta.numerics.compiled import helper, kernel, reads, writes
 from primezeta.numerics.generators import SplitMix64
+from primezeta.numerics.threads import row_chunks
 from primezeta.sources.token_vectors import LENGTH, TokenVectors, Values, for_chunks
 
 Singles = NDArray[np.float32]
@@ -21,6 +22,7 @@ _FRAME_SEED = 0x510E527FADE682D1
 _MIXINGS = 6
 _FRAME_LENGTH = 8 ** (_MIXINGS // 2)
 _SWEEPS = 2
+_CHUNK_TOKENS = 1 << 10
 _MOST_RANK_CORRECTED = 128
 _SIGNS = (SCORE_WEIGHTS // 2).astype(np.int32)
 _AXIS = np.abs(_SIGNS).argmax(axis=1)
@@ -47,12 +49,13 @@ class Spread:
         return roots
 
     def spinors(self, tokens: Ints, blocks: list[int]) -> Ints:
-        if np.isin(blocks, self.correcting).any():
-            return self._placed(self.values[tokens])[0].take(blocks, axis=1)
         spinors, frame = np.empty((len(tokens), len(blocks), 8), np.int32), self.frame[blocks]
-        for start in range(0, len(tokens), 1024):
-            some = slice(start, start + 1024)
-            spinors[some] = _project(self.values[tokens[some]], frame)
+        needs_all = np.isin(blocks, self.correcting).any()
+        for some in row_chunks(len(tokens), 1, _CHUNK_TOKENS):
+            values = self.values[tokens[some]]
+            spinors[some] = (
+                self._placed(values)[0][:, blocks] if needs_all else _project(values, frame)
+            )
         return spinors
 
     def _placed(self, values: Values) -> tuple[Ints, Roots]:
@@ -60,7 +63,7 @@ class Spread:
         roots = place(spinors, threads=1)
         if len(self.correcting):
             row_length = math.sqrt(2 * len(self.frame)) * _FRAME_LENGTH
-            targets = np.rint(values * (row_length / LENGTH)).astype(np.int32)
+            targets = np.rint(values * (row_length / LENGTH)).astype(np.int32, order="C")
             _correct(spinors, roots, targets, self.frame.astype(np.int16), self.correcting)
         return spinors, roots
 

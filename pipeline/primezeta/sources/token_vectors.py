@@ -26,7 +26,7 @@ SEED = 0xA54FF53A5F1D36F1
 
 _CHUNK_VALUES = 1 << 18
 _FEWEST_ROWS = 256
-_QUIET_CHUNKS = 512
+_QUIET_VALUES = 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,28 +47,24 @@ class TokenVectors:
         return int(self.values.shape[1])
 
 
-def chunks_of(rows: int, width: int, activity: str) -> Iterable[slice]:
-    """Runs of rows short enough to stay in the cache, with progress if they are many."""
-    return _watched(_chunks(rows, width), activity)
+def chunks_of(rows: int, width: int, activity: str, fewest: int = _FEWEST_ROWS) -> Iterable[slice]:
+    """Runs of rows short enough to stay in the cache, with progress if they take seconds."""
+    chunks = _chunks(rows, width, fewest)
+    return progress(chunks, activity) if rows * width > _QUIET_VALUES else chunks
 
 
 def for_chunks(
     work: Callable[[slice], None], rows: int, width: int, threads: int | None, activity: str
 ) -> None:
     """Call `work` on each of `chunks_of`, on threads. The first chunk to fail gives the error."""
-    with ThreadPoolExecutor(threads or available_cores()) as pool:
-        chunks = _chunks(rows, width)
-        results = pool.map(work, chunks)
-        try:
-            for _ in _watched(chunks, activity):
-                next(results)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    pool = ThreadPoolExecutor(threads or available_cores())
+    try:
+        results = pool.map(work, _chunks(rows, width, _FEWEST_ROWS))
+        for _ in chunks_of(rows, width, activity):
+            next(results)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def _chunks(rows: int, width: int) -> list[slice]:
-    return row_chunks(rows, width, max(_CHUNK_VALUES, _FEWEST_ROWS * width))
-
-
-def _watched(chunks: list[slice], activity: str) -> Iterable[slice]:
-    return progress(chunks, activity) if len(chunks) > _QUIET_CHUNKS else chunks
+def _chunks(rows: int, width: int, fewest: int) -> list[slice]:
+    return row_chunks(rows, width, max(_CHUNK_VALUES, fewest * width))
