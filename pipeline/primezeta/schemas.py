@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from primezeta.census.comparison import Comparison
+from primezeta.census.movement import CheckpointDiff
 from primezeta.files.atomic import write_atomically
 from primezeta.files.validation import schema_text
 from primezeta.release.packing import packed_schemas
@@ -21,6 +22,7 @@ def all_schemas() -> dict[str, str]:
     return packed_schemas() | {
         "comparison.schema.json": schema_text(Comparison),
         "config.schema.json": schema_text(Settings),
+        "diff.schema.json": schema_text(CheckpointDiff),
         "pins.schema.json": schema_text(Pins),
         "receipt.schema.json": schema_text(Receipt),
         "study.schema.json": schema_text(Study),

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from primezeta.errors import InputError
-from primezeta.files.checksums import sha256_file
+from primezeta.files.checksums import parse_json_object, sha256_file
 from primezeta.files.config import read_config
 from primezeta.files.validation import validating
 from primezeta.study.design import NAME_PATTERN, Study
@@ -50,10 +50,15 @@ def open_study(name_or_path: str | Path) -> StudyFile:
             f"{path.name} names a folder of results, so use only letters, digits, - and _ in it"
         )
     with validating(path):
-        return StudyFile(path.stem, path.resolve(), Study.model_validate(read_config(path)))
+        content = read_config(path)
+        study = Study.model_validate(content)
+        if implied := study.runner.implied_settings(study.arm_settings(), path.resolve().parent):
+            study = Study.model_validate(content | {"settings": study.settings | implied})
+    return StudyFile(path.stem, path.resolve(), study)
 
 
 def read_fixed(folder: Path) -> Study:
     """The design that a folder's runs were made under."""
-    with validating(folder / "study.json"):
-        return Study.model_validate_json((folder / "study.json").read_bytes())
+    path = folder / "study.json"
+    with validating(path):
+        return Study.model_validate(parse_json_object(path.read_bytes(), path))
