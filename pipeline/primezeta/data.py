@@ -78,7 +78,7 @@ class Data:
             if self.revision is not None and theirs is None:
                 raise InputError("a revision needs a tokenizer on Hugging Face")
             return theirs
-        ours = read_tokenizer(self.tokenizer, self.revision)
+        ours = read_tokenizer(os.fspath(self.tokenizer), self.revision)
         # It may add tokens, whose rows the matrix lacks.
         for token, pair in enumerate(zip(ours.texts, theirs.texts, strict=False) if theirs else ()):
             if None not in pair and pair[0] != pair[1]:

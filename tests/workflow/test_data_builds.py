@@ -112,14 +112,15 @@ def test_only_a_changed_file_is_counted_again(cli, tmp_path, monkeypatch):
 HOST_WORKFLOW = """
 from primezeta.workflow import SNAKEFILE
 
+CODEBOOK = dict(vocabulary=300, blocks=3, name="mine", corpus="ids.npy", arms="context")
+
 rule train:
     input: "under/artifacts/mine/context_v1/table.safetensors"
     output: touch("model.bin")
 
 module primezeta:
     snakefile: SNAKEFILE
-    config: {"codebooks": {
-        "vocabulary": 300, "blocks": 3, "name": "mine", "corpus": "ids.npy", "arms": "context"}}
+    config: {"codebooks": CODEBOOK}
     prefix: "under"
 
 use rule * from primezeta as primezeta_*

@@ -62,8 +62,8 @@ Without primezeta, `safetensors.numpy.load_file("table.safetensors")["table"]` i
 
 ## Check it
 
-Before packing, the files' hashes, the digest, the roots and the counts of rows and cells were checked.
-{checked}
+Before packing, the files' hashes, the digest, the roots and the counts of rows and cells
+were checked. {checked}
 
 ```sh
 sha256sum -c SHA256SUMS  # in this folder: the files are intact

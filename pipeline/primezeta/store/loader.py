@@ -47,7 +47,7 @@ def load_with_contents(
     if rebuild:
         check_rebuild(book, contents, data)
         vouched.append("rebuild")
-    copy = contents and partial(_copy, location.absolute(), book.digest)
+    copy = partial(_copy, location.absolute(), book.digest) if contents else None
     checked = replace(book, checked_against=tuple(vouched), copy_files=copy)
     # Hand on the cached digest: computing it is most of the cost of loading.
     vars(checked)["digest"] = book.digest

@@ -1,5 +1,6 @@
 """Each token's vector, from counts or from a matrix. All arms that use it share the one file."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from primezeta.recipe import Recipe
 from primezeta.rows import Inputs
 from primezeta.text.counting import read_counts
 from primezeta.workflow import origins
-from primezeta.workflow.stage_files import write_stage
+from primezeta.workflow.stage_files import Columns, write_stage
 
 _GROUP_VALUES = 1 << 22
 
@@ -28,7 +29,8 @@ def write(
     inputs = Inputs(data=matrix or read_counts(*counts).pairs)
     if inputs.data_sha256 != recipe.data_sha256:
         raise InputError(f"the {recipe.needs} changed while the build was running")
-    values, ids = inputs.token_vectors(recipe, threads).values, np.arange(recipe.vocabulary)
+    values = inputs.token_vectors(recipe, threads).values
+    ids = np.arange(recipe.vocabulary, dtype=np.int32)
     chunks = row_chunks(len(ids), values.shape[1], _GROUP_VALUES)
-    groups = ({"token_id": ids[rows].astype(np.int32), "vector": values[rows]} for rows in chunks)
+    groups: Iterator[Columns] = ({"token_id": ids[rows], "vector": values[rows]} for rows in chunks)
     write_stage(out, origins.of_vectors(recipe), groups)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from primezeta.errors import InputError
 from primezeta.files.atomic import write_atomically
 from primezeta.text.encoder import Encoder, encoder_of, open_encoder
-from primezeta.text.model_files import find_model_files
+from primezeta.text.model_files import find_model_files, tokenizer_files
 from primezeta.text.tokenizer import TokenMap, read_tokenizer
 
 _PIECE = 1 << 20
@@ -26,7 +26,10 @@ def local_files(source: str, base: Path) -> list[Path]:
     """The files that fingerprint a tokenizer. One on Hugging Face has none."""
     if not (base / source).exists():
         return []
-    return [find_model_files(str(base / source), None).tokenizer]
+    main = find_model_files(str(base / source), None).tokenizer
+    # Release 1 read only a tokenizer.json, and its studies hold the fingerprint of that alone.
+    is_whole = main.suffix == ".json" and not main.name.endswith(("vocab.json", "encoder.json"))
+    return [main] if is_whole else tokenizer_files(str(base / source), None)
 
 
 def open_given(source: str, vocabulary: int, base: Path, data: Path) -> StudyTokenizer:
