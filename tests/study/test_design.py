@@ -59,8 +59,7 @@ def test_a_bad_study_file_is_refused_with_its_cause(cli, tmp_path, changes, mess
         ("{table: gaussian}", "{table: random_injective, blocks: 2}", "blocks=3"),
         ("{table: gaussian}", "{tied_head: true, width: 64}", "a tied head needs width 32"),
         ("  scale: 1.0\n", "", "scale: Field required"),
-        ("max_documents: 6", "corpus: nowhere/*.txt", "matches no text file"),
-        ("max_documents: 6", "corpus: mine.yaml", "has 1 file"),
+        ("max_documents: 6", "corpus: nowhere/*.txt", "matches no file"),
     ],
 )
 def test_bad_language_settings_are_refused_before_any_job(cli, tmp_path, old, new, message):

@@ -9,9 +9,9 @@ from primezeta.recipe import Recipe
 from primezeta.study.task import Diagnostic, Metric, Run, Task
 from primezeta.study.tasks.language.documents import find_files
 from primezeta.study.tasks.language.settings import LanguageSettings
-from primezeta.study.tasks.language.tables import prepare_vectors, save_table, vector_files
 from primezeta.study.tasks.language.tokenizer import local_files, rows_needed
 from primezeta.text.corpus import companions
+from primezeta.text.corpus_files import list_files
 
 METRICS = {
     "loss": Metric("held-out loss (nats)"),
@@ -44,6 +44,8 @@ class LanguageModelling(Task[LanguageSettings]):
         return None if recipe and recipe.needs else recipe
 
     def table_from_data(self, settings: LanguageSettings, seed: int, data: Path) -> Path | None:
+        from primezeta.study.tasks.language.tables import save_table
+
         recipe = settings.recipe(seed)
         return save_table(recipe, data) if recipe and recipe.needs else None
 
@@ -53,7 +55,9 @@ class LanguageModelling(Task[LanguageSettings]):
         files = [path for file in corpus for path in (file, *companions(file)) if settings.corpus]
         if settings.tokenizer is not None:
             files += local_files(settings.tokenizer, base)
-        return files + vector_files(settings, base)
+        if settings.vectors is not None and (base / settings.vectors).exists():
+            files += list_files([settings.vectors], base)
+        return files
 
     def implied_settings(self, settings: LanguageSettings, base: Path) -> dict[str, JsonValue]:
         if settings.tokenizer is None or "vocabulary" in settings.model_fields_set:
@@ -64,6 +68,7 @@ class LanguageModelling(Task[LanguageSettings]):
 
     def prepare(self, settings: LanguageSettings, base: Path, data: Path) -> dict[str, str]:
         from primezeta.study.tasks.language.corpus import prepare_corpus
+        from primezeta.study.tasks.language.tables import prepare_vectors
 
         return prepare_corpus(settings, base, data) | prepare_vectors(settings, base, data)
 

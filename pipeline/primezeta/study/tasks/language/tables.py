@@ -1,27 +1,23 @@
 """A study's tables from data. Their corpus is the training split, and nothing else."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from primezeta.data import Data
 from primezeta.errors import InputError
-from primezeta.files.atomic import atomic_path
+from primezeta.files.atomic import atomic_path, remove
+from primezeta.files.source_hash import source_hash
 from primezeta.recipe import Recipe
 from primezeta.rows import Inputs, compute_rows
 from primezeta.store.codebook import Codebook
-from primezeta.store.layout import CHECKSUMS
+from primezeta.store.manifest import check_folder, read_manifest
 from primezeta.study.tasks.language.corpus import read_documents
 from primezeta.study.tasks.language.settings import LanguageSettings
-from primezeta.text.corpus_files import list_files
 
 _VECTORS = "vectors.npy"
-
-
-def vector_files(settings: LanguageSettings, base: Path) -> list[Path]:
-    """None for a model on Hugging Face."""
-    is_local = settings.vectors is not None and (base / settings.vectors).exists()
-    return list_files([settings.vectors or ""], base) if is_local else []
 
 
 def prepare_vectors(settings: LanguageSettings, base: Path, data: Path) -> dict[str, str]:
@@ -39,21 +35,34 @@ def prepare_vectors(settings: LanguageSettings, base: Path, data: Path) -> dict[
             f"the vectors of {settings.vectors} are for its tokenizer: set `tokenizer`"
         )
     assert given.matrix
+    if (rows := given.matrix.shape[0]) > settings.vocabulary:
+        raise InputError(f"{settings.vectors} has {rows:,} rows: set `vocabulary: {rows}` or more")
     digest = Inputs(data=given.matrix).data_sha256
     with atomic_path(data / _VECTORS) as partial, partial.open("wb") as file:
-        np.save(file, given.matrix.rows(slice(0, given.matrix.shape[0])))
-    return {"Vectors": f"{settings.vectors}, with vectors_sha256 {digest}"}
+        np.save(file, given.matrix.rows(slice(0, rows)))
+    commit = f" at {given.matrix.commit}" if given.matrix.commit else ""
+    return {"Vectors": f"{settings.vectors}{commit}, with vectors_sha256 {digest}"}
 
 
 def save_table(recipe: Recipe, data: Path) -> Path:
-    """The table's folder, which the first run that needs it writes."""
+    """The table's folder, named for its data and code. The first run that needs it writes it."""
     if recipe.needs == "vectors":
         given = Data(vectors=np.load(data / _VECTORS, mmap_mode="r"))
     else:
         given = Data(corpus=read_documents(data, "train"))
-    inputs = Inputs(data=given(recipe))
+    inputs = Inputs(data=given(recipe, threads=1))
     recipe = recipe.with_data(inputs.data_sha256 or "")
-    folder = data.parent / "tables" / recipe.key
-    if (folder / CHECKSUMS).exists():
-        return folder
-    return Codebook(**vars(compute_rows(recipe, inputs, threads=1))).save(folder)
+    folder = data.parent / "tables" / source_hash("primezeta.rows") / recipe.key
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        if not _holds(folder, recipe):
+            remove(folder)
+            Codebook(**vars(compute_rows(recipe, inputs, threads=1))).save(folder)
+    return folder
+
+
+def _holds(folder: Path, recipe: Recipe) -> bool:
+    with suppress(InputError):
+        check_folder(folder)
+        return read_manifest(folder).recipe == recipe
+    return False
