@@ -13,7 +13,7 @@ from primezeta.files.validation import schema_text
 from primezeta.release.packing import packed_schemas
 from primezeta.store.pins import Pins
 from primezeta.store.receipt import Failure, Receipt
-from primezeta.study.design import Study
+from primezeta.study.design import AnyStudy
 from primezeta.workflow.settings import Settings
 
 
@@ -25,7 +25,7 @@ def all_schemas() -> dict[str, str]:
         "diff.schema.json": schema_text(CheckpointDiff),
         "pins.schema.json": schema_text(Pins),
         "receipt.schema.json": schema_text(Receipt),
-        "study.schema.json": schema_text(Study),
+        "study.schema.json": schema_text(AnyStudy),
         "verify-failure.schema.json": schema_text(Failure),
     }
 

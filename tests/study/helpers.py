@@ -25,7 +25,7 @@ class Scripted(Task):
 
     def train(self, run):
         settings = run.settings
-        # Seeds differ by far more than arms, so only a paired analysis can tell the arms apart.
+        # Seeds differ by far more than conditions, so only a paired analysis tells those apart.
         error = 10 * run.seed + settings.offset + settings.noise * (-1) ** run.seed
         error += abs(math.log(run.learning_rate / settings.best_rate))
         run.record(1, error + 1)
@@ -38,7 +38,7 @@ TASK = Scripted()
 
 
 def design(arms=None, **changes):
-    """A study file's content: each arm against `base`."""
+    """A study file's content: each condition against `base`."""
     arms = arms or {"other": {"offset": 1}}
     return {
         "question": "Which?",

@@ -7,7 +7,7 @@ import pytest
 
 from primezeta.errors import DamagedFileError
 from primezeta.study.layout import run_files, search_files
-from primezeta.study.publish import publish, render_page
+from primezeta.study.publish import publish, render_pages
 from primezeta.study.report import write_report
 from primezeta.study.results import Results
 from primezeta.study.source import open_study, packaged_names
@@ -18,9 +18,11 @@ ROOT = Path(__file__).parents[2]
 PUBLISHED = sorted(path.parent for path in ROOT.glob("results/*/study.json"))
 
 
-def test_the_results_page_is_what_the_committed_tables_give():
-    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
-    assert page == render_page(ROOT / "results"), "run python -m primezeta.study.publish"
+def test_the_results_pages_are_what_the_committed_tables_give():
+    pages = render_pages(ROOT)
+    assert len(pages) == 1 + len(PUBLISHED)
+    for path, page in pages.items():
+        assert path.read_text(encoding="utf-8") == page, "run python -m primezeta.study.publish"
 
 
 @pytest.mark.parametrize("folder", PUBLISHED, ids=lambda folder: folder.name)
@@ -41,14 +43,15 @@ def test_publishing_copies_the_tables_and_the_page_follows_them(tmp_path):
     (tmp_path / "docs").mkdir()
     content = design(question="Is <b>a|b</b> [x](y) *better*?")
     publish([save(finish(content), tmp_path / "out" / "trial")], tmp_path)
-    page = (tmp_path / "docs/results.md").read_text(encoding="utf-8")
+    page = (tmp_path / "results/trial/README.md").read_text(encoding="utf-8")
     assert "| other | base | +1.000 [+1.000, +1.000] | 0.000 | worse |" in page
     assert r"Is \<b\>a\|b\</b\> [x]\(y) \*better\*?" in page
     assert "| Command | run it |" in page
 
     lower = lambda rows: [r | {"error": r["error"] - 3 * (r["arm"] == "other")} for r in rows]  # noqa: E731
     rewrite_runs(tmp_path / "results/trial", lower)
-    assert "| -2.000 [-2.000, -2.000] | 0.000 | better |" in render_page(tmp_path / "results")
+    verdicts = render_pages(tmp_path)[tmp_path / "docs/results.md"]
+    assert "| other − base | -2.000 [-2.000, -2.000] | better |" in verdicts
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,7 @@ def test_one_job_a_run_gives_what_one_job_an_arm_gives(tmp_path):
     (tmp_path / "study.json").write_text(study.to_json())
     for arm in study.arms:
         searches = search_files(study, tmp_path, arm)
-        for path, (rate, seed) in zip(searches, study.searches, strict=True):
+        for path, (rate, seed) in zip(searches, study.searches(arm), strict=True):
             jobs.train(tmp_path / "study.json", "", path, arm, [], [], seed, rate)
         for seed in range(study.seeds):
             out = tmp_path / "runs" / arm / f"seed_{seed}.json"

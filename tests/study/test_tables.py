@@ -73,7 +73,7 @@ def test_a_run_starts_from_its_table_and_the_diagnostics_take_any_order(data):
     changes = {"table": "prime_zeta", "order": "context"}
     folder = table(data, **changes)
     assert train(data, codebook=folder, **changes)[1].facts["checkpoint0"] == "matches"
-    zero_updates, likeness = TASK.diagnose(settings(), data, {"ordered": folder})
+    _, zero_updates, likeness = TASK.diagnose(settings(), data, {"ordered": folder})
     assert zero_updates.rows[0]["Tied rows"] == 0
     assert len(likeness.rows) == 2
     built = primezeta.construct(300, 4, order="context", corpus=read_documents(data, "train"))
@@ -83,6 +83,7 @@ def test_a_run_starts_from_its_table_and_the_diagnostics_take_any_order(data):
 def test_near_duplicates_are_found(data):
     book = primezeta.construct(20_000, 8)
     found = TASK.diagnose(settings(), data, {"crowded": book.save(data / "crowded")})
+    assert "near-duplicate rows: v20000_b8/prime_zeta" in found[0].caution
     assert "zero_stride" in found[0].rows[0]["Finding"]
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from primezeta.errors import InputError
 from primezeta.terminal import printable
 
 
@@ -26,8 +27,23 @@ def study(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the jobs that remain, and run none.")
     ] = False,
+    results: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="RUNS",
+            help="Train nothing, and judge the runs in this CSV or Parquet file: it has the "
+            "columns arm, seed and one for each metric.",
+        ),
+    ] = None,
 ) -> None:
-    """Train paired arms and compute the verdicts. Run it again to resume."""
+    """Train conditions on the same seeds and compute the verdicts. Run it again to resume."""
+    if results is not None:
+        from primezeta.study.outside import judge_runs
+
+        if not studies or len(studies) > 1 or dry_run or profile:
+            raise InputError("--results takes one study file, and neither --dry-run nor --profile")
+        _show_verdicts(judge_runs(studies[0], results, out))
+        return
     if not studies:
         _list_packaged()
         return
@@ -53,7 +69,7 @@ def _show_verdicts(folder: Path) -> None:
     from primezeta.study.results import Results
 
     results = Results.read(folder)
-    print(f"{results.name}: {summary.headline(results)}")
+    print(printable(f"{results.name}: {summary.headline(results)}"))
     for arm, against, estimate, _, verdict in summary.verdict_tables(results)[0].rows:
-        print(f"  {arm} - {against}: {estimate} {verdict}")
+        print(printable(f"  {arm} - {against}: {estimate} {verdict}"))
     print(f"Report: {printable(folder / 'report.html')}")

@@ -2,19 +2,43 @@
 
 import difflib
 import hashlib
-from collections.abc import Callable, Collection
+import math
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, JsonValue, WrapValidator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PrivateAttr,
+    RootModel,
+    WrapValidator,
+    model_validator,
+)
 
 from primezeta.errors import InputError
 from primezeta.files.validation import AS_TYPED, StoredModel, validating
 from primezeta.recipe import Recipe
+from primezeta.study.own_code import OwnCode, import_task, parse_name
+from primezeta.study.search import Point
 from primezeta.study.task import Task
-from primezeta.study.tasks import find_task
+from primezeta.study.tasks import TASKS, find_task
 
 MAX_RUNS = 10_000
 NAME_PATTERN = "[a-z0-9][a-z0-9_-]{0,63}"
+RUN_COLUMNS = (
+    "study_sha256",
+    "arm",
+    "seed",
+    "learning_rate",
+    "scale",
+    "split",
+    "diverged",
+    "cpu_seconds",
+    "hardware",
+)
+"""The columns of `runs.parquet` that are not metrics."""
 
 Role: TypeAlias = Literal["primary", "secondary", "positive_control"]
 ArmName = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
@@ -31,104 +55,16 @@ Setting = Annotated[JsonValue, WrapValidator(_unconverted)]
 
 
 class Contrast(StoredModel):
-    """One arm minus another, seed by seed."""
+    """One condition minus another, seed by seed."""
 
     arm: str
     against: str
     role: Role = "primary"
-    """A positive control names an arm that must come out worse, or the study is broken."""
+    """A positive control names a condition that must come out worse, or the study is broken."""
 
 
-class Study(StoredModel):
-    """A study file."""
-
-    question: str
-    """One sentence, shown above the results."""
-    task: str
-    seeds: Annotated[int, Field(ge=2), AS_TYPED]
-    """Every arm is trained and tested with each of the seeds 0, 1, ..."""
-    steps: Annotated[int, Field(ge=1), AS_TYPED]
-    """The budget: optimizer steps in every run."""
-    learning_rates: Annotated[list[Positive], Field(min_length=1)]
-    """Every arm tries each on validation data, and keeps the best by the primary metric."""
-    search_seeds: Annotated[int, Field(ge=1), AS_TYPED] = 1
-    """Seeds for each rate in the search. They follow the seeds of the test."""
-    settings: dict[str, Setting] = Field(default={})
-    """The task's settings, for all arms."""
-    arms: Annotated[dict[ArmName, dict[str, Setting]], Field(min_length=2)]
-    """Each arm's name, and the settings that it changes."""
-    primary_metric: str
-    smallest_difference: dict[str, Positive]
-    """The smallest difference of interest, for each metric that gets verdicts."""
-    contrasts: Annotated[list[Contrast], Field(min_length=1)]
-    one_job_per: Literal["run", "arm"] = "run"
-    """`arm` suits runs that are shorter than starting a process. The results are the same."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.run_count > MAX_RUNS:
-            raise InputError(f"{self.run_count:,} runs are over the limit of {MAX_RUNS:,} a study")
-        if len(set(self.learning_rates)) < len(self.learning_rates):
-            raise InputError("learning_rates lists a rate twice")
-        for metric in (self.primary_metric, *self.smallest_difference):
-            _check_known("metric", metric, self.runner.metrics)
-        if self.primary_metric not in self.smallest_difference:
-            raise InputError(f"smallest_difference needs the primary metric, {self.primary_metric}")
-        self._check_contrasts()
-        self._check_settings()
-        return self
-
-    def _check_contrasts(self) -> None:
-        seen = set()
-        for contrast in self.contrasts:
-            pair = frozenset((contrast.arm, contrast.against))
-            for arm in pair:
-                _check_known("arm", arm, self.arms)
-            if len(pair) == 1:
-                raise InputError(f"a contrast sets {contrast.arm} against itself")
-            if pair in seen:
-                raise InputError(f"{contrast.arm} and {contrast.against} are contrasted twice")
-            seen.add(pair)
-        if all(contrast.role != "primary" for contrast in self.contrasts):
-            raise InputError("at least one contrast must be primary")
-
-    def _check_settings(self) -> None:
-        for arm, changes in self.arms.items():
-            for key in (*self.settings, *changes):
-                _check_known("setting", key, self.runner.settings.model_fields)
-            for key in self.runner.shared_settings:
-                if key in changes:
-                    raise InputError(f"arm {arm} changes {key}, which all arms must share")
-            with validating(f"arm {arm}"):
-                self.arm_settings(arm)
-            # A table that cannot be built is refused now, not when its run is due.
-            self.recipe(arm, self.seeds + self.search_seeds - 1)
-
-    @property
-    def runner(self) -> Task[Any]:
-        """The task that `task` names."""
-        return find_task(self.task)
-
-    @property
-    def run_count(self) -> int:
-        rates = len(self.learning_rates)
-        return len(self.arms) * (self.seeds + (rates * self.search_seeds if rates > 1 else 0))
-
-    @property
-    def searches(self) -> list[tuple[int, int]]:
-        """Each search run of an arm, as (index of the rate, seed); none for a single rate."""
-        if len(self.learning_rates) == 1:
-            return []
-        seeds = range(self.seeds, self.seeds + self.search_seeds)
-        return [(rate, seed) for rate in range(len(self.learning_rates)) for seed in seeds]
-
-    def arm_settings(self, arm: str | None = None) -> Any:
-        """The task's settings for `arm`; the first arm's by default, for what all arms share."""
-        changes = self.arms[arm or next(iter(self.arms))]
-        return self.runner.settings.model_validate(self.settings | changes)
-
-    def recipe(self, arm: str, seed: int) -> Recipe | None:
-        return self.runner.recipe(self.arm_settings(arm), seed)
+class _Design(StoredModel):
+    """Its subclasses declare the keys, since their order decides a study's hash."""
 
     def to_json(self) -> str:
         """The bytes of `study.json`. Defaults are left out, so that new keys change no hash."""
@@ -140,8 +76,208 @@ class Study(StoredModel):
         return hashlib.sha256(self.to_json().encode()).hexdigest()
 
 
+class Study(_Design):
+    """A study that primezeta runs."""
+
+    question: str
+    """One sentence, shown above the results."""
+    task: str
+    """One of primezeta's, or a class of your own as `module:Class`."""
+    seeds: Annotated[int, Field(ge=2), AS_TYPED]
+    """Every condition is trained and tested with each of the seeds 0, 1, ..."""
+    steps: Annotated[int, Field(ge=1), AS_TYPED] | None = None
+    """The budget: optimizer steps in every run."""
+    passes: Positive | None = None
+    """In place of `steps`: the budget as passes over the training data."""
+    learning_rates: Annotated[list[Positive], Field(min_length=1)] = Field(default=[])
+    """Every condition tries each on validation data, and keeps the best by the primary metric."""
+    scales: Annotated[list[Positive], Field(min_length=1)] = Field(default=[])
+    """Values of the setting `scale` to try with each rate, unless a condition sets its own."""
+    extra_searches: Annotated[int, Field(ge=0), AS_TYPED] = 0
+    """The most points that a condition adds to its search while its best lies at an edge."""
+    search_seeds: Annotated[int, Field(ge=1), AS_TYPED] = 1
+    """Seeds for each point of the search. They follow the seeds of the test."""
+    settings: dict[str, Setting] = Field(default={})
+    """The task's settings, for all conditions."""
+    arms: Annotated[dict[ArmName, dict[str, Setting]], Field(min_length=2)]
+    """Each condition's name, and the settings that it changes."""
+    primary_metric: str
+    smallest_difference: dict[str, Positive]
+    """The smallest difference of interest, for each metric that gets verdicts."""
+    contrasts: Annotated[list[Contrast], Field(min_length=1)]
+    one_job_per: Literal["run", "arm"] = "run"
+    """`arm`, a job a condition, suits runs that are shorter than starting a process."""
+
+    _own_code: OwnCode | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.run_count > MAX_RUNS:
+            raise InputError(f"{self.run_count:,} runs are over the limit of {MAX_RUNS:,} a study")
+        if len(set(self.learning_rates)) < len(self.learning_rates):
+            raise InputError("learning_rates lists a rate twice")
+        if len(set(self.scales)) < len(self.scales):
+            raise InputError("scales lists a scale twice")
+        if self.scales and "scale" in self.settings:
+            raise InputError("`scales` searches the scale, so leave `scale` out of `settings`")
+        if self.extra_searches and not any(map(self.searches, self.arms)):
+            raise InputError("extra_searches needs two rates or two scales, to know its step")
+        # A task of the user's own is checked by `with_code`, as merely reading must import nothing.
+        if self.task in TASKS or not parse_name(self.task):
+            self._check_with_task()
+        _check_verdicts(self)
+        return self
+
+    def with_code(self, base: Path) -> Self:
+        """Import the task if it is the user's own. Never for a design from a folder of results."""
+        if self.task not in TASKS:
+            self._own_code = open_task(self.task, base)[1]
+            self._check_with_task()
+        return self
+
+    def _check_with_task(self) -> None:
+        task = self.runner
+        for metric in (self.primary_metric, *self.smallest_difference):
+            _check_known("metric", metric, task.metrics)
+        _check_metric_names(task.metrics)
+        budgets = sum(budget is not None for budget in (self.steps, self.passes))
+        if not task.trains and (budgets or self.learning_rates):
+            raise InputError(f"{self.task} trains nothing: leave out steps and learning_rates")
+        if task.trains and (budgets != 1 or not self.learning_rates):
+            raise InputError("the study needs `learning_rates`, and one of `steps` and `passes`")
+        if self.passes and type(task).steps_in_a_pass is Task.steps_in_a_pass:
+            raise InputError(f"{self.task} does not count passes: give `steps`")
+        if self.scales and "scale" not in task.settings.model_fields:
+            raise InputError(f"{self.task} has no setting `scale` for `scales` to search")
+        for arm, changes in self.arms.items():
+            for key in (*self.settings, *changes):
+                _check_known("setting", key, task.settings.model_fields)
+            for key in task.shared_settings:
+                if key in changes:
+                    raise InputError(f"condition {arm} changes {key}, which all must share")
+            with validating(f"condition {arm}"):
+                for scale in self._scales(arm):
+                    self.arm_settings(arm, scale)
+            # A table that cannot be built is refused now, not when its run is due.
+            self.recipe(arm, self.seeds + self.search_seeds - 1)
+
+    @property
+    def own_code(self) -> OwnCode | None:
+        return self._own_code
+
+    @property
+    def runner(self) -> Task[Any]:
+        """The task that `task` names."""
+        return self._own_code.task if self._own_code else find_task(self.task)
+
+    @property
+    def run_count(self) -> int:
+        """The most runs that it can make."""
+        sizes = (max(1, len(self.learning_rates)) * len(self._scales(arm)) for arm in self.arms)
+        points = sum(size + self.extra_searches for size in sizes if size > 1)
+        return len(self.arms) * self.seeds + points * self.search_seeds
+
+    def _scales(self, arm: str) -> Sequence[float | None]:
+        return self.scales if self.scales and "scale" not in self.arms[arm] else [None]
+
+    def grid(self, arm: str) -> list[Point]:
+        """The points that the condition's search starts with."""
+        rates = self.learning_rates or [0.0]
+        return [Point(rate, scale) for scale in self._scales(arm) for rate in rates]
+
+    @property
+    def seeds_of_search(self) -> range:
+        return range(self.seeds, self.seeds + self.search_seeds)
+
+    def searches(self, arm: str) -> list[tuple[int, int]]:
+        """Each run on the grid, as (index of the point, seed); none for a single point."""
+        points = len(self.grid(arm))
+        return [(at, seed) for at in range(points) for seed in self.seeds_of_search if points > 1]
+
+    def arm_settings(self, arm: str | None = None, scale: float | None = None) -> Any:
+        """The task's settings for a condition; the first's by default, for what all share."""
+        changes = self.arms[arm or next(iter(self.arms))]
+        searched = {"scale": scale or self.scales[0]} if self.scales else {}
+        return self.runner.settings.model_validate(self.settings | searched | changes)
+
+    def recipe(self, arm: str, seed: int) -> Recipe | None:
+        return self.runner.recipe(self.arm_settings(arm), seed)
+
+    def steps_of(self, settings: Any, data: Path) -> int:
+        if self.passes:
+            return math.ceil(self.passes * self.runner.steps_in_a_pass(settings, data))
+        return self.steps or 0
+
+
+def listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class OutsideStudy(_Design):
+    """A study of runs that were trained elsewhere, for `primezeta study FILE --results RUNS`."""
+
+    question: str
+    primary_metric: str
+    smallest_difference: dict[str, Positive]
+    higher_is_better: Annotated[list[str], BeforeValidator(listed)] = Field(default=[])
+    """The metrics for which lower is not better."""
+    contrasts: Annotated[list[Contrast], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_verdicts(self)
+        _check_metric_names(self.smallest_difference)
+        for metric in self.higher_is_better:
+            _check_known("judged metric", metric, self.smallest_difference)
+        return self
+
+    @property
+    def arms(self) -> list[str]:
+        return list(dict.fromkeys(name for c in self.contrasts for name in (c.arm, c.against)))
+
+
+Design: TypeAlias = Study | OutsideStudy
+
+
+class AnyStudy(RootModel[Design]):
+    """A study file."""
+
+
+def open_task(name: str, base: Path) -> tuple[Task[Any], OwnCode | None]:
+    """The task that a study file in the folder `base` names."""
+    if name in TASKS or not (parsed := parse_name(name)):
+        return find_task(name), None
+    code = import_task(*parsed, base)
+    return code.task, code
+
+
+def _check_verdicts(study: Design) -> None:
+    if study.primary_metric not in study.smallest_difference:
+        raise InputError(f"smallest_difference needs the primary metric, {study.primary_metric}")
+    seen, arms = set(), study.arms
+    for contrast in study.contrasts:
+        pair = frozenset((contrast.arm, contrast.against))
+        for arm in pair:
+            _check_known("condition", arm, arms)
+        if len(pair) == 1:
+            raise InputError(f"a contrast sets {contrast.arm} against itself")
+        if pair in seen:
+            raise InputError(f"{contrast.arm} and {contrast.against} are contrasted twice")
+        seen.add(pair)
+    if all(contrast.role != "primary" for contrast in study.contrasts):
+        raise InputError("at least one contrast must be primary")
+
+
+def _check_metric_names(names: Collection[str]) -> None:
+    if taken := [name for name in RUN_COLUMNS if name in names]:
+        raise InputError(f"a metric cannot be called {taken[0]}, which every run has: rename it")
+
+
 def _check_known(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
-        close = difflib.get_close_matches(name, list(known), n=1)
-        hint = f"did you mean {close[0]}?" if close else f"the {kind}s are {', '.join(known)}"
-        raise InputError(f"unknown {kind} {name!r}: {hint}")
+        raise InputError(f"unknown {kind} {name!r}: {hint(kind, name, known)}")
+
+
+def hint(kind: str, name: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f"did you mean {close[0]}?" if close else f"the {kind}s are {', '.join(known)}"

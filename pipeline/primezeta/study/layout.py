@@ -13,8 +13,14 @@ REPORT_FILES = ("report.html", *RESULT_FILES[1:])
 """What is made from the finished runs."""
 
 
+def grid_files(study: Study, folder: Path, arm: str) -> list[Path]:
+    return [folder / "runs" / arm / f"search_{at}_{seed}.json" for at, seed in study.searches(arm)]
+
+
 def search_files(study: Study, folder: Path, arm: str) -> list[Path]:
-    return [folder / "runs" / arm / f"search_{rate}_{seed}.json" for rate, seed in study.searches]
+    grid = grid_files(study, folder, arm)
+    extends = grid and study.extra_searches
+    return [*grid, folder / "runs" / arm / "extra_searches.json"] if extends else grid
 
 
 def run_files(study: Study, folder: Path) -> list[Path]:

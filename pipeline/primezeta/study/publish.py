@@ -1,4 +1,4 @@
-"""Copy finished studies into results/, and make docs/results.md from what is there.
+"""Copy finished studies into results/, and make their pages and docs/results.md.
 
 From the repository's root: python -m primezeta.study.publish [STUDY_FOLDER]...
 """
@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from primezeta.errors import InputError, PrimezetaError
 from primezeta.files.atomic import atomic_path, write_atomically
@@ -15,58 +16,66 @@ from primezeta.study.layout import RESULT_FILES
 from primezeta.study.results import Results
 from primezeta.terminal import printable, say
 
-INTRODUCTION = """\
+MADE_BY = "<!-- Made by `python -m primezeta.study.publish` from results/. Do not edit. -->"
+INTRODUCTION = f"""\
 # Results
 
-<!-- Made by `python -m primezeta.study.publish` from results/. Do not edit. -->
+{MADE_BY}
 
-Every figure and verdict here is computed from the tables in [results/](../results).
-[Studies](studies.md) describes the designs, and how to repeat them or run your own.
+These are the primary verdicts of each study. Its name leads to its full tables and its data.
+A contrast is one condition minus another, and δ is the smallest difference of interest.
+[Studies](studies.md) defines the verdicts, and says how to repeat a study or run your own.
 
-These are small floating-point models, trained briefly. A verdict holds for the model, data and
-budget in its study's Method table, and its interval covers the variation between seeds only.
-uor-r4's integer learner was not run, so its hinge losses are not measured."""
+The models are small and briefly trained. A verdict holds for its study's model, data and budget,
+and the 95% interval covers the variation between seeds only. uor-r4's integer learner was not run,
+so its hinge losses are not measured."""
 
 
 def publish(folders: Sequence[Path], root: Path) -> None:
-    """Check and copy each folder's tables, then rewrite the page."""
+    """Check and copy each folder's tables, then rewrite the pages."""
     if not (root / "docs").is_dir():
         raise InputError(f"{root.resolve()} has no docs folder: run this at the repository's root")
     for folder, results in [(folder, Results.read(folder)) for folder in folders]:
         for name in RESULT_FILES:
             with atomic_path(root / "results" / results.name / name) as partial:
                 partial.write_bytes((folder / name).read_bytes())
-    write_atomically(root / "docs" / "results.md", render_page(root / "results"))
+    for path, text in render_pages(root).items():
+        write_atomically(path, text)
 
 
-def render_page(results_folder: Path) -> str:
-    studies = [Results.read(path.parent) for path in sorted(results_folder.glob("*/study.json"))]
-    blocks = [INTRODUCTION, summary.HOW_TO_READ]
-    blocks.append(
-        _table(
-            ["Study", "Question", "Outcome"],
-            [
-                [
-                    f"[{_text(item.name)}](#{item.name.lower()})",
-                    _text(item.study.question),
-                    _text(summary.headline(item)),
-                ]
-                for item in studies
-            ],
-        )
-    )
-    for results in studies:
-        blocks += _section(results)
-    return "\n\n".join(block for block in blocks if block) + "\n"
+def render_pages(root: Path) -> dict[Path, str]:
+    """The page of verdicts, and the page of each study beside its data."""
+    folders = [path.parent for path in sorted(root.glob("results/*/study.json"))]
+    studies = {folder: Results.read(folder) for folder in folders}
+    rows = [row for results in studies.values() for row in _verdict_rows(results)]
+    verdicts = _table(["Study, and its contrasts", "Difference [interval]", "Verdict"], rows)
+    pages = {folder / "README.md": _study_page(results) for folder, results in studies.items()}
+    return {
+        path: "\n\n".join(block for block in blocks if block) + "\n"
+        for path, blocks in (pages | {root / "docs/results.md": [INTRODUCTION, verdicts]}).items()
+    }
 
 
-def _section(results: Results) -> Iterator[str]:
-    yield f"## {_text(results.name)}"
-    yield f"{_text(results.study.question)} [Design](../results/{results.name}/study.json)."
+def _verdict_rows(results: Results) -> Iterator[list[str]]:
+    study = results.study
+    link = f"**[{_text(results.name)}](../results/{quote(results.name)}/README.md)**"
+    margin = study.smallest_difference[study.primary_metric]
+    metric = f"{results.metrics[study.primary_metric].label}, δ = {margin:g}"
+    cautions = " ".join(summary.cautions(results) + summary.edges(results))
+    yield [f"{link}: {_text(study.question)}", _text(metric), _text(cautions)]
+    for arm, against, estimate, _, verdict in summary.verdict_tables(results)[0].rows:
+        yield [_text(f"{arm} − {against}"), estimate, verdict]
+
+
+def _study_page(results: Results) -> list[str]:
+    blocks = [f"# {_text(results.name)}", MADE_BY]
+    blocks.append(f"{_text(results.study.question)} [Design](study.json).")
+    blocks += [_text(summary.headline(results)), summary.HOW_TO_READ]
     for table in summary.verdict_tables(results) + summary.detail_tables(results):
-        yield f"### {_text(table.title)}"
-        yield _text(table.note)
-        yield _table(list(map(_text, table.header)), [list(map(_text, row)) for row in table.rows])
+        rows = [list(map(_text, row)) for row in table.rows]
+        blocks += [f"## {_text(table.title)}", _text(table.note)]
+        blocks.append(_table(list(map(_text, table.header)), rows))
+    return blocks
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

@@ -16,6 +16,7 @@ from primezeta.study import summary
 from primezeta.study.results import Results
 from primezeta.study.statistics import failed_controls
 from primezeta.study.summary import ROLE_TITLES, on_primary_metric
+from primezeta.terminal import printable
 
 VERDICT_COLOURS = {
     "better": "#007a5a",
@@ -32,7 +33,10 @@ def write_report(results: Results, path: Path) -> None:
         "study.html.j2",
         name=results.name,
         question=results.study.question,
-        verdict=[("bad" if broken else "note", "", summary.headline(results))],
+        verdict=[
+            *(("bad" if broken else "warning", "", text) for text in summary.cautions(results)),
+            ("note", "", summary.outcome(results)),
+        ],
         how_to_read=summary.HOW_TO_READ,
         contrasts=summary.verdict_tables(results),
         pictures=[
@@ -52,9 +56,11 @@ class Picture:
 
 
 def draw_all(results: Results) -> list[Picture]:
-    pictures = [_draw_differences(results)]
-    if results.curves:
-        pictures.append(_draw_curves(results))
+    # Names are the user's text, in which a $ starts no formula.
+    with matplotlib.rc_context({"text.parse_math": False}):
+        pictures = [_draw_differences(results)]
+        if results.curves:
+            pictures.append(_draw_curves(results))
     return pictures
 
 
@@ -82,10 +88,10 @@ def _draw_differences(results: Results) -> Picture:
             axes.plot(dots, [row + 0.25] * len(dots), ".", color=colour, alpha=0.4, markersize=4)
             axes.hlines(row, item.low, item.high, color=colour, linewidth=2)
             axes.plot(item.difference, row, "o", color=colour)
-        axes.set_yticks(range(len(items)), [f"{item.arm} − {item.against}" for item in items])
+        axes.set_yticks(range(len(items)), [printable(f"{i.arm} − {i.against}") for i in items])
         axes.set_ylim(len(items) - 0.3, -0.7)
         axes.set_title(ROLE_TITLES[role], loc="left", fontsize=11)
-    panels[-1].set_xlabel(f"difference in {study.runner.metrics[name].label}")
+    panels[-1].set_xlabel(printable(f"difference in {results.metrics[name].label}"))
     return Picture(
         "Paired differences with their corrected intervals. Small dots are single seeds; the "
         "band is the smallest difference of interest.",
@@ -115,10 +121,10 @@ def _draw_curves(results: Results) -> Picture:
         axes.set_title(arm, fontsize=8)
     for axes in panels[len(arms) :]:
         axes.set_visible(False)
-    figure.supxlabel(results.study.runner.curve_axis, fontsize=10)
-    figure.supylabel(results.study.runner.curve_label, fontsize=10)
+    figure.supxlabel(results.about.curve_axis, fontsize=10)
+    figure.supylabel(results.about.curve_label, fontsize=10)
     return Picture(
-        "Curves: each arm's mean and range over its seeds, with the other arms in grey.",
+        "Curves: each condition's mean and range over its seeds, with the others in grey.",
         _svg(figure),
     )
 

@@ -1,6 +1,6 @@
 """A finished study as a folder of small tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +13,13 @@ from pydantic import BaseModel, ValidationError
 from primezeta.errors import DamagedFileError
 from primezeta.files.atomic import atomic_path, write_atomically
 from primezeta.files.checksums import parse_json_object
-from primezeta.study.design import Study
+from primezeta.study.design import Design, Study
 from primezeta.study.layout import RESULT_FILES
 from primezeta.study.runner import RunResult
+from primezeta.study.search import Point, Tried
 from primezeta.study.source import read_fixed
 from primezeta.study.statistics import Comparison, compare
-from primezeta.study.task import Diagnostic
+from primezeta.study.task import Diagnostic, Metric, Task
 
 Row: TypeAlias = dict[str, Any]
 
@@ -31,12 +32,20 @@ class About(BaseModel):
     primezeta_version: str
     data: dict[str, str]
     diagnostics: list[Diagnostic]
+    # What a report needs of the task, so that reading results imports no code of the user's.
+    metrics: dict[str, Metric] = {}
+    curve_axis: str = ""
+    curve_label: str = ""
+
+    def of_task(self, task: Task[Any]) -> "About":
+        curves = {"curve_axis": task.curve_axis, "curve_label": task.curve_label}
+        return self.model_copy(update={"metrics": dict(task.metrics)} | curves)
 
 
 @dataclass(frozen=True)
 class Results:
     name: str
-    study: Study
+    study: Design
     about: About
     runs: list[Row]
     curves: list[Row]
@@ -45,26 +54,31 @@ class Results:
         study = self.study
         if {self.about.study_sha256, *(run["study_sha256"] for run in self.runs)} != {study.sha256}:
             raise DamagedFileError(f"the results of {self.name} come from another study file")
+        if missing := study.smallest_difference.keys() - self.metrics.keys():
+            raise DamagedFileError(f"{self.name}: about.json lacks the metric {min(missing)}")
+        seeds = sorted({run["seed"] for run in self.runs if run["split"] == "test"})
+        planned = list(range(study.seeds)) if isinstance(study, Study) else seeds
         for arm in study.arms:
-            if [run["seed"] for run in self.tests(arm)] != list(range(study.seeds)):
-                raise DamagedFileError(f"{self.name}: arm {arm} does not have each seed once")
+            if [run["seed"] for run in self.tests(arm)] != planned or len(planned) < 2:
+                raise DamagedFileError(f"{self.name}: condition {arm} does not have each seed once")
 
     @classmethod
     def gather(cls, name: str, study: Study, about: About, runs: Sequence[RunResult]) -> "Results":
         facts = sorted({key for run in runs for key in run.facts})
+        unused = set() if study.scales else {"scale"}
         rows = [
-            run.model_dump(exclude={"metrics", "curve", "facts"})
+            run.model_dump(exclude={"metrics", "curve", "facts", *unused})
             | {metric: run.metrics.get(metric) for metric in study.runner.metrics}
             | {key: run.facts.get(key) for key in facts}
             for run in runs
         ]
         curves = [
-            run.model_dump(include={"arm", "seed", "learning_rate", "split"})
+            run.model_dump(include={"arm", "seed", "learning_rate", "scale", "split"} - unused)
             | {"step": step, "value": value}
             for run in runs
             for step, value in run.curve
         ]
-        return cls(name, study, about, rows, curves)
+        return cls(name, study, about.of_task(study.runner), rows, curves)
 
     @classmethod
     def read(cls, folder: Path) -> "Results":
@@ -83,7 +97,10 @@ class Results:
             raise DamagedFileError(
                 f"{folder} holds a damaged table: run the study again, which trains nothing twice"
             ) from None
-        return cls(folder.resolve().name, read_fixed(folder), about, runs, curves)
+        study = read_fixed(folder)
+        if isinstance(study, Study) and not about.metrics:  # Release 1 did not record them.
+            about = about.of_task(study.runner)
+        return cls(folder.resolve().name, study, about, runs, curves)
 
     def write(self, folder: Path) -> None:
         """Write everything but `study.json`, which was fixed before the runs."""
@@ -96,8 +113,24 @@ class Results:
                 pq.write_table(pa.Table.from_pylist(rows), partial, compression="zstd")
         write_atomically(folder / "about.json", self.about.model_dump_json(indent=2) + "\n")
 
+    @property
+    def metrics(self) -> Mapping[str, Metric]:
+        return self.about.metrics
+
+    @property
+    def seeds(self) -> int:
+        return len(self.tests(next(iter(self.study.arms))))
+
+    def tried(self, arm: str) -> Tried:
+        """The condition's search."""
+        tried: dict[Point, list[float | None]] = {}
+        for run in self.runs:
+            if (run["arm"], run["split"]) == (arm, "validation"):
+                tried.setdefault(point_of(run), []).append(run[self.study.primary_metric])
+        return tried
+
     def tests(self, arm: str) -> list[Row]:
-        """The arm's test runs, in the order of their seeds."""
+        """The condition's test runs, in the order of their seeds."""
         runs = (run for run in self.runs if (run["arm"], run["split"]) == (arm, "test"))
         return sorted(runs, key=lambda run: int(run["seed"]))
 
@@ -106,9 +139,13 @@ class Results:
         return {
             (arm, metric): [run.get(metric) for run in self.tests(arm)]
             for arm in self.study.arms
-            for metric in self.study.runner.metrics
+            for metric in self.metrics
         }
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        return compare(self.study, self.scores)
+        return compare(self.study, self.scores, self.metrics)
+
+
+def point_of(run: Row) -> Point:
+    return Point(run.get("learning_rate", 0.0), run.get("scale"))

@@ -1,4 +1,4 @@
-"""Making runs, and choosing an arm's learning rate from its search."""
+"""Making runs, and choosing a condition's learning rate and scale from its search."""
 
 import math
 import platform
@@ -7,11 +7,12 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from primezeta.errors import InputError
 from primezeta.study.design import Study
+from primezeta.study.search import Point, Tried, best_point, untried_neighbours
 from primezeta.study.task import DivergedError, Run, Split
 
 
@@ -20,6 +21,8 @@ class RunResult(BaseModel):
     arm: str
     seed: int
     learning_rate: float
+    scale: float | None = None
+    """Where the search chose it."""
     split: Split
     diverged: str | None
     """Why the run has no metrics; None for a run that finished."""
@@ -36,7 +39,7 @@ RUNS = TypeAdapter(list[RunResult])
 
 @dataclass
 class Runner:
-    """Makes a study's runs in this process, on a GPU if torch sees one."""
+    """Makes a study's runs in this process."""
 
     study: Study
     data: Path
@@ -45,30 +48,65 @@ class Runner:
     charged: float = 0.0
     """CPU time already put down to a run. The first run also pays for starting the process."""
 
-    def search(self, arm: str, rate_index: int, seed: int) -> RunResult:
-        return self._run(arm, seed, self.study.learning_rates[rate_index], "validation")
+    def search(self, arm: str, point: int, seed: int) -> RunResult:
+        return self._run(arm, seed, self.study.grid(arm)[point], "validation")
+
+    def extend(self, arm: str, searches: Sequence[RunResult]) -> list[RunResult]:
+        """More search runs, until the best point has been surrounded or the budget is spent."""
+        added: list[RunResult] = []
+        for _ in range(self.study.extra_searches if searches else 0):
+            tried = self._tried([*searches, *added])
+            near = untried_neighbours(self._best(tried), tried)
+            if not (near := [point for point in near if self._allows(arm, point)]):
+                break
+            added += [self._run(arm, s, near[0], "validation") for s in self.study.seeds_of_search]
+        return added
 
     def test(self, arm: str, seed: int, searches: Sequence[RunResult]) -> RunResult:
-        return self._run(arm, seed, choose_rate(self.study, searches), "test")
+        point = self._best(self._tried(searches)) if searches else self.study.grid(arm)[0]
+        return self._run(arm, seed, point, "test")
 
     def whole_arm(self, arm: str) -> list[RunResult]:
-        searches = [self.search(arm, rate, seed) for rate, seed in self.study.searches]
+        searches = [self.search(arm, point, seed) for point, seed in self.study.searches(arm)]
+        searches += self.extend(arm, searches)
         return searches + [self.test(arm, seed, searches) for seed in range(self.study.seeds)]
 
-    def _run(self, arm: str, seed: int, learning_rate: float, split: Split) -> RunResult:
+    def _tried(self, searches: Sequence[RunResult]) -> Tried:
+        tried: dict[Point, list[float | None]] = {}
+        for run in searches:
+            value = run.metrics.get(self.study.primary_metric)
+            tried.setdefault(Point(run.learning_rate, run.scale), []).append(value)
+        return tried
+
+    def _best(self, tried: Tried) -> Point:
+        metric = self.study.runner.metrics[self.study.primary_metric]
+        return best_point(tried, metric.lower_is_better)
+
+    def _allows(self, arm: str, point: Point) -> bool:
+        try:
+            self.study.arm_settings(arm, point.scale)
+        except ValidationError:
+            return False
+        return True
+
+    def _run(self, arm: str, seed: int, point: Point, split: Split) -> RunResult:
         import torch
 
         study, recipe = self.study, self.study.recipe(arm, seed)
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        settings = study.arm_settings(arm)
+        settings = study.arm_settings(arm, point.scale)
+        device, steps = settings.device, study.steps_of(settings, self.data)
+        processor = _processor() if device == "cpu" else _accelerator(device)
         from_data = study.runner.table_from_data(settings, seed, self.data)
         codebook = self.codebooks[recipe.key] if recipe else from_data
-        run = Run(settings, seed, learning_rate, study.steps, split, device, self.data, codebook)
+        run = Run(settings, seed, point.rate, steps, split, device, self.data, codebook)
         torch.manual_seed(seed)
         # Gradients that underflow to subnormal numbers slow a CPU several times over.
         torch.set_flush_denormal(True)
         try:
             metrics, diverged = study.runner.train(run), None
+            due = study.smallest_difference if split == "test" else [study.primary_metric]
+            if missing := [name for name in due if name not in (metrics or {})]:
+                raise InputError(f"`train` of {study.task} did not return {', '.join(missing)}")
             for name, value in metrics.items():
                 if not math.isfinite(value):
                     raise DivergedError(f"{name} was {value} after training")
@@ -77,12 +115,12 @@ class Runner:
         finally:
             torch.set_flush_denormal(False)
         before, self.charged = self.charged, time.process_time()
-        processor = torch.cuda.get_device_name() if device == "cuda" else _processor()
         return RunResult(
             study_sha256=study.sha256,
             arm=arm,
             seed=seed,
-            learning_rate=learning_rate,
+            learning_rate=point.rate,
+            scale=point.scale,
             split=split,
             diverged=diverged,
             metrics=metrics,
@@ -93,17 +131,13 @@ class Runner:
         )
 
 
-def choose_rate(study: Study, searches: Sequence[RunResult]) -> float:
-    """The rate with the best mean primary metric and no diverged run; the smaller on a tie."""
-    sign = 1 if study.runner.metrics[study.primary_metric].lower_is_better else -1
+def _accelerator(device: str) -> str:
+    import torch
 
-    def badness(rate: float) -> float:
-        runs = [run for run in searches if run.learning_rate == rate]
-        if not runs or any(run.diverged for run in runs):
-            return math.inf
-        return sign * fmean(run.metrics[study.primary_metric] for run in runs)
-
-    return min(sorted(study.learning_rates), key=badness)
+    kind, number = torch.device(device).type, torch.device(device).index or 0
+    if number >= (count := getattr(torch, kind).device_count()):
+        raise InputError(f"the study asks for device {device}, but torch sees {count} such here")
+    return torch.cuda.get_device_name(device) if kind == "cuda" else kind
 
 
 def _processor() -> str:

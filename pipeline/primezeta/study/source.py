@@ -4,13 +4,14 @@ import hashlib
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from primezeta.errors import InputError
 from primezeta.files.checksums import parse_json_object, sha256_file
 from primezeta.files.config import read_config
 from primezeta.files.validation import validating
-from primezeta.study.design import NAME_PATTERN, Study
+from primezeta.study.design import NAME_PATTERN, Design, OutsideStudy, Study
 
 PACKAGED = Path(__file__).parent / "files"
 
@@ -30,7 +31,9 @@ class StudyFile:
     @cached_property
     def data_sha256(self) -> str:
         """A fingerprint of the user's files that the study reads, by content and in order."""
-        sources = self.study.runner.sources(self.study.arm_settings(), self.path.parent)
+        study, task, base = self.study, self.study.runner, self.path.parent
+        own = (task.condition_sources(study.arm_settings(arm), base) for arm in study.arms)
+        sources = [*task.sources(study.arm_settings(), base), *dict.fromkeys(chain(*own))]
         return hashlib.sha256("".join(map(sha256_file, sources)).encode()).hexdigest()
 
 
@@ -38,8 +41,7 @@ def packaged_names() -> list[str]:
     return sorted(path.stem for path in PACKAGED.glob("*.yaml"))
 
 
-def open_study(name_or_path: str | Path) -> StudyFile:
-    """Read a packaged study by its name, or any study by its path."""
+def study_path(name_or_path: str | Path) -> Path:
     packaged = packaged_names()
     typed = str(name_or_path)
     path = PACKAGED / f"{typed.lower()}.yaml" if typed.lower() in packaged else Path(typed)
@@ -49,16 +51,26 @@ def open_study(name_or_path: str | Path) -> StudyFile:
         raise InputError(
             f"{path.name} names a folder of results, so use only letters, digits, - and _ in it"
         )
+    return path
+
+
+def open_study(name_or_path: str | Path) -> StudyFile:
+    """Read a packaged study by its name, or any study by its path."""
+    path = study_path(name_or_path)
+    content, base = read_config(path), path.resolve().parent
+    if "contrasts" in content and not {"task", "seeds", "arms"} & content.keys():
+        raise InputError(f"{path} has no `task` to train: give its runs with --results RUNS")
     with validating(path):
-        content = read_config(path)
-        study = Study.model_validate(content)
-        if implied := study.runner.implied_settings(study.arm_settings(), path.resolve().parent):
-            study = Study.model_validate(content | {"settings": study.settings | implied})
+        study = Study.model_validate(content).with_code(base)
+        if implied := study.runner.implied_settings(study.arm_settings(), base):
+            content |= {"settings": study.settings | implied}
+            study = Study.model_validate(content).with_code(base)
     return StudyFile(path.stem, path.resolve(), study)
 
 
-def read_fixed(folder: Path) -> Study:
-    """The design that a folder's runs were made under."""
+def read_fixed(folder: Path) -> Design:
+    """The design that a folder's runs were made under. No code that it names is imported."""
     path = folder / "study.json"
+    content = parse_json_object(path.read_bytes(), path)
     with validating(path):
-        return Study.model_validate(parse_json_object(path.read_bytes(), path))
+        return (Study if "task" in content else OutsideStudy).model_validate(content)

@@ -9,12 +9,12 @@ from typing import Literal, TypeAlias
 
 from scipy.special import stdtrit
 
-from primezeta.study.design import Role, Study
-from primezeta.study.task import ALPHA
+from primezeta.study.design import Design, Role
+from primezeta.study.task import ALPHA, Metric
 
 Verdict: TypeAlias = Literal["better", "worse", "equivalent", "undecided"]
 Scores: TypeAlias = Mapping[tuple[str, str], Sequence[float | None]]
-"""For each (arm, metric), the test value of each seed; None where the run diverged."""
+"""For each (condition, metric), the test value of each seed; None where the run diverged."""
 
 
 @dataclass(frozen=True)
@@ -52,29 +52,30 @@ def judge(low: float, high: float, smallest: float, lower_is_better: bool) -> Ve
     return "better" if (high < 0) == lower_is_better else "worse"
 
 
-def compare(study: Study, scores: Scores) -> list[Comparison]:
+def compare(study: Design, scores: Scores, metrics: Mapping[str, Metric]) -> list[Comparison]:
     """Every contrast on every judged metric. A family is the contrasts of a role on a metric."""
     sizes = Counter(contrast.role for contrast in study.contrasts)
     comparisons = []
     for metric, smallest in study.smallest_difference.items():
-        lower_is_better = study.runner.metrics[metric].lower_is_better
+        lower_is_better = metrics[metric].lower_is_better
         for contrast in study.contrasts:
             pairs = zip(scores[contrast.arm, metric], scores[contrast.against, metric], strict=True)
             differences = [a - b for a, b in pairs if a is not None and b is not None]
-            size, lost = sizes[contrast.role], study.seeds - len(differences)
+            seeds = len(scores[contrast.arm, metric])
+            size, lost = sizes[contrast.role], seeds - len(differences)
             about = (contrast.arm, contrast.against, contrast.role, metric, smallest, size)
             if lost:
-                # An interval over the survivors would flatter the arm that diverged.
-                comparisons.append(Comparison(*about, study.seeds, lost))
+                # An interval over the survivors would flatter the condition that diverged.
+                comparisons.append(Comparison(*about, seeds, lost))
                 continue
             low, high = interval(differences, size)
             verdict = judge(low, high, smallest, lower_is_better)
             figures = (fmean(differences), stdev(differences), low, high)
-            comparisons.append(Comparison(*about, study.seeds, 0, *figures, verdict))
+            comparisons.append(Comparison(*about, seeds, 0, *figures, verdict))
     return comparisons
 
 
-def failed_controls(study: Study, comparisons: Sequence[Comparison]) -> list[Comparison]:
+def failed_controls(study: Design, comparisons: Sequence[Comparison]) -> list[Comparison]:
     """The positive controls that did not come out worse on the primary metric."""
     return [
         item

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from primezeta.study.design import Role
-from primezeta.study.results import Results, Row
+from primezeta.study.design import Role, Study
+from primezeta.study.results import Results, point_of
+from primezeta.study.search import Point, untried_neighbours
 from primezeta.study.statistics import Comparison, failed_controls
 from primezeta.study.task import Diagnostic, Value
 
@@ -16,10 +17,11 @@ ROLE_TITLES: dict[Role, str] = {
     "secondary": "Secondary contrasts",
 }
 HOW_TO_READ = (
-    "A difference is the arm minus the arm it is set against, paired by seed. Intervals are 95% "
-    "Student intervals, widened by Bonferroni's rule over the contrasts of one role on one metric. "
-    "Equivalent: the interval lies within the smallest difference of interest on both sides. "
-    "Otherwise better or worse: it excludes zero. Otherwise, or if a run diverged: undecided."
+    "A difference is a condition minus the one it is set against, paired by seed. Intervals are "
+    "95% Student intervals, widened by Bonferroni's rule over the contrasts of one role on one "
+    "metric. Equivalent: the interval lies within the smallest difference of interest on both "
+    "sides. Otherwise better or worse: it excludes zero. Otherwise, or if a run diverged: "
+    "undecided."
 )
 
 
@@ -31,21 +33,68 @@ class Table:
     rows: list[list[str]]
 
 
-def headline(results: Results) -> str:
-    """The primary verdicts in a sentence, and whether the study can be believed."""
+def cautions(results: Results) -> list[str]:
+    """Reasons to doubt the verdicts, which are given before them."""
+    found = []
+    if failed := failed_controls(results.study, results.comparisons):
+        arms = ", ".join(item.arm for item in failed)
+        found.append(f"This study is broken: its positive control ({arms}) was not found worse.")
+    found += _barely_learned(results)
+    if not on_primary_metric(results, "positive_control"):
+        found.append("It has no positive control, so nothing shows that it can find a difference.")
+    return found + [item.caution for item in results.about.diagnostics if item.caution]
+
+
+def _barely_learned(results: Results) -> Iterator[str]:
+    """A primary contrast says little if neither of its sides has learned."""
+    for diagnostic in results.about.diagnostics:
+        for name, least in diagnostic.least_learning.items():
+            metric = results.metrics[name]
+            arms: dict[str, float | None] = {}
+            sign = 1 if metric.lower_is_better else -1
+            for item in on_primary_metric(results, "primary"):
+                sides = {arm: _mean(results.scores[arm, name]) for arm in (item.arm, item.against)}
+                if all(m is not None and sign * m > sign * least for m in sides.values()):
+                    arms |= sides
+            if arms:
+                listed = ", ".join(f"{a} {_number(m, metric.decimals)}" for a, m in arms.items())
+                yield (
+                    f"The models barely learned, so their verdicts say little: {metric.label} is "
+                    f"{listed}, short of {_number(least, metric.decimals)} "
+                    f"(see “{diagnostic.title}”)."
+                )
+
+
+def outcome(results: Results) -> str:
+    """The primary verdicts in a sentence, and how the runs went."""
     study = results.study
     verdicts = Counter(item.verdict for item in on_primary_metric(results, "primary"))
     tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-    label = study.runner.metrics[study.primary_metric].label
+    label = results.metrics[study.primary_metric].label
     margin = study.smallest_difference[study.primary_metric]
     text = f"Primary contrasts on {label}, smallest difference of interest {margin:g}: {tally}."
-    if failed := failed_controls(study, results.comparisons):
-        arms = ", ".join(item.arm for item in failed)
-        text = f"This study is broken: its positive control ({arms}) was not found worse. {text}"
-    elif on_primary_metric(results, "positive_control"):
+    controls = on_primary_metric(results, "positive_control")
+    if controls and not failed_controls(study, controls):
         text += " The positive control came out worse, as it must."
     diverged = sum(run["diverged"] is not None for run in results.runs)
-    return f"{text} {diverged} of {len(results.runs)} runs diverged."
+    return " ".join([text, *edges(results), f"{diverged} of {len(results.runs)} runs diverged."])
+
+
+def edges(results: Results) -> list[str]:
+    """A sentence if any search stopped short, and otherwise none."""
+    arms = results.study.arms
+    count = sum(_is_at_edge(results, arm) for arm in arms)
+    sentence = f"{count} of {len(arms)} conditions did best at an edge of their search."
+    return [sentence] if count else []
+
+
+def headline(results: Results) -> str:
+    return " ".join([*cautions(results), outcome(results)])
+
+
+def _is_at_edge(results: Results, arm: str) -> bool:
+    tried = results.tried(arm)
+    return bool(tried and untried_neighbours(point_of(results.tests(arm)[0]), tried))
 
 
 def on_primary_metric(results: Results, role: Role) -> list[Comparison]:
@@ -74,12 +123,12 @@ def detail_tables(results: Results) -> list[Table]:
 
 
 def _contrast_table(results: Results, title: str, items: Sequence[Comparison]) -> Table:
-    metric = results.study.runner.metrics[results.study.primary_metric]
+    metric = results.metrics[results.study.primary_metric]
     direction = "Lower" if metric.lower_is_better else "Higher"
     return Table(
         title,
-        f"On {metric.label}, over {results.study.seeds} pairs. {direction} is better.",
-        ["Arm", "Against", "Difference [interval]", "SD of pairs", "Verdict"],
+        f"On {metric.label}, over {results.seeds} pairs. {direction} is better.",
+        ["Condition", "Against", "Difference [interval]", "SD of pairs", "Verdict"],
         [
             [
                 item.arm,
@@ -94,7 +143,7 @@ def _contrast_table(results: Results, title: str, items: Sequence[Comparison]) -
 
 
 def _other_metric_table(results: Results) -> Table:
-    study, metrics = results.study, results.study.runner.metrics
+    study, metrics = results.study, results.metrics
     names = [name for name in study.smallest_difference if name != study.primary_metric]
     rows: dict[tuple[str, str], list[str]] = {}
     for item in results.comparisons:
@@ -105,66 +154,74 @@ def _other_metric_table(results: Results) -> Table:
     return Table(
         "The contrasts on other metrics",
         "Difference, interval and verdict. The smallest difference of interest is in the heading.",
-        ["Arm", "Against", *headings],
+        ["Condition", "Against", *headings],
         [[*pair, *cells] for pair, cells in rows.items()],
     )
 
 
 def _arm_table(results: Results) -> Table:
-    study, metrics = results.study, results.study.runner.metrics
-    rows = []
-    for arm in study.arms:
+    metrics, rows = results.metrics, []
+    chosen = _chosen_heading(results)
+    for arm in results.study.arms:
         tests = results.tests(arm)
-        rate = tests[0]["learning_rate"]
-        at_edge = study.searches and rate in (min(study.learning_rates), max(study.learning_rates))
+        edge = " (edge)" if _is_at_edge(results, arm) else ""
         rows.append(
-            [arm, f"{rate:g}{' (edge)' if at_edge else ''}"]
+            [arm, *(_point(point_of(tests[0])) + edge for _ in chosen)]
             + [_spread(results.scores[arm, name], item.decimals) for name, item in metrics.items()]
             + [str(sum(run["diverged"] is not None for run in tests))]
         )
+    note = "Mean ± standard deviation over the seeds that finished."
+    if chosen:
+        note += " (edge): the search did not look past this choice, so a better one may lie there."
+    labels = [item.label for item in metrics.values()]
+    return Table("Conditions", note, ["Condition", *chosen, *labels, "Diverged"], rows)
+
+
+def _chosen_heading(results: Results) -> list[str]:
+    """The heading of what the search chooses; none where there is no such thing."""
+    study = results.study
+    if not isinstance(study, Study) or not study.learning_rates:
+        return []
+    return ["Learning rate, scale" if study.scales else "Learning rate"]
+
+
+def _point(point: Point) -> str:
+    return ", ".join(f"{value:g}" for value in point if value is not None)
+
+
+def _search_table(results: Results) -> Table:
+    decimals = results.metrics[results.study.primary_metric].decimals
+    searches = {arm: results.tried(arm) for arm in results.study.arms}
+    rates = sorted({point.rate for tried in searches.values() for point in tried})
+    scaled = any(point.scale for tried in searches.values() for point in tried)
+
+    def cell(values: Sequence[float | None]) -> str:
+        return "diverged" if None in values else _number(_mean(values), decimals) if values else ""
+
+    rows = [
+        [arm, *([f"{scale:g}" if scale else "its own"] if scaled else [])]
+        + [cell(tried.get(Point(rate, scale), ())) for rate in rates]
+        for arm, tried in searches.items()
+        for scale in dict.fromkeys(sorted((p.scale for p in tried), key=lambda s: s or 0))
+    ]
     return Table(
-        "Arms",
-        "Mean ± standard deviation over the seeds that finished. A rate marked (edge) was the "
-        "lowest or highest tried, so a better one may lie outside the search.",
-        ["Arm", "Learning rate", *(item.label for item in metrics.values()), "Diverged"],
+        "Search",
+        "The primary metric on validation data at each learning rate, with seeds of its own.",
+        ["Condition", *(["Scale"] if scaled else []), *(f"{rate:g}" for rate in rates)],
         rows,
     )
 
 
-def _search_table(results: Results) -> Table:
-    study = results.study
-    metric = study.runner.metrics[study.primary_metric]
-    searches: dict[tuple[str, float], list[Row]] = {}
-    for run in results.runs:
-        if run["split"] == "validation":
-            searches.setdefault((run["arm"], run["learning_rate"]), []).append(run)
-
-    def cell(runs: Sequence[Row]) -> str:
-        if any(run["diverged"] for run in runs):
-            return "diverged"
-        return _number(fmean(run[study.primary_metric] for run in runs), metric.decimals)
-
-    return Table(
-        "Learning-rate search",
-        f"The primary metric on validation data, over {study.search_seeds} seed(s) of its own.",
-        ["Arm", *(f"{rate:g}" for rate in study.learning_rates)],
-        [
-            [arm, *(cell(searches[arm, rate]) for rate in study.learning_rates)]
-            for arm in study.arms
-            if searches
-        ],
-    )
-
-
 def _diverged_table(results: Results) -> Table:
+    chosen = _chosen_heading(results)
     return Table(
         "Diverged runs",
-        "A diverged test run leaves every contrast of its arm undecided.",
-        ["Arm", "Seed", "Learning rate", "Measured on", "What happened"],
+        "A diverged test run leaves the contrasts of its condition undecided.",
+        ["Condition", "Seed", *chosen, "Measured on", "What happened"],
         [
-            [run["arm"], str(run["seed"]), f"{run['learning_rate']:g}", run["split"], why]
-            for run in results.runs
-            if (why := run["diverged"])
+            [r["arm"], str(r["seed"]), *(_point(point_of(r)) for _ in chosen), r["split"], why]
+            for r in results.runs
+            if (why := r["diverged"])
         ],
     )
 
@@ -183,15 +240,38 @@ def _method_rows(results: Results) -> Iterator[tuple[str, str]]:
     study, about, runs = results.study, results.about, results.runs
     yield "Command", about.command
     yield "Study SHA-256", study.sha256
-    yield "Budget", f"{len(study.arms)} arms, {study.seeds} seeds, {study.steps:,} steps a run"
-    if study.settings:
+    yield "Budget", ", ".join(_budget(results))
+    if isinstance(study, Study) and study.settings:
         yield "Settings", ", ".join(f"{key} {value}" for key, value in study.settings.items())
     yield from about.data.items()
+    if passes := sorted({run["passes"] for run in runs if run.get("passes")}):
+        yield "Passes over the training split", ", ".join(map(str, passes))
     if verified := sum(bool(run.get("checkpoint0")) for run in runs):
         yield "Checkpoint 0", f"verified from disk in {verified} of {len(runs)} runs"
-    yield "Hardware", "; ".join(sorted({run["hardware"] for run in runs}))
-    yield "CPU time of the runs", f"{sum(run['cpu_seconds'] for run in runs) / 60:.1f} minutes"
+    if isinstance(study, Study):
+        minutes = sum(run["cpu_seconds"] for run in runs) / 60
+        yield "Hardware", "; ".join(sorted({run["hardware"] for run in runs}))
+        yield "CPU time of the runs", f"{minutes:.1f} minutes"
+    else:
+        yield "Training", "elsewhere; nothing here shows that the design was fixed before the runs"
     yield "primezeta", about.primezeta_version
+
+
+def _budget(results: Results) -> Iterator[str]:
+    study = results.study
+    yield f"{len(study.arms)} conditions, {results.seeds} seeds"
+    if isinstance(study, Study):
+        if study.steps or study.passes:
+            yield f"{study.steps:,} steps a run" if study.steps else f"{study.passes:g} pass(es)"
+        if any(map(study.searches, study.arms)):
+            yield f"{study.search_seeds} seed(s) for each point of the search"
+        if study.extra_searches:
+            yield f"up to {study.extra_searches} more points a condition past an edge"
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    finished = [value for value in values if value is not None]
+    return fmean(finished) if finished else None
 
 
 def _estimate(item: Comparison, decimals: int) -> str:
@@ -203,7 +283,7 @@ def _estimate(item: Comparison, decimals: int) -> str:
 
 def _spread(values: Sequence[float | None], decimals: int) -> str:
     finished = [value for value in values if value is not None]
-    mean = _number(fmean(finished) if finished else None, decimals)
+    mean = _number(_mean(values), decimals)
     return f"{mean} ± {_number(stdev(finished), decimals)}" if len(finished) > 1 else mean
 
 

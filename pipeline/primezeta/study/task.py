@@ -1,22 +1,32 @@
 """What a task gives the instrument, and what the instrument gives a task."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, JsonValue, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, field_validator
 
 from primezeta.files.validation import as_typed
 from primezeta.recipe import Recipe
 
 
+def _device(value: object) -> str:
+    name = str(value).strip().lower()
+    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
+        raise ValueError(f"should be cpu, cuda, cuda:N or mps, not {value!r}")
+    return name
+
+
 class TaskSettings(BaseModel):
-    """Base of a task's settings: the study's `settings`, with an arm's laid over them."""
+    """Base of a task's settings: the study's `settings`, with a condition's laid over them."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    device: Annotated[str, BeforeValidator(_device)] = "cpu"
 
     _as_typed = field_validator("*", mode="wrap")(as_typed)
 
@@ -42,7 +52,7 @@ class DivergedError(Exception):
 
 @dataclass
 class Run(Generic[Settings]):
-    """One training run. Everything random in it must follow from `seed`, whatever the arm."""
+    """One training run. Everything random in it must follow from `seed`, in any condition."""
 
     settings: Settings
     seed: int
@@ -76,19 +86,25 @@ class Diagnostic(BaseModel):
     title: str
     note: str
     rows: list[dict[str, Value]]
+    caution: str = ""
+    """A finding that the report must give before its verdicts."""
+    least_learning: dict[str, float] = {}
+    """For a metric, the test value that a model has to beat to have learned more than barely."""
 
 
 class Task(ABC, Generic[Settings]):
     """A kind of experiment. Its module is imported whenever a study file is read."""
 
-    settings: type[Settings]
+    settings: type[Settings] = TaskSettings  # type: ignore[assignment]
     metrics: Mapping[str, Metric]
-    curve_label: str
+    curve_label = "value"
     """What `Run.record` is given."""
     curve_axis = "step"
     """What the first argument of `Run.record` counts."""
     shared_settings: tuple[str, ...] = ()
-    """Settings that no arm may change, such as those that `prepare` reads."""
+    """Settings that no condition may change, such as those that `prepare` reads."""
+    trains = True
+    """If not, a study of it has no steps and no learning rates."""
 
     @abstractmethod
     def train(self, run: Run[Settings]) -> dict[str, float]:
@@ -113,6 +129,18 @@ class Task(ABC, Generic[Settings]):
     def prepare(self, settings: Settings, base: Path, data: Path) -> dict[str, str]:
         """Fill `data` once for all runs, and return facts about it for the report."""
         return {}
+
+    def condition_sources(self, settings: Settings, base: Path) -> list[Path]:
+        """The files that `prepare_condition` reads."""
+        return []
+
+    def prepare_condition(self, settings: Settings, base: Path, data: Path) -> dict[str, str]:
+        """After `prepare`, add to `data` what one condition needs, and return facts about it."""
+        return {}
+
+    def steps_in_a_pass(self, settings: Settings, data: Path) -> int:
+        """The steps that show the training data once. A study's `passes` needs it."""
+        raise NotImplementedError
 
     def diagnose(
         self, settings: Settings, data: Path, codebooks: Mapping[str, Path]

@@ -51,6 +51,8 @@ def run_workflow(
         "--workflow-profile=none",
     ]
     options.append(f"--profile={_profile_path(profile)}" if profile else "--scheduler=greedy")
+    if profile is None:
+        options.append("--resources=gpu=1")  # Or all the runs of a study would share it at once.
     if cores is not None or profile is None:
         options.append(f"--cores={cores or 'all'}")
     options += ["--dry-run"] if dry_run else ["--quiet", "rules", "host"]

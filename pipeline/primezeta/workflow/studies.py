@@ -38,9 +38,17 @@ class PlannedStudy:
     def codebooks(self, arms: Sequence[str] = (), seeds: Sequence[int] = ()) -> list[str]:
         """The SHA256SUMS of the tables that these conditions and seeds need; by default, all."""
         study = self.file.study
-        seeds = seeds or sorted({*range(study.seeds), *(seed for _, seed in study.searches)})
+        is_searched = any(map(study.searches, arms or study.arms))
+        seeds = seeds or range(study.seeds + study.search_seeds * is_searched)
         recipes = [study.recipe(arm, seed) for seed in seeds for arm in arms or study.arms]
         return [str(self.build(recipe) / CHECKSUMS) for recipe in dict.fromkeys(recipes) if recipe]
+
+    def gpus(self, arm: str) -> int | None:
+        """What a run of the condition asks Snakemake for. None leaves the resource out."""
+        return None if self.file.study.arm_settings(arm).device == "cpu" else 1
+
+    def grid(self, arm: str) -> list[Path]:
+        return layout.grid_files(self.file.study, self.folder, arm)
 
     def searches(self, arm: str) -> list[Path]:
         return layout.search_files(self.file.study, self.folder, arm)
@@ -54,10 +62,15 @@ class PlannedStudy:
 
     @cached_property
     def origin(self) -> str:
-        task = type(self.file.study.runner).__module__
-        within = (*_TRAINING_CODE, task.rpartition(".")[0] or task)
-        code = source_hash(task, "primezeta.study.runner", within=within)
-        return f"design={self.file.study.sha256} code={code}"
+        study = self.file.study
+        if own := study.own_code:
+            ours = source_hash(*own.uses, "primezeta.study.runner", within=_TRAINING_CODE)
+            code = f"{ours}+{own.sha256[:12]}"
+        else:
+            task = type(study.runner).__module__
+            within = (*_TRAINING_CODE, task.rpartition(".")[0] or task)
+            code = source_hash(task, "primezeta.study.runner", within=within)
+        return f"design={study.sha256} code={code}"
 
     def refuse_other_design(self, root: Path) -> None:
         """Runs belong to the design and data that were fixed before them."""
@@ -66,7 +79,8 @@ class PlannedStudy:
         advice = "give the study file a new name, or delete that folder"
         if designs - {self.file.study.sha256}:
             raise InputError(f"{folder} holds runs of another version of {name}: {advice}")
-        if designs and self._fixed_data(folder) not in (None, self.file.data_sha256):
+        # Read first, so that missing data is refused before Snakemake starts.
+        if self._fixed_data(folder) not in (None, self.file.data_sha256) and designs:
             raise InputError(
                 f"the data of {name} has changed since the runs in {folder}: restore it, {advice}"
             )

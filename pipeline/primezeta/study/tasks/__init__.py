@@ -8,6 +8,7 @@ from primezeta.study.task import Task
 
 TASKS = {
     "language_model": "primezeta.study.tasks.language",
+    "admission": "primezeta.study.tasks.language.admission",
     "pinn": "primezeta.study.tasks.pinn",
     "monotonic_regression": "primezeta.study.tasks.monotonic",
     "calibration": "primezeta.study.tasks.calibration",
@@ -18,6 +19,8 @@ TASKS = {
 
 def find_task(name: str) -> Task[Any]:
     if name not in TASKS:
-        raise InputError(f"unknown task {name!r}: the tasks are {', '.join(TASKS)}")
+        raise InputError(
+            f"unknown task {name!r}: the tasks are {', '.join(TASKS)}, or your own as module:Class"
+        )
     task: Task[Any] = import_module(TASKS[name]).TASK
     return task

@@ -18,7 +18,7 @@ def _seed(run: Run[Any], purpose: str) -> int:
 
 
 class Stream:
-    """Random numbers for one purpose: the same in every arm, and on every device."""
+    """Random numbers for one purpose: the same in every condition, and on every device."""
 
     def __init__(self, run: Run[Any], purpose: str) -> None:
         self._generator = torch.Generator().manual_seed(_seed(run, purpose))

@@ -4,12 +4,21 @@
 wildcard_constraints:
     study=r"[\w-]+",
     study_arm=r"[\w-]+",
-    study_rate=r"\d+",
+    study_point=r"\d+",
     study_seed=r"\d+",
 
 
 def study_job(job):
-    return job_command(f"study.{job}", lambda w: {"origin": plan.studies[w.study].origin})
+    def options(wildcards):
+        study = plan.studies[wildcards.study]
+        own = study.file.study.own_code
+        return {"origin": study.origin, "code": own and own.folder}
+
+    return job_command(f"study.{job}", options)
+
+
+def study_gpus(wildcards):
+    return plan.studies[wildcards.study].gpus(wildcards.study_arm)
 
 
 def needs(output, files):
@@ -41,7 +50,8 @@ def design(study, wildcards):
     return [study.folder / "study.json"]
 
 
-SEARCH = plan.path("studies/{study}/runs/{study_arm}/search_{study_rate}_{study_seed}.json")
+SEARCH = plan.path("studies/{study}/runs/{study_arm}/search_{study_point}_{study_seed}.json")
+EXTRA = plan.path("studies/{study}/runs/{study_arm}/extra_searches.json")
 RUN = plan.path("studies/{study}/runs/{study_arm}/seed_{study_seed}.json")
 ALL_RUNS = plan.path("studies/{study}/runs/{study_arm}/all.json")
 DIAGNOSTICS = plan.path("studies/{study}/runs/diagnostics.json")
@@ -71,25 +81,46 @@ rule study_prepare:
 
 
 rule study_search:
-    """One condition at one rate, measured on validation data."""
+    """One condition at one rate and scale, measured on validation data."""
     input:
         **training_inputs(SEARCH),
     output:
         SEARCH,
     log:
-        plan.path("studies/{study}/logs/{study_arm}/search_{study_rate}_{study_seed}.log"),
+        plan.path("studies/{study}/logs/{study_arm}/search_{study_point}_{study_seed}.log"),
     resources:
         mem_mb=2500,
+        gpu=study_gpus,
     params:
         job=study_job("train"),
     shell:
         "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
         " --codebooks {input.codebooks:q} --arm {wildcards.study_arm}"
-        " --seed {wildcards.study_seed} --rate-index {wildcards.study_rate}"
+        " --seed {wildcards.study_seed} --point {wildcards.study_point}"
+
+
+rule study_extend:
+    """More search runs for one condition, while its best lies at an edge. There may be none."""
+    input:
+        **training_inputs(EXTRA),
+        searches=needs(EXTRA, lambda study, w: study.grid(w.study_arm)),
+    output:
+        EXTRA,
+    log:
+        plan.path("studies/{study}/logs/{study_arm}/extra_searches.log"),
+    resources:
+        mem_mb=2500,
+        gpu=study_gpus,
+    params:
+        job=study_job("train"),
+    shell:
+        "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
+        " --codebooks {input.codebooks:q} --arm {wildcards.study_arm}"
+        " --searches {input.searches:q}"
 
 
 rule study_run:
-    """One condition and seed at the rate that its search chose, measured on test data."""
+    """One condition and seed at the point that its search chose, measured on test data."""
     input:
         **training_inputs(RUN),
         searches=needs(RUN, lambda study, w: study.searches(w.study_arm)),
@@ -99,6 +130,7 @@ rule study_run:
         plan.path("studies/{study}/logs/{study_arm}/seed_{study_seed}.log"),
     resources:
         mem_mb=2500,
+        gpu=study_gpus,
     params:
         job=study_job("train"),
     shell:
@@ -117,6 +149,7 @@ rule study_arm:
         plan.path("studies/{study}/logs/{study_arm}/all.log"),
     resources:
         mem_mb=2500,
+        gpu=study_gpus,
     params:
         job=study_job("train"),
     shell:

@@ -1,17 +1,12 @@
-"""A small causal transformer on real text, started from a codebook or from Gaussian rows."""
+"""A causal language model on real text, started from a codebook, a matrix or Gaussian rows."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import JsonValue
-
-from primezeta.recipe import Recipe
-from primezeta.study.task import Diagnostic, Metric, Run, Task
-from primezeta.study.tasks.language.documents import find_files
+from primezeta.study.task import Diagnostic, Metric, Run
 from primezeta.study.tasks.language.settings import LanguageSettings
-from primezeta.study.tasks.language.tokenizer import local_files, rows_needed
-from primezeta.text.corpus import companions
-from primezeta.text.corpus_files import list_files
+from primezeta.study.tasks.language.table_task import TableTask
+from primezeta.study.tasks.language.tokenizer import located
 
 METRICS = {
     "loss": Metric("held-out loss (nats)"),
@@ -23,54 +18,37 @@ METRICS = {
 }
 
 
-class LanguageModelling(Task[LanguageSettings]):
+class LanguageModelling(TableTask[LanguageSettings]):
     settings = LanguageSettings
     metrics = METRICS
     curve_label = "validation loss (nats)"
-    shared_settings = (
-        "corpus",
-        "text_field",
-        "max_documents",
-        "transfer_share",
-        "tokenizer",
-        "vocabulary",
-        "vectors",
-        "context",
-        "evaluation_tokens",
-    )
+    shared_settings = (*TableTask.shared_settings, "context", "evaluation_tokens")
 
-    def recipe(self, settings: LanguageSettings, seed: int) -> Recipe | None:
-        recipe = settings.recipe(seed)
-        return None if recipe and recipe.needs else recipe
-
-    def table_from_data(self, settings: LanguageSettings, seed: int, data: Path) -> Path | None:
-        from primezeta.study.tasks.language.tables import save_table
-
-        recipe = settings.recipe(seed)
-        return save_table(recipe, data) if recipe and recipe.needs else None
-
-    def sources(self, settings: LanguageSettings, base: Path) -> list[Path]:
-        # The packaged speeches are pinned, and reinstalling them must not start a study again.
-        corpus = find_files(settings, base).read
-        files = [path for file in corpus for path in (file, *companions(file)) if settings.corpus]
-        if settings.tokenizer is not None:
-            files += local_files(settings.tokenizer, base)
-        if settings.vectors is not None and (base / settings.vectors).exists():
-            files += list_files([settings.vectors], base)
+    def condition_sources(self, settings: LanguageSettings, base: Path) -> list[Path]:
+        files = super().condition_sources(settings, base)
+        if isinstance(settings.model, str):
+            path = base / located(settings.model, base)
+            files += filter(Path.is_file, [path, path / "config.json"])
         return files
 
-    def implied_settings(self, settings: LanguageSettings, base: Path) -> dict[str, JsonValue]:
-        if settings.tokenizer is None or "vocabulary" in settings.model_fields_set:
-            return {}
-        # A tokenizer that fits the default leaves it, and so the study's hash, alone.
-        rows = rows_needed(settings.tokenizer, base)
-        return {"vocabulary": rows} if rows > settings.vocabulary else {}
+    def prepare_condition(
+        self, settings: LanguageSettings, base: Path, data: Path
+    ) -> dict[str, str]:
+        from primezeta.study.tasks.language.given import table_width
 
-    def prepare(self, settings: LanguageSettings, base: Path, data: Path) -> dict[str, str]:
-        from primezeta.study.tasks.language.corpus import prepare_corpus
-        from primezeta.study.tasks.language.tables import prepare_vectors
+        facts = super().prepare_condition(settings, base, data)
+        if settings.model is None:
+            settings.check_tie(table_width(settings, data), settings.width)
+            return facts
+        from primezeta.study.tasks.language.transformers_model import prepare_model
 
-        return prepare_corpus(settings, base, data) | prepare_vectors(settings, base, data)
+        return facts | prepare_model(settings, base, data, table_width(settings, data))
+
+    def steps_in_a_pass(self, settings: LanguageSettings, data: Path) -> int:
+        from primezeta.study.tasks.language.corpus import read_tokens
+
+        windows = (len(read_tokens(data, "train")) - 1) // settings.context
+        return -(-windows // settings.batch)
 
     def train(self, run: Run[LanguageSettings]) -> dict[str, float]:
         from primezeta.study.tasks.language.training import train
@@ -82,7 +60,7 @@ class LanguageModelling(Task[LanguageSettings]):
     ) -> list[Diagnostic]:
         from primezeta.study.tasks.language.diagnostics import diagnose
 
-        return diagnose(data, codebooks) if codebooks else []
+        return diagnose(settings, data, codebooks)
 
 
 TASK = LanguageModelling()

@@ -21,7 +21,7 @@ from primezeta.study.tasks.language.documents import (
     read_units,
     split_documents,
 )
-from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.study.tasks.language.settings import CorpusSettings, LanguageSettings
 from primezeta.study.tasks.language.tokenizer import StudyTokenizer, open_given, train_bpe
 from primezeta.terminal import announce, progress
 from primezeta.text.batches import Part
@@ -34,7 +34,7 @@ _QUIET_CHARACTERS = 1 << 22
 _NAMED = 10
 
 
-def prepare_corpus(settings: LanguageSettings, base: Path, data: Path) -> dict[str, str]:
+def prepare_corpus(settings: CorpusSettings, base: Path, data: Path) -> dict[str, str]:
     """Write every split's tokens, and the tokenizer if there is one, and describe them."""
     facts = {
         "Corpus": ", ".join(settings.corpus)
@@ -70,10 +70,10 @@ def prepare_corpus(settings: LanguageSettings, base: Path, data: Path) -> dict[s
     for split, units in splits.items():
         documents = _encoded(units, settings.vocabulary, tokenizer, split)
         tokens = np.concatenate(documents, dtype=np.int32)
-        if len(tokens) <= settings.context:
+        if len(tokens) <= (context := settings.tokens_before_a_target):
             raise InputError(
                 f"the {split} split has {len(tokens)} tokens, too few for a context of "
-                f"{settings.context}: give more text"
+                f"{context}: give more text"
             )
         with atomic_path(data / f"{split}.npz") as partial, partial.open("wb") as file:
             np.savez(file, tokens=tokens, ends=np.cumsum(list(map(len, documents))))
@@ -94,6 +94,21 @@ def read_tokens(data: Path, split: str) -> Tokens:
 def read_documents(data: Path, split: str) -> list[Tokens]:
     with np.load(data / f"{split}.npz") as stored:
         return np.split(stored["tokens"], stored["ends"][:-1])
+
+
+def windows_of(tokens: Tokens, context: int) -> Tokens:
+    """[n, context + 1], each starting where the last ended, so that a token is a target once."""
+    return np.lib.stride_tricks.sliding_window_view(tokens, context + 1)[::context]
+
+
+def measured_windows(
+    settings: LanguageSettings, data: Path, split: str, divisor: int = 1
+) -> Tokens:
+    """Windows spread evenly through a split; the same ones for every condition and seed."""
+    windows = windows_of(read_tokens(data, split), settings.context)
+    targets = settings.evaluation_tokens // (2 if split == "transfer" else divisor)
+    count = min(len(windows), max(1, targets // settings.context))
+    return windows[np.arange(count) * len(windows) // count]
 
 
 def _left_out(files: Sequence[Path], base: Path) -> str:

@@ -1,39 +1,76 @@
 """What the tables and the corpus show before any training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 
-from primezeta.census.advice import has_near_duplicates
+from primezeta.census.advice import describe_aliases, has_near_duplicates
 from primezeta.census.corpus import corpus_census
+from primezeta.census.embedding import count_embedding
 from primezeta.census.model import Census
 from primezeta.loading import load
+from primezeta.numerics.matrix import Matrix
 from primezeta.report.findings import separation
 from primezeta.rows import PER_TOKEN_VALUES, channels_of
 from primezeta.store.codebook import Codebook
 from primezeta.store.layout import CENSUS, PARQUET
 from primezeta.study.task import ALPHA, Diagnostic, Value
 from primezeta.study.tasks.language import likeness
+from primezeta.study.tasks.language.baselines import count_baselines
 from primezeta.study.tasks.language.corpus import Tokens, read_documents
+from primezeta.study.tasks.language.given import copied_matrices
+from primezeta.study.tasks.language.settings import LanguageSettings
 from primezeta.terminal import announce
 
+_NEAR_COSINE = 0.99
 
-def diagnose(data: Path, codebooks: Mapping[str, Path]) -> list[Diagnostic]:
+
+def diagnose(
+    settings: LanguageSettings, data: Path, codebooks: Mapping[str, Path]
+) -> list[Diagnostic]:
     books = [load(folder) for folder in codebooks.values()]
-    rows: list[dict[str, Value]] = []
-    for book in books:
-        census = Census.model_validate_json(Path(str(book.source), CENSUS).read_bytes())
-        if has_near_duplicates(census, book.recipe):
-            rows.append({"Table": book.recipe.key, "Finding": separation(census, book.recipe)})
-            announce(f"warning: {book.recipe.key}: {rows[-1]['Finding']}")
-    note = "Tokens with nearly the same row are hard to tell apart, above all in a frozen table."
-    return [
-        *([Diagnostic(title="Near-duplicate rows", note=note, rows=rows)] if rows else []),
-        _zero_updates(books, read_documents(data, "test")),
-        _phase_likeness(books, read_documents(data, "train")),
-    ]
+    found = [*_near_duplicates(books, copied_matrices(data)), count_baselines(settings, data)]
+    if books:
+        found.append(_zero_updates(books, read_documents(data, "test")))
+        found.append(_phase_likeness(books, read_documents(data, "train")))
+    return found
+
+
+def _near_duplicates(books: Sequence[Codebook], matrices: Iterable[Matrix]) -> list[Diagnostic]:
+    findings = {book.recipe.key: _codebook_finding(book) for book in books}
+    findings |= {matrix.name: _matrix_finding(matrix) for matrix in matrices}
+    findings = {name: finding for name, finding in findings.items() if finding}
+    for name, finding in findings.items():
+        announce(f"warning: {name}: {finding}")
+    diagnostic = Diagnostic(
+        title="Near-duplicate rows",
+        note="Tokens with nearly the same row are hard to tell apart, above all in a frozen table.",
+        rows=[{"Table": name, "Finding": finding} for name, finding in findings.items()],
+        caution=f"These tables have unintended near-duplicate rows: {', '.join(findings)}.",
+    )
+    return [diagnostic] if findings else []
+
+
+def _codebook_finding(book: Codebook) -> str | None:
+    if not book.recipe.parsed_arm.definition.distinct_rows:
+        return None  # A control whose tokens are meant to share rows.
+    census = Census.model_validate_json(Path(str(book.source), CENSUS).read_bytes())
+    if census.tie_mass:
+        return f"{describe_aliases(census)}."
+    return separation(census, book.recipe) if has_near_duplicates(census, book.recipe) else None
+
+
+def _matrix_finding(matrix: Matrix) -> str | None:
+    census = count_embedding(matrix).census
+    near = census.nearest_cosines
+    # A few equal rows, such as those of padding, are usual.
+    if census.tie_mass >= census.vocabulary / 20:
+        return f"{census.tie_mass:,} tokens share a row with another."
+    if near.median >= _NEAR_COSINE > near.gaussian_median:
+        return f"The median row has a cosine of {near.median} with its nearest neighbour."
+    return None
 
 
 def _zero_updates(books: Sequence[Codebook], documents: Sequence[Tokens]) -> Diagnostic:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from primezeta.errors import InputError
-from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.study.tasks.language.settings import CorpusSettings
 from primezeta.text.batches import Ids, Part
 from primezeta.text.corpus import Reading, documents_in, is_plain_text, list_files, read_parts
 from primezeta.text.corpus_files import entry_path
@@ -39,7 +39,7 @@ class CorpusFiles(NamedTuple):
     left_out: list[Path]
 
 
-def find_files(settings: LanguageSettings, base: Path) -> CorpusFiles:
+def find_files(settings: CorpusSettings, base: Path) -> CorpusFiles:
     """The corpus, oldest first: by name within each entry of `corpus`."""
     found: dict[Path, Path] = {}
     others = []
@@ -59,7 +59,7 @@ def find_files(settings: LanguageSettings, base: Path) -> CorpusFiles:
     return CorpusFiles(files, False, left_out)
 
 
-def read_units(files: CorpusFiles, settings: LanguageSettings) -> tuple[list[Unit], int]:
+def read_units(files: CorpusFiles, settings: CorpusSettings) -> tuple[list[Unit], int]:
     """The units that the study keeps, and the number of empty and null rows."""
     reading = Reading(settings.vocabulary, takes_text=True, text_field=settings.text_field)
 
@@ -134,7 +134,7 @@ def split_documents(units: Sequence[Item], transfer_share: float) -> dict[str, l
     }
 
 
-def _kept(count: int, settings: LanguageSettings) -> Sequence[int]:
+def _kept(count: int, settings: CorpusSettings) -> Sequence[int]:
     if (kept := settings.max_documents or count) >= count:
         return range(count)
     return [index * (count - 1) // (kept - 1) for index in range(kept)]

@@ -1,4 +1,4 @@
-"""The transformer. Each part has a seed of its own, so that arms share whatever they can."""
+"""The transformer. Each part has a seed of its own, so that conditions share whatever they can."""
 
 import numpy as np
 import torch
@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from primezeta.nn import ZetaPositionalEncoding
-from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.study.tasks.language.settings import GAUSSIAN, LanguageSettings
 
-_PARTS = ("body", "projection", "embedding", "head", "positions", "batches", "negatives")
+_PARTS = ("body", "projection", "embedding", "head", "positions", "batches", "negatives", "dropout")
 
 
 def seed_of(part: str, seed: int) -> int:
@@ -66,27 +66,69 @@ class Block(nn.Module):
         return out
 
 
-class LanguageModel(nn.Module):
-    """A pre-norm causal transformer. Its logits are `model(tokens) @ head.T + bias`."""
+class TableModel(nn.Module):
+    """A table, a body and a head. Its logits are `model(tokens) @ head.T + bias`."""
 
-    def __init__(self, settings: LanguageSettings, seed: int, token_counts: Tensor) -> None:
+    bias: Tensor
+    untied_head: Tensor | None
+
+    def add_table(
+        self,
+        settings: LanguageSettings,
+        seed: int,
+        table_width: int,
+        width: int,
+        layer: nn.Embedding,
+    ) -> None:
+        """Give `layer` Gaussian rows, or room for the table that the run will install."""
+        torch.manual_seed(seed_of("projection", seed))
+        is_projected = settings.projection or table_width != width
+        self.project = nn.Linear(table_width, width, bias=False) if is_projected else None
+
+        torch.manual_seed(seed_of("embedding", seed))
+        rows = torch.empty(settings.vocabulary, table_width)
+        if settings.table == GAUSSIAN:
+            rows.normal_(std=settings.scale)
+        layer.weight = nn.Parameter(rows, requires_grad=not settings.freeze)
+        layer.num_embeddings, layer.embedding_dim = rows.shape
+        self.embedding = layer
+
+    @property
+    def head(self) -> Tensor:
+        return self.embedding.weight if self.untied_head is None else self.untied_head
+
+    def transform(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """Token ids [batch, context] to features [batch × context, the head's width]."""
+        rows = self.embedding(tokens)
+        features = self.transform(self.project(rows) if self.project else rows).flatten(0, 1)
+        if self.project and self.untied_head is None:
+            # The same logits as from projecting every row of the table, for less work.
+            return features @ self.project.weight
+        return features
+
+
+class LanguageModel(TableModel):
+    """A pre-norm causal transformer."""
+
+    def __init__(
+        self,
+        settings: LanguageSettings,
+        seed: int,
+        token_counts: Tensor,
+        table_width: int | None = None,
+    ) -> None:
         super().__init__()
-        width, table_width = settings.width, 8 * settings.blocks
+        width = settings.width
 
         torch.manual_seed(seed_of("body", seed))
         self.blocks = nn.ModuleList(Block(width, settings.heads) for _ in range(settings.layers))
         self.norm = nn.LayerNorm(width)
-
-        torch.manual_seed(seed_of("projection", seed))
-        self.project: nn.Module = nn.Identity()
-        if table_width != width:
-            self.project = nn.Linear(table_width, width, bias=False)
-
-        torch.manual_seed(seed_of("embedding", seed))
-        rows = torch.empty(settings.vocabulary, table_width)
-        if settings.recipe(seed) is None:
-            rows.normal_(std=settings.scale)
-        self.embedding = nn.Embedding.from_pretrained(rows, freeze=settings.freeze)
+        self.add_table(
+            settings, seed, table_width or 8 * settings.blocks, width, nn.Embedding(1, 1)
+        )
 
         torch.manual_seed(seed_of("head", seed))
         self.untied_head = None
@@ -101,16 +143,11 @@ class LanguageModel(nn.Module):
         torch.manual_seed(seed_of("positions", seed))
         self.add_positions, self.rotate = _position_layers(settings)
 
-    @property
-    def head(self) -> Tensor:
-        return self.embedding.weight if self.untied_head is None else self.untied_head
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        """Token ids [batch, context] to features [batch × context, width]."""
-        x = self.add_positions(self.project(self.embedding(tokens)))
+    def transform(self, x: Tensor) -> Tensor:
+        x = self.add_positions(x)
         for block in self.blocks:
             x = block(x, self.rotate)
-        features: Tensor = self.norm(x).flatten(0, 1)
+        features: Tensor = self.norm(x)
         return features
 
 

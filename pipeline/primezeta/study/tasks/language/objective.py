@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from primezeta.study.tasks.language.model import LanguageModel
+from primezeta.study.tasks.language.model import TableModel
 
 _WINDOWS_AT_ONCE = 16
 _LOGITS_AT_ONCE = 1 << 21
@@ -36,9 +36,10 @@ class TrainingLoss:
 
 
 @torch.inference_mode()
-def evaluate(model: LanguageModel, windows: Tensor) -> dict[str, float]:
+def evaluate(model: TableModel, windows: Tensor) -> dict[str, float]:
     """Loss, top-1 and top-8 over the whole vocabulary. A tie counts against the target."""
-    head, bias = model.head, model.bias
+    head, bias, was_training = model.head, model.bias, model.training
+    model.eval()
     rows = max(1, _LOGITS_AT_ONCE // len(head))
     # One buffer for all chunks: fresh pages for each would cost more than the arithmetic.
     logit_buffer, work_buffer = head.new_empty(2, rows, len(head))
@@ -50,6 +51,7 @@ def evaluate(model: LanguageModel, windows: Tensor) -> dict[str, float]:
             torch.addmm(bias, features, head.T, out=logits)
             ranks.append(torch.ge(logits, logits.gather(1, targets), out=work).sum(1))
             losses.append(-torch.log_softmax(logits, 1, out=work).gather(1, targets))
+    model.train(was_training)
     rank = torch.cat(ranks)
     return {
         "loss": torch.cat(losses).double().mean().item(),

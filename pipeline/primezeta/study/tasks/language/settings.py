@@ -1,10 +1,10 @@
-"""The settings of the language-model task."""
+"""The settings of the tasks that start from a corpus and a table."""
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 
-from primezeta.arms import Arm
+from primezeta.arms import ARMS, Arm
 from primezeta.errors import InputError
 from primezeta.limits import MAX_BLOCKS, MAX_TOKENS
 from primezeta.recipe import DEFAULT_FALLBACK, Recipe
@@ -17,9 +17,19 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _table_kind(value: Any) -> str:
-    typed = str(value).strip().lower()
-    return typed if typed == GAUSSIAN else _arm_kind(typed)
+def _table(value: Any) -> str:
+    """`gaussian`, an arm's kind, or a path, which has a / or a dot."""
+    typed = str(value).strip()
+    if typed.lower() == GAUSSIAN:
+        return GAUSSIAN
+    if "/" in typed:
+        return typed
+    try:
+        return _arm_kind(typed)
+    except InputError as error:
+        if "." in typed:
+            return typed
+        raise InputError(f"{error}. For a folder, write ./{typed}") from None
 
 
 def _arm_kind(value: Any) -> str:
@@ -29,27 +39,69 @@ def _arm_kind(value: Any) -> str:
     return Arm.parse(typed).kind
 
 
-class LanguageSettings(TaskSettings):
+class CorpusSettings(TaskSettings):
+    """What all conditions share."""
+
     corpus: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     text_field: str | None = None
     max_documents: Annotated[int, Field(ge=4)] | None = None
     transfer_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
     tokenizer: str | None = None
     vocabulary: Annotated[int, Field(ge=256, le=MAX_TOKENS)] = 4096
-
-    table: Annotated[str, BeforeValidator(_table_kind)] = GAUSSIAN
-    blocks: Annotated[int, Field(ge=2, le=MAX_BLOCKS)] = 8
     vectors: str | None = None
+    vectors_key: str | None = None
+
+    @property
+    def tokens_before_a_target(self) -> int:
+        return 1
+
+
+class TableSettings(CorpusSettings):
+    table: Annotated[str, BeforeValidator(_table)] = GAUSSIAN
+    table_key: str | None = None
+    blocks: Annotated[int, Field(ge=2, le=MAX_BLOCKS)] = 8
     order: str = "id"
     fallback: Annotated[str, BeforeValidator(_arm_kind)] = DEFAULT_FALLBACK
     first_zero: PositiveInt = 1
     first_zero_step: Annotated[int, Field(ge=0)] = 0
     zero_stride: PositiveInt = 1
+
+    @model_validator(mode="after")
+    def _check_table(self) -> Self:
+        recipe = self.recipe(0)
+        if recipe and recipe.needs == "vectors" and self.vectors is None:
+            raise InputError("this table needs the setting `vectors`")
+        if recipe is None and self.order.strip().lower() != "id":
+            raise InputError(f"only an arm has an order, and {self.table} is not one")
+        return self
+
+    @property
+    def is_given(self) -> bool:
+        """Whether `table` is a path or a name on Hugging Face."""
+        return self.table != GAUSSIAN and self.table not in ARMS
+
+    def recipe(self, seed: int) -> Recipe | None:
+        if self.table not in ARMS:
+            return None
+        return Recipe(
+            self.vocabulary,
+            self.blocks,
+            str(Arm(self.table, seed)),
+            first_zero=self.first_zero + self.first_zero_step * seed,
+            zero_stride=self.zero_stride,
+            order=self.order,
+            fallback=str(Arm(self.fallback, seed)),
+        )
+
+
+class LanguageSettings(TableSettings):
     # No defaults: they decide the outcome, so a study file must state them.
     scale: PositiveFloat
     tied_head: bool
     freeze: bool = False
+    projection: bool = False
 
+    model: str | dict[str, JsonValue] | None = None
     width: PositiveInt = 64
     layers: PositiveInt = 2
     heads: PositiveInt = 2
@@ -63,29 +115,29 @@ class LanguageSettings(TaskSettings):
     evaluation_tokens: PositiveInt = 32_768
 
     @model_validator(mode="after")
-    def _check_widths(self) -> Self:
-        if self.width % (2 * self.heads):
-            raise InputError(
-                f"width {self.width} must be a multiple of twice the {self.heads} heads"
-            )
-        if self.tied_head and self.width != 8 * self.blocks:
-            raise InputError(f"a tied head needs width {8 * self.blocks}, 8 for each block")
-        recipe = self.recipe(0)
-        if recipe and recipe.needs == "vectors" and self.vectors is None:
-            raise InputError("this table needs the setting `vectors`")
-        if recipe is None and self.order != "id":
-            raise InputError("Gaussian rows have no order")
+    def _check_model(self) -> Self:
+        if self.model is None:
+            if self.width % (2 * self.heads):
+                raise InputError(
+                    f"width {self.width} must be a multiple of twice the {self.heads} heads"
+                )
+            if not self.is_given:
+                self.check_tie(8 * self.blocks, self.width)
+        elif unused := self.model_fields_set & {"width", "layers", "heads", "positions"}:
+            raise InputError(f"`model` has its own {min(unused)}: leave that setting out")
+        for key, name in (("vocab_size", "vocabulary"), ("tie_word_embeddings", "tied_head")):
+            value = getattr(self, name)
+            if isinstance(self.model, dict) and self.model.get(key, value) != value:
+                raise InputError(f"{key} in `model` contradicts `{name}`, which is {value}")
         return self
 
-    def recipe(self, seed: int) -> Recipe | None:
-        if self.table == GAUSSIAN:
-            return None
-        return Recipe(
-            self.vocabulary,
-            self.blocks,
-            str(Arm(self.table, seed)),
-            first_zero=self.first_zero + self.first_zero_step * seed,
-            zero_stride=self.zero_stride,
-            order=self.order,
-            fallback=str(Arm(self.fallback, seed)),
-        )
+    def check_tie(self, table_width: int, width: int) -> None:
+        if self.tied_head and table_width != width and not self.projection:
+            raise InputError(
+                f"a tied head needs width {table_width}, the table's, and the model has {width}: "
+                "change one of them, or set `projection: true`"
+            )
+
+    @property
+    def tokens_before_a_target(self) -> int:
+        return self.context

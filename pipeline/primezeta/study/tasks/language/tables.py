@@ -15,32 +15,21 @@ from primezeta.rows import Inputs, compute_rows
 from primezeta.store.codebook import Codebook
 from primezeta.store.manifest import check_folder, read_manifest
 from primezeta.study.tasks.language.corpus import read_documents
-from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.study.tasks.language.given import open_for_tokens
+from primezeta.study.tasks.language.settings import TableSettings
 
 _VECTORS = "vectors.npy"
 
 
-def prepare_vectors(settings: LanguageSettings, base: Path, data: Path) -> dict[str, str]:
+def prepare_vectors(settings: TableSettings, base: Path, data: Path) -> dict[str, str]:
     """Copy the matrix, so that every run reads the same values."""
     if settings.vectors is None:
         return {}
-
-    def located(name: str) -> str | Path:
-        return base / name if (base / name).exists() else name
-
-    tokenizer = located(settings.tokenizer) if settings.tokenizer else None
-    given = Data(vectors=located(settings.vectors), tokenizer=tokenizer)
-    if given.tokens and tokenizer is None:
-        raise InputError(
-            f"the vectors of {settings.vectors} are for its tokenizer: set `tokenizer`"
-        )
-    assert given.matrix
-    if (rows := given.matrix.shape[0]) > settings.vocabulary:
-        raise InputError(f"{settings.vectors} has {rows:,} rows: set `vocabulary: {rows}` or more")
-    digest = Inputs(data=given.matrix).data_sha256
+    matrix = open_for_tokens("vectors", settings, base)
+    digest = Inputs(data=matrix).data_sha256
     with atomic_path(data / _VECTORS) as partial, partial.open("wb") as file:
-        np.save(file, given.matrix.rows(slice(0, rows)))
-    commit = f" at {given.matrix.commit}" if given.matrix.commit else ""
+        np.save(file, matrix.rows(slice(0, matrix.shape[0])))
+    commit = f" at {matrix.commit}" if matrix.commit else ""
     return {"Vectors": f"{settings.vectors}{commit}, with vectors_sha256 {digest}"}
 
 

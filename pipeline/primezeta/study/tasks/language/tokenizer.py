@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from primezeta.errors import InputError
 from primezeta.files.atomic import write_atomically
+from primezeta.text.corpus_files import entry_path
 from primezeta.text.encoder import Encoder, encoder_of, open_encoder
 from primezeta.text.model_files import find_model_files, tokenizer_files
 from primezeta.text.tokenizer import TokenMap, read_tokenizer
@@ -19,7 +20,7 @@ class StudyTokenizer(NamedTuple):
 
 
 def rows_needed(source: str, base: Path) -> int:
-    return _rows(read_tokenizer(_located(source, base)))
+    return _rows(read_tokenizer(located(source, base)))
 
 
 def local_files(source: str, base: Path) -> list[Path]:
@@ -33,7 +34,7 @@ def local_files(source: str, base: Path) -> list[Path]:
 
 
 def open_given(source: str, vocabulary: int, base: Path, data: Path) -> StudyTokenizer:
-    tokens = read_tokenizer(_located(source, base))
+    tokens = read_tokenizer(located(source, base))
     if (rows := _rows(tokens)) > vocabulary:
         raise InputError(f"{source} needs `vocabulary: {rows}` or more, not {vocabulary}")
     file = find_model_files(tokens.source, tokens.commit).tokenizer
@@ -65,8 +66,10 @@ def train_bpe(texts: Sequence[str], vocabulary: int, data: Path) -> StudyTokeniz
     )
 
 
-def _located(source: str, base: Path) -> str:
-    return str(base / source) if (base / source).exists() else source
+def located(source: str, base: Path) -> str:
+    """A path from the study file's folder, or else a name on Hugging Face."""
+    path = base / entry_path(source)
+    return str(path) if path.exists() or source.startswith((".", "/", "~")) else source
 
 
 def _rows(tokens: TokenMap) -> int:

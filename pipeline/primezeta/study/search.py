@@ -1,0 +1,47 @@
+"""Choosing a condition's learning rate and scale, and extending a search that ends at an edge."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple, TypeAlias
+
+
+class Point(NamedTuple):
+    rate: float
+    scale: float | None = None
+    """None if the condition's scale is not searched."""
+
+
+Tried: TypeAlias = Mapping[Point, Sequence[float | None]]
+"""The primary metric for each search seed; None where the run diverged."""
+
+
+def best_point(tried: Tried, lower_is_better: bool) -> Point:
+    """The best mean with no diverged run; on a tie the smaller rate, then the smaller scale."""
+
+    def badness(point: Point) -> float:
+        values = [value for value in tried[point] if value is not None]
+        if len(values) < len(tried[point]):
+            return math.inf
+        return fmean(values) if lower_is_better else -fmean(values)
+
+    return min(sorted(tried), key=badness)
+
+
+def untried_neighbours(point: Point, tried: Iterable[Point]) -> list[Point]:
+    """The points one step from `point` that the search lacks. If there are any, it is an edge."""
+    known = set(tried)
+    rates = _steps(point.rate, {other.rate for other in known})
+    scales = _steps(point.scale or 0, {other.scale for other in known if other.scale})
+    near = [Point(rate, point.scale) for rate in rates] + [Point(point.rate, s) for s in scales]
+    return [other for other in near if other not in known]
+
+
+def _steps(value: float, values: set[float]) -> Iterator[float]:
+    """The next value on each side. Past an end, the last ratio is repeated."""
+    line = sorted(values)
+    if len(line) > 1:
+        below, above = line[0] * (line[0] / line[1]), line[-1] * (line[-1] / line[-2])
+        at = line.index(value)
+        line = [float(f"{below:.4g}"), *line, float(f"{above:.4g}")]
+        yield from (other for other in (line[at], line[at + 2]) if 0 < other < math.inf)

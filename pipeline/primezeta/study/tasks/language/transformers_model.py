@@ -1,0 +1,161 @@
+"""A model from a transformers config, with random weights, around the study's own table."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from primezeta.errors import InputError
+from primezeta.files.atomic import write_atomically
+from primezeta.files.checksums import parse_json_object, read_limited
+from primezeta.study.tasks.language.model import TableModel, seed_of
+from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.study.tasks.language.tokenizer import located
+from primezeta.text.transformers_calls import INSTALL, contained
+
+MAX_PARAMETERS = 2**30
+_POWER_OF_TEN = re.compile(r"\d+(\.\d*)?[eE][-+]?\d+")
+
+
+class TransformersModel(TableModel):
+    def __init__(self, settings: LanguageSettings, seed: int, data: Path, table_width: int) -> None:
+        super().__init__()
+        torch.manual_seed(seed_of("body", seed))
+        whole = _build(json.loads(_copy(settings, data).read_bytes()), settings)
+        self.body, head = whole.base_model, whole.get_output_embeddings()
+        # Its own layer is kept, since some multiply the rows by a constant.
+        embedding = whole.get_input_embeddings()
+        self.add_table(settings, seed, table_width, embedding.embedding_dim, embedding)
+        self.untied_head = None if settings.tied_head else head.weight
+        no_bias = nn.Parameter(torch.zeros(settings.vocabulary), requires_grad=False)
+        self.bias = no_bias if head.bias is None else head.bias
+        torch.manual_seed(seed_of("dropout", seed))
+
+    def transform(self, x: Tensor) -> Tensor:
+        features: Tensor = self.body(inputs_embeds=x, use_cache=False)[0]
+        return features
+
+
+def prepare_model(
+    settings: LanguageSettings, base: Path, data: Path, table_width: int
+) -> dict[str, str]:
+    """Keep a copy of the config, and refuse now a model that the runs could not train."""
+    if find_spec("transformers") is None:
+        raise InputError(f"for `model`, {INSTALL}")
+    fields = _read_fields(settings, base)
+    with torch.device("meta"):
+        count = sum(p.numel() for p in _build(fields, settings).base_model.parameters())
+    if count > MAX_PARAMETERS:
+        raise InputError(
+            f"the model has {count:,} parameters, over a study's limit of 2^30: state its sizes"
+        )
+    whole = _build(fields, settings)
+    settings.check_tie(table_width, whole.get_input_embeddings().embedding_dim)
+    _check_parts(whole, settings)
+    text = json.dumps(fields, sort_keys=True)
+    write_atomically(_copy(settings, data), text)
+    count -= whole.get_input_embeddings().weight.numel()
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    name = settings.model if isinstance(settings.model, str) else digest[:10]
+    return {
+        f"Model {name}": f"{type(whole).__name__} with {count:,} parameters beside its table and "
+        f"head, from a config with SHA-256 {digest}"
+    }
+
+
+def _copy(settings: LanguageSettings, data: Path) -> Path:
+    name = hashlib.sha256(json.dumps(settings.model, sort_keys=True).encode()).hexdigest()[:16]
+    return data / "models" / f"{name}.json"
+
+
+def _read_fields(settings: LanguageSettings, base: Path) -> dict[str, Any]:
+    if isinstance(settings.model, dict):
+        # YAML leaves 1e-5 as text.
+        fields = {
+            key: float(str(value)) if _POWER_OF_TEN.fullmatch(str(value)) else value
+            for key, value in settings.model.items()
+        }
+        _check_keys(fields)
+        return fields
+    name = str(settings.model)
+    path = Path(located(name, base))
+    if not (base / path).exists():
+        from huggingface_hub import hf_hub_download
+
+        try:
+            repository, _, revision = name.partition("@")
+            path = Path(hf_hub_download(repository, "config.json", revision=revision or None))
+        except Exception:
+            raise InputError(
+                f"`model` {name} is not in {base}, and could not be fetched from Hugging Face"
+            ) from None
+    path = path / "config.json" if path.is_dir() else path
+    return parse_json_object(read_limited(path), path)
+
+
+def _check_keys(fields: dict[str, Any]) -> None:
+    """transformers keeps a misspelt key without a word."""
+    with _asking(fields) as transformers:
+        default = transformers.AutoConfig.for_model(fields["model_type"])
+        kept = vars(transformers.AutoConfig.for_model(**fields))
+        for key in fields:
+            if key in kept and not hasattr(default, key):
+                raise InputError(f"a {fields['model_type']} config has no key {key!r}")
+
+
+def _build(fields: dict[str, Any], settings: LanguageSettings) -> Any:
+    """Never tied here, so that a seed gives tied and untied conditions the same body."""
+    ours = {"vocab_size": settings.vocabulary, "tie_word_embeddings": False, "pad_token_id": None}
+    with _asking(fields) as transformers:
+        config = transformers.AutoConfig.for_model(**fields | ours)
+        models = transformers.AutoModelForCausalLM
+        whole = models.from_config(config, dtype=torch.float32, trust_remote_code=False)
+        table, head = whole.get_input_embeddings(), whole.get_output_embeddings()
+        if not isinstance(table, nn.Embedding) or table.weight.shape != head.weight.shape:
+            raise InputError(f"the table and the head of {type(whole).__name__} differ in shape")
+        if table.num_embeddings != settings.vocabulary:
+            raise InputError(f"{type(whole).__name__} does not take its rows from `vocab_size`")
+        return whole
+
+
+@torch.no_grad()
+def _check_parts(whole: Any, settings: LanguageSettings) -> None:
+    """A run calls the table, body and head one by one, which has to give the model's own logits."""
+    name, head = type(whole).__name__, whole.eval().get_output_embeddings()
+    head.weight.normal_(std=30 / head.in_features**0.5)  # So that a cap on the logits shows.
+    tokens = torch.arange(settings.context).repeat(2, 1) % settings.vocabulary
+    tokens[1, -1] = (tokens[1, -1] + 1) % settings.vocabulary
+    try:
+        rows = whole.get_input_embeddings()(tokens)
+        features = whole.base_model(inputs_embeds=rows, use_cache=False)[0]
+        logits = whole(tokens[:1], use_cache=False).logits[0]
+    except Exception as error:
+        raise InputError(f"{name} fails on {settings.context} tokens: {error!s:.300}") from None
+    if not torch.allclose(features[0, :-1], features[1, :-1], atol=1e-4):
+        raise InputError(f"{name} is not causal: it would see the tokens that it predicts")
+    if not torch.allclose(head(features[0]), logits, atol=0.05):
+        raise InputError(
+            f"{name} scales, caps or transforms its logits, which a study does not: turn that off "
+            "in its config"
+        )
+
+
+@contextmanager
+def _asking(fields: dict[str, Any]) -> Iterator[Any]:
+    with contained() as transformers:
+        kind = fields.get("model_type")
+        if not isinstance(kind, str) or kind not in transformers.CONFIG_MAPPING:
+            raise InputError(f"`model` needs a model_type that transformers has, not {kind!r}")
+        try:
+            yield transformers
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"transformers cannot build the model: {error!s:.300}") from None

@@ -1,0 +1,105 @@
+"""A task in the user's own module."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from primezeta.errors import InputError
+from primezeta.study.results import Results
+from primezeta.study.source import open_study
+from primezeta.workflow.jobs import study as jobs
+from primezeta.workflow.studies import PlannedStudy
+from study.helpers import design
+
+MODULE = """
+import math
+from primezeta.study.task import Metric, Task, TaskSettings
+
+class Settings(TaskSettings):
+    offset: float = 0
+
+class Mine(Task):
+    settings = Settings
+    metrics = {"gain": Metric("my gain", lower_is_better=False)}
+
+    def train(self, run):
+        from own_helper import BEST
+
+        return {"gain": run.settings.offset - abs(math.log(run.learning_rate / BEST))}
+"""
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (tmp_path / "own_task.py").write_text(MODULE)
+    (tmp_path / "own_helper.py").write_text("BEST = 0.01")
+
+    def study(task="own_task:Mine", **changes):
+        judged = {"primary_metric": "gain", "smallest_difference": {"gain": 0.1}}
+        content = design(task=task, seeds=2, **judged) | changes
+        (tmp_path / "mine.yaml").write_text(yaml.safe_dump(content))
+        return tmp_path / "mine.yaml"
+
+    return study
+
+
+def test_it_runs_in_jobs_and_its_results_are_read_without_it(write, cli, tmp_path):
+    arms = {"base": {}, "other": {"offset": 1}}
+    path = write(learning_rates=[0.1, 1.0], extra_searches=3, arms=arms)
+    run = cli("study", path, "--out", tmp_path / "out")
+    assert run.status == 0, run.err
+    assert "other - base: +1.000 [+1.000, +1.000] better" in run.out
+    results = Results.read(folder := tmp_path / "out/studies/mine")
+    assert [point.rate for point in results.tried("base")] == [0.1, 1, 0.01, 0.001]
+    assert results.tests("base")[0]["learning_rate"] == 0.01
+
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "own_task.py").write_text("raise SystemExit('imported')")
+    command = [sys.executable, "-m", "primezeta.study.publish", folder]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert "my gain" in (tmp_path / "docs/results.md").read_text()
+    with pytest.raises(InputError, match="not the design of the study file"):
+        jobs.collect(folder / "study.json", "design=another", tmp_path)
+
+
+@pytest.mark.parametrize("task", ["own_task:Mine", "own_task.Mine", "./own_task.py:Mine"])
+def test_its_code_and_what_that_imports_are_in_the_origin(write, tmp_path, task):
+    def origin():
+        return PlannedStudy(open_study(write(task)), Path(), None).origin
+
+    before = origin()
+    (tmp_path / "unrelated.py").write_text("")
+    assert origin() == before
+    (tmp_path / "own_helper.py").write_text("BEST = 0.02")
+    assert origin() != before
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        ("nowhere:Mine", "the module nowhere is not in"),
+        ("own_task:Settings", "not a subclass of"),
+        ("own_broken:Mine", "importing own_broken failed: ModuleNotFoundError"),
+        ("json:Mine", "another module has the name json"),
+    ],
+)
+def test_a_task_that_cannot_be_used_is_refused(write, tmp_path, task, message):
+    (tmp_path / "own_broken.py").write_text("import no_such_library")
+    (tmp_path / "json.py").write_text(MODULE)
+    with pytest.raises(InputError, match=message):
+        open_study(write(task))
+
+
+def test_only_a_run_on_a_gpu_asks_for_one(write, cli, tmp_path):
+    path = write(arms={"base": {}, "other": {"device": "cuda:99"}}, one_job_per="arm")
+    jobs_shown = cli("study", path, "--dry-run", "--out", tmp_path / "out").err.split("\nrule ")
+    assert ["study_arm=other" in job for job in jobs_shown[1:] if "gpu=" in job] == [True]
+
+    design_file, origin = tmp_path / "out/study.json", open_study(path).study.sha256
+    jobs.prepare(design_file, origin, str(path))
+    with pytest.raises(InputError, match="asks for device cuda:99"):
+        jobs.train(design_file, origin, tmp_path / "run.json", "other", [], code=tmp_path)

@@ -1,0 +1,68 @@
+"""The search over rate and scale, and its extension past an edge."""
+
+import math
+
+import pytest
+
+from primezeta.study import summary
+from primezeta.study.results import point_of
+from study.helpers import Scripted, ScriptedSettings, design, finish
+
+
+class ScaledSettings(ScriptedSettings):
+    scale: float
+    best_scale: float = 1
+
+
+class Scaled(Scripted):
+    settings = ScaledSettings
+
+    def train(self, run):
+        off = abs(math.log(run.settings.scale / run.settings.best_scale))
+        error = super().train(run)["error"] + off
+        return {"error": error, "score": -error}
+
+
+@pytest.fixture
+def search(monkeypatch):
+    monkeypatch.setattr("study.helpers.TASK", Scaled())
+
+    def run(settings, **changes):
+        results = finish(design({"other": settings}, scales=[0.5, 1, 2], **changes))
+        chosen = {point_of(run) for run in results.tests("other")}
+        return chosen, len(results.tried("other")), results
+
+    return run
+
+
+@pytest.mark.parametrize("metric", ["error", "score"])
+def test_the_search_follows_both_edges_and_stops_once_the_best_is_surrounded(search, metric):
+    far = {"best_rate": 0.001, "best_scale": 8}
+    chosen, points, results = search(far, extra_searches=20, primary_metric=metric)
+    assert chosen == {(0.001, 8)}
+    assert 9 < points < 29
+    assert len(results.tried("base")) == 9
+    assert "edge" not in summary.headline(results)
+    assert {run["seed"] for run in results.runs if run["split"] == "validation"} == {6}
+
+
+@pytest.mark.parametrize(("budget", "scale"), [(0, 2), (1, 4)])
+def test_a_search_that_runs_out_of_budget_says_so(search, budget, scale):
+    chosen, points, results = search({"best_scale": 64}, extra_searches=budget)
+    assert (chosen, points) == ({(0.1, scale)}, 9 + budget)
+    assert "1 of 2 conditions did best at an edge" in summary.headline(results)
+    assert summary.detail_tables(results)[0].rows[1][1] == f"0.1, {scale} (edge)"
+
+
+def test_a_condition_with_its_own_scale_keeps_it(search):
+    chosen, points, results = search({"scale": math.e}, extra_searches=4)
+    assert (chosen, points) == ({(0.1, None)}, 3)
+    assert results.comparisons[0].difference == pytest.approx(1)
+    table = next(table for table in summary.detail_tables(results) if table.title == "Search")
+    assert [row[1] for row in table.rows] == ["0.5", "1", "2", "its own"]
+
+
+def test_a_study_without_the_new_keys_never_leaves_its_rates():
+    results = finish(design({"other": {"best_rate": 100}}))
+    assert list(results.tried("other")) == [(0.01, None), (0.1, None), (1, None)]
+    assert "scale" not in results.runs[0]
