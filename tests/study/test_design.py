@@ -72,7 +72,7 @@ def test_bad_language_settings_are_refused_before_any_job(cli, tmp_path, old, ne
     path.write_text((PACKAGED / "smoke.yaml").read_text().replace(old, new))
     result = cli("study", path, "--out", tmp_path / "out")
     assert result.status == 2
-    assert message in result.err
+    assert result.err.count(message) == 1
 
 
 def test_the_hash_follows_the_design_and_not_the_way_it_was_saved(tmp_path):

@@ -15,6 +15,7 @@ def test_the_smoke_study_runs_through_snakemake_and_resumes(cli, tmp_path):
     assert f"] {results.comparisons[0].verdict}\n" in first.out
     assert first.out.startswith("smoke: The models barely learned")
     assert "no positive control" in first.out
+    assert "near-duplicate rows: v512_b4/prime_zeta." in first.out
     assert results.about.study_sha256 == open_study("smoke").study.sha256
     assert results.about.study_sha256 in (folder / "report.html").read_text(encoding="utf-8")
     digest = primezeta.construct(512, 4).digest
@@ -27,7 +28,7 @@ def test_the_smoke_study_runs_through_snakemake_and_resumes(cli, tmp_path):
         ]
         best = min(searches, key=lambda run: run["loss"])["learning_rate"]
         assert [run["learning_rate"] for run in results.tests(arm)] == [best, best]
-    _, zero_updates, likeness = results.about.diagnostics
+    _, _, zero_updates, likeness = results.about.diagnostics
     assert zero_updates.rows[0]["Tied rows"] == 0
     assert len(likeness.rows) == 2
 

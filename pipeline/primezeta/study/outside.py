@@ -57,7 +57,14 @@ def read_results(path: Path, runs_file: Path) -> Results:
         why = f"{table.places[at]} has no finite {', '.join(lacking)}" if lacking else None
         about_run = {"arm": arm, "seed": seed, "split": "test", "diverged": why}
         runs.append({"study_sha256": study.sha256} | about_run | found)
-    _check_pairs(table, runs, study.arms, seeds)
+    if faults := _unpaired(table, runs, study.arms):
+        # A misspelt name shows as a missing seed.
+        note = f". Left out were {left_out}" if left_out else ""
+        raise InputError(f"{runs_file} needs one run for each condition and seed: {faults}{note}")
+    if (count := len(runs) // len(study.arms)) < 2:
+        raise InputError(f"{runs_file} has only one seed: an interval needs two or more")
+    if seeds is not None and str(seeds) != str(count):
+        raise InputError(f"{runs_file} has {count} seeds, but {path.name} says {seeds}")
 
     about = About(
         study_sha256=study.sha256,
@@ -112,7 +119,7 @@ def _test_runs(table: RunTable, arms: Sequence[str]) -> tuple[RunTable, str]:
     return kept, "; ".join(notes)
 
 
-def _check_pairs(table: RunTable, runs: Sequence[Row], arms: Sequence[str], stated: object) -> None:
+def _unpaired(table: RunTable, runs: Sequence[Row], arms: Sequence[str]) -> str:
     places: dict[tuple[str, int], list[str]] = {}
     for run, place in zip(runs, table.places, strict=True):
         places.setdefault((run["arm"], run["seed"]), []).append(place)
@@ -125,12 +132,7 @@ def _check_pairs(table: RunTable, runs: Sequence[Row], arms: Sequence[str], stat
     for arm in arms:
         if missing := [seed for seed in seeds if (arm, seed) not in places]:
             faults.append(f"{arm} lacks seed {_some(missing)}")
-    if faults:
-        raise InputError(f"{table.path} needs one run a condition and seed: {_some(faults, '; ')}")
-    if len(seeds) < 2:
-        raise InputError(f"{table.path} has only seed {seeds[0]}: an interval needs two or more")
-    if stated is not None and str(stated) != str(len(seeds)):
-        raise InputError(f"{table.path} has {len(seeds)} seeds, but the study says {stated}")
+    return _some(faults, "; ")
 
 
 def _some(items: Iterable[object], separator: str = ", ") -> str:
