@@ -1,8 +1,8 @@
-"""The default `snakemake all` against its dry run, and a large build's time and memory.
+"""The default `snakemake all` against its dry run, and a large build's time, memory and disk.
 
     python benchmarks/pipeline.py
 
-Needs Linux, and 2.5 GB in the temporary folder.
+Needs Linux, and 3 GB in the temporary folder.
 """
 
 import resource
@@ -10,13 +10,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from timing import best_times, verdict
 
 REPOSITORY = Path(__file__).parents[1]
-AGAINST_DRY_RUN = 15
-AGAINST_EMBEDDING = 20
+AGAINST_DRY_RUN = 6
+AGAINST_EMBEDDING = {"--stages": 20, "--no-stages": 8}
 MOST_GIB = 1.5
 VOCABULARY, BLOCKS = 262144, 128
 
@@ -47,23 +48,30 @@ def default_build(scratch: Path) -> None:
 
 
 def large_build(scratch: Path) -> None:
-    def build() -> None:
-        shutil.rmtree(scratch / "artifacts", ignore_errors=True)
-        run(scratch, "primezeta", "build", "--vocabulary", VOCABULARY, "--blocks", BLOCKS)
+    def build(stages: str) -> None:
+        shutil.rmtree(scratch / stages, ignore_errors=True)
+        shape = ["--vocabulary", VOCABULARY, "--blocks", BLOCKS]
+        run(scratch, "primezeta", "build", *shape, stages, f"--out=./{stages}")
 
-    (built,) = best_times(build, rounds=2)
+    times = best_times(*(partial(build, stages) for stages in AGAINST_EMBEDDING), rounds=2)
     # The largest of all the processes that have ended under this one, in KiB.
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
     # Only now: a child's peak starts from the size of the process that started it.
     import torch
 
     (random,) = best_times(lambda: torch.nn.Embedding(VOCABULARY, 8 * BLOCKS))
-    print(
-        f"build {VOCABULARY} × {BLOCKS} ÷ nn.Embedding: {built:.1f} s ÷ {random:.2f} s = "
-        f"{built / random:.1f}, target {AGAINST_EMBEDDING}  "
-        f"{verdict(built / random, AGAINST_EMBEDDING)}\n"
-        f"largest process: {peak:.2f} GiB, target {MOST_GIB}  {verdict(peak, MOST_GIB)}"
-    )
+    for (stages, target), built in zip(AGAINST_EMBEDDING.items(), times, strict=True):
+        disk, codebook = (size(scratch / stages, files) for files in ("**/*", "*/prime_zeta/*"))
+        print(
+            f"build {stages} {VOCABULARY} × {BLOCKS} ÷ nn.Embedding: {built:.1f} s ÷ {random:.2f} s"
+            f" = {built / random:.1f}, target {target}  {verdict(built / random, target)}; "
+            f"disk ÷ codebook: {disk / codebook:.3f}"
+        )
+    print(f"largest process: {peak:.2f} GiB, target {MOST_GIB}  {verdict(peak, MOST_GIB)}")
+
+
+def size(folder: Path, pattern: str) -> int:
+    return sum(file.stat().st_size for file in folder.glob(pattern) if file.is_file())
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Starts a one-node SLURM on loopback, builds the default codebook through profiles/slurm, checks
+# Starts a one-node SLURM on loopback that enforces memory, builds through profiles/slurm, checks
 # the digests against the pins and a local build, and stops SLURM again.
 #
 #   apt-get install slurm-wlm munge; make; sudo scripts/slurm-check.sh
@@ -27,7 +27,7 @@ stop() {
     wait
     if [ "$status" = 0 ]; then rm -rf "$scratch"; else echo "The logs are in $scratch" >&2; fi
 }
-export SLURM_CONF="$scratch/slurm.conf"
+export PRIMEZETA_CACHE="$scratch/cache" SLURM_CONF="$scratch/slurm.conf"
 trap stop EXIT
 
 mkdir "$scratch"/{bin,state,spool,clone}
@@ -46,13 +46,16 @@ SlurmctldPidFile=$scratch/slurmctld.pid
 SlurmdPidFile=$scratch/slurmd.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
+JobAcctGatherType=jobacct_gather/linux
+JobAcctGatherParams=OverMemoryKill
+JobAcctGatherFrequency=task=1
 MpiDefault=none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 MinJobAge=43200
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=$(getconf _NPROCESSORS_ONLN) RealMemory=4000
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=$(getconf _NPROCESSORS_ONLN) RealMemory=12000
 PartitionName=main Nodes=localhost Default=YES MaxTime=INFINITE State=UP
 CONF
 
@@ -86,6 +89,20 @@ PROFILE
 snakemake all --workflow-profile profiles/slurm
 primezeta build --vocabulary 4096 --blocks 4 --arm random_injective --profile profiles/slurm --out command
 cmp {command,artifacts}/v4096_b4/random_injective_seed_0/SHA256SUMS
+
+# The largest tokenizer that the manual names, and counting as a stage.
+mkdir texts
+for file in README.md docs/architecture.md; do cp "$repository/$file" "texts/$(basename "$file").txt"; done
+from_text=(--tokenizer FacebookAI/xlm-roberta-base --blocks 5 --corpus texts --arm context --name text)
+primezeta build "${from_text[@]}" --profile profiles/slurm --out command
+primezeta verify command/text/context_v1 --rebuild --corpus texts
+
+# A job that certifies zeros for minutes has to be cancelled with its build.
+primezeta build --vocabulary 500 --blocks 500 --first-zero 1000000 --profile profiles/slurm --out stopped &
+for _ in $(seq 60); do [ -n "$(squeue --noheader --states=RUNNING)" ] || sleep 1; done
+kill $!
+wait $! || [ $? = 143 ]
+[ -n "$(squeue --noheader --states=CANCELLED,COMPLETING)" ] || { echo "no job was cancelled" >&2; exit 1; }
 
 completed=$(squeue --noheader --states=COMPLETED | wc -l)
 [ "$completed" -gt 0 ] || { echo "no job ran under SLURM" >&2; exit 1; }

@@ -1,4 +1,4 @@
-"""Token-embedding tables built from primes, zeta zeros and E8 roots."""
+"""Reproducible starting token-embedding tables, from a corpus, a model or primes."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -29,7 +29,7 @@ __all__ = [
     "load",
 ]
 
-# Imported on first use, so that loading a table never pays for the compiled kernels.
+# Imported on first use, so that a job or a command pays only for what it needs.
 _LAZY = {
     "Codebook": "primezeta.store.codebook",
     "Recipe": "primezeta.recipe",

@@ -179,7 +179,8 @@ def test_a_loaded_codebook_is_saved_whole_and_never_over_another(tmp_path):
         ((4096, 16), {"arm": "tangent_null"}, True),
         ((4096, 24), {"arm": "normal_null"}, True),
         ((4096, 4), {}, False),
-        ((300, 8), {}, False),
+        ((300, 8), {}, True),
+        ((100, 8), {}, False),
         ((4096, 8), {"first_zero": 20, "zero_stride": 500}, False),
         (
             (4096, 16),

@@ -24,7 +24,7 @@ _AMPLE_TURN = 0.75
 # normal_null's magnitudes favour some roots. With few blocks, that crowds its rows at any stride.
 _NORMAL_NULL_LEAST_MEDIAN = 6
 _NEXT_PRIMES = np.array([-4, -3, -2, -1, 1, 2, 3, 4])
-_QUICK_SHARE = 0.08
+_QUICK_SHARE = 0.05
 
 
 def build_warnings(recipe: Recipe, census: Census) -> list[str]:
