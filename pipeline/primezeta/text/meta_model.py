@@ -125,7 +125,7 @@ def _build(model_class: Any, config: Any) -> Any:
 
     with (
         torch.nn.modules.module.register_module_module_registration_hook(count_module),
-        # Some constructors draw numbers on the CPU, which must not shift the caller's random stream.
+        # Some constructors draw numbers on the CPU, which would shift the caller's random stream.
         torch.random.fork_rng(devices=[]),
         torch.device("meta"),
     ):
