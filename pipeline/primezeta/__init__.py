@@ -13,9 +13,9 @@ from primezeta.errors import (
 
 if TYPE_CHECKING:
     from primezeta.construction import construct
+    from primezeta.loading import load
     from primezeta.recipe import Recipe
     from primezeta.store.codebook import Codebook
-    from primezeta.store.loader import load
 
 __all__ = [
     "Codebook",
@@ -34,7 +34,7 @@ _LAZY = {
     "Codebook": "primezeta.store.codebook",
     "Recipe": "primezeta.recipe",
     "construct": "primezeta.construction",
-    "load": "primezeta.store.loader",
+    "load": "primezeta.loading",
 }
 
 

@@ -17,6 +17,13 @@ def quick_inductor():
         yield
 
 
+@pytest.fixture(autouse=True)
+def shapes_from_data():
+    # What docs/install.md asks of older torch. In the pinned one fullgraph=True must be enough.
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=torch.__version__ < "2.13"):
+        yield
+
+
 class Side(nn.Module):
     """Layers side by side, each with its own input."""
 
@@ -41,6 +48,10 @@ def every_layer(names=LAYERS):
     return Side(layers), inputs
 
 
+@pytest.mark.skipif(
+    not hasattr(torch._inductor.config.cpp, "use_decompose_tanh"),
+    reason="this Inductor's tanh cancels near 0, as docs/install.md says",
+)
 def test_inductor_keeps_the_accuracy_bounds():
     cases = [(name, torch.float32) for name in ACTIVATIONS]
     cases += [("PrimeEulerGate", torch.float64), ("PESiLU", torch.float64)]

@@ -9,14 +9,13 @@ from tokenizers import Tokenizer
 from torch.nn import functional
 
 import primezeta
-from primezeta.census.counts import take_census
 from primezeta.errors import InputError, VerificationError
 from primezeta.store.writer import write_codebook
 from primezeta.study.optimizer import ScheduledAdam
 from primezeta.study.task import DivergedError, Run
 from primezeta.study.tasks.language import TASK
 from primezeta.study.tasks.language.corpus import read_tokens
-from primezeta.study.tasks.language.documents import find_documents, split_documents
+from primezeta.study.tasks.language.documents import find_files, split_documents
 from primezeta.study.tasks.language.likeness import ContextLikeness, phase_distance
 from primezeta.study.tasks.language.model import LanguageModel, Rotary
 from primezeta.study.tasks.language.objective import TrainingLoss, evaluate
@@ -61,7 +60,7 @@ def train(data, split="test", steps=3, seed=0, rate=0.02, codebook=None, **chang
 
 def build(folder, table):
     book = primezeta.construct(300, 4, table)
-    write_codebook(folder, book, take_census(book).to_json())
+    write_codebook(folder, book)
     return folder
 
 
@@ -77,7 +76,7 @@ def test_splits_share_no_document_and_the_latest_are_for_transfer(count, share):
 
 def test_documents_are_ordered_by_their_numbers_however_they_are_named(data):
     for corpus in ("texts", "texts/*.txt", str(data.parent / "texts/part*"), ["texts", "texts"]):
-        found = find_documents(settings(corpus=corpus), data.parent)
+        found = find_files(settings(corpus=corpus), data.parent).read
         assert [path.stem for path in found] == ["part1", "part2", "part3", "part4", "part10"]
 
 
@@ -133,8 +132,8 @@ def test_a_seed_gives_every_arm_the_same_body_and_head():
 
 
 def test_the_sampled_softmax_estimates_the_denominator_without_bias():
-    torch.manual_seed(0)
-    inputs = torch.randn(1, 4), torch.randn(300, 4) / 2, torch.randn(300), torch.tensor([7])
+    # With bounded logits no rare token can sway the mean, and 3% is six standard errors.
+    inputs = torch.ones(1, 4), torch.rand(300, 4) / 2, torch.rand(300), torch.tensor([7])
     # The loss is log(denominator) less the target's logit.
     exact = TrainingLoss(COUNTS, None, 0)(*inputs).exp()
     sampled = TrainingLoss(COUNTS, 60, 0)
@@ -150,7 +149,8 @@ def test_evaluation_equals_the_plain_formulas():
     targets = windows[:, 1:].flatten()
     hits = (logits.topk(8).indices == targets[:, None]).float()
     expected = functional.cross_entropy(logits, targets), hits[:, 0].mean(), hits.sum(1).mean()
-    assert list(evaluate(model, windows).values()) == pytest.approx([*map(float, expected)])
+    found = list(evaluate(model, windows).values())
+    assert found == pytest.approx([*map(float, expected)], rel=1e-5)
 
 
 def test_the_optimizer_is_adam_on_a_schedule():

@@ -1,17 +1,62 @@
-"""The format of comparison.json: arms side by side, and the differences between them."""
+"""Tables of one shape side by side, and how they differ: the format of comparison.json."""
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Literal, Protocol
+from typing import Protocol
 
+import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from primezeta.assign.roots import Roots
-from primezeta.census.differences import Difference, difference
-from primezeta.census.model import Census, Record, Sha256
+from primezeta.assign.roots import ROOT_L1, ROOTS, Roots, cells_of
+from primezeta.census.model import Census, Record
+from primezeta.errors import InputError
+from primezeta.files.validation import Sha256
+from primezeta.numerics.threads import row_chunks
 from primezeta.recipe import Recipe
+from primezeta.stored_recipe import FormatVersion, StoredRecipe, format_of
 
+_ROOT_COORDINATES = np.count_nonzero(ROOTS[:, None] != ROOTS, axis=2)
+
+_CHUNK_ROOTS = 1 << 18
 ALL_PAIRS_UP_TO = 12
+
+
+class Difference(Record):
+    """What differs between two tables, token by token."""
+
+    first: NonNegativeInt = Field(description="An index into arms.")
+    second: NonNegativeInt = Field(description="An index into arms.")
+    tokens: NonNegativeInt = Field(description="Tokens whose rows differ, of V.")
+    blocks: NonNegativeInt = Field(description="Blocks whose roots differ, of V × B.")
+    coordinates: NonNegativeInt = Field(description="Values that differ, of V × 8B.")
+    l1: NonNegativeInt = Field(description="The sum of the absolute differences of all values.")
+    cells: NonNegativeInt = Field(description="Tokens whose cells differ, of V.")
+
+
+def difference(tables: list[Roots], first: int, second: int) -> Difference:
+    """Compare two of `tables`, each root numbers [V, B]."""
+    one, other = tables[first], tables[second]
+    if one.shape != other.shape:
+        raise InputError(
+            "only tables of one shape can be compared, not {:,} tokens × {} blocks "
+            "with {:,} × {}".format(*one.shape, *other.shape)
+        )
+    tokens = 0
+    root_pairs = np.zeros(16 * 16, np.int64)
+    for rows in row_chunks(len(one), one.shape[1], _CHUNK_ROOTS):
+        left, right = one[rows], other[rows]
+        tokens += int(np.count_nonzero((left != right).any(axis=1)))
+        root_pairs += np.bincount((left * np.uint8(16) + right).ravel(), minlength=16 * 16)
+    pairs = root_pairs.reshape(16, 16)
+    return Difference(
+        first=first,
+        second=second,
+        tokens=tokens,
+        blocks=int(pairs.sum() - pairs.trace()),
+        coordinates=int((pairs * _ROOT_COORDINATES).sum()),
+        l1=int((pairs * ROOT_L1).sum()),
+        cells=int(np.count_nonzero(cells_of(one) != cells_of(other))),
+    )
 
 
 class CountedTable(Protocol):
@@ -28,7 +73,7 @@ class ArmSummary(Record):
 
     label: str
     key: str = Field(description="The recipe in short, as in a pins file.")
-    recipe: Recipe
+    recipe: StoredRecipe
     table_sha256: Sha256
     distinct_vectors: NonNegativeInt
     alias_groups: NonNegativeInt
@@ -44,7 +89,7 @@ class ArmSummary(Record):
 class Comparison(Record):
     """Tables of one shape, side by side."""
 
-    format_version: Literal[1] = 1
+    format_version: FormatVersion = 1
     arms: list[ArmSummary] = Field(min_length=1)
     differences: list[Difference] = Field(
         description=f"Every pair of up to {ALL_PAIRS_UP_TO} arms; of more, the first with the rest."
@@ -56,6 +101,7 @@ def compare(arms: Sequence[CountedTable]) -> Comparison:
     tables = [arm.roots for arm in arms]
     pairs = combinations(range(len(arms)), 2)
     return Comparison(
+        format_version=max(format_of(arm.recipe) for arm in arms),
         arms=[_summary(arm.recipe, arm.census) for arm in arms],
         differences=[
             difference(tables, first, second)

@@ -1,13 +1,14 @@
 """The format of census.json. It holds integers only, so its bytes are the same everywhere."""
 
 import json
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_serializer
 
-from primezeta.recipe import CELLS
+from primezeta.assign.roots import CELLS
+from primezeta.files.validation import Sha256
 
-Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 CellCounts = Annotated[
     list[NonNegativeInt],
     Field(
@@ -69,7 +70,7 @@ class NearestNeighbours(Record):
 
 
 class Placement(Record):
-    """The table as the phases leave it, before either pass."""
+    """The table as placement leaves it, before either pass."""
 
     distinct_vectors: NonNegativeInt
     cell_collision_pairs: NonNegativeInt
@@ -94,7 +95,7 @@ class Passes(Record):
 class Census(Record):
     """The counts of one table."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = Field(default=1, description="2 if it has fallback_tokens.")
     table_sha256: Sha256
     vocabulary: int = Field(ge=2)
     blocks: int = Field(ge=2)
@@ -107,5 +108,19 @@ class Census(Record):
     max_cell: NonNegativeInt
     cell_collision_pairs: NonNegativeInt = Field(description="Pairs of tokens that share a cell.")
     nearest_neighbours: NearestNeighbours
-    passes: Passes | None = Field(description="Null without phases, or if no stage was recorded.")
+    passes: Passes | None = Field(description="Null if the arm has none, or they are not known.")
     cell_counts: CellCounts
+    fallback_tokens: NonNegativeInt | None = Field(
+        default=None, description="In an address arm, the tokens with no placed predecessor."
+    )
+    fallback_tokens_in_own_cell: NonNegativeInt | None = Field(
+        default=None, description="Those of them whose fallback cell still had room."
+    )
+
+    @model_serializer(mode="wrap")
+    def _without_later_keys(
+        self, serialize: Callable[["Census"], dict[str, Any]]
+    ) -> dict[str, Any]:
+        """Format 1 has no place for them."""
+        fields = serialize(self)
+        return {k: v for k, v in fields.items() if v is not None or not k.startswith("fallback")}

@@ -5,10 +5,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from primezeta.cli.options import Revision
+from primezeta.arms import ARMS
+from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsKey
 from primezeta.errors import InputError
 from primezeta.terminal import printable, say
 
+_ARMS = ", ".join(kind + ":SEED" * arm.seeded for kind, arm in ARMS.items())
 # A flag replaces the configured value of its own key, and of the key that says the same thing.
 _SAME_MEANING = {"blocks": "width", "width": "blocks", "tokenizer": "vocabulary"}
 
@@ -26,14 +28,23 @@ def build(
         list[str] | None,
         Option(
             metavar="KIND[:SEED]",
-            help="prime_zeta (the default), tangent_null, normal_null:SEED, "
-            "quota_only_injective:SEED, random_injective:SEED or xorshift_baseline:SEED. "
-            "Repeatable.",
+            help=f"The kind of table: {_ARMS}. By default prime_zeta. Repeatable.",
         ),
+    ] = None,
+    corpus: Corpus = None,
+    text_field: TextField = None,
+    vectors: Vectors = None,
+    vectors_key: VectorsKey = None,
+    order: Annotated[
+        str | None,
+        Option(metavar="id|context|vectors", help="Give like tokens neighbouring primes or rows."),
+    ] = None,
+    fallback: Annotated[
+        str | None, Option(metavar="ARM", help="An address arm's fallback, if not prime_zeta.")
     ] = None,
     first_zero: Annotated[int | None, Option(metavar="N", help="Zero in channel 0.")] = None,
     zero_stride: Annotated[
-        int | None, Option(metavar="N", help="Step between the channels' zeros.")
+        str | None, Option(metavar="N|auto", help="Step between the channels' zeros.")
     ] = None,
     ordinates: Annotated[
         str | None, Option(metavar="FILE", help="Your own ordinates, one a line.")
@@ -55,8 +66,12 @@ def build(
         Path | None, Option(metavar="FILE", help="A config.yaml; flags override it.")
     ] = None,
     checkpoint0: Annotated[
-        bool, Option("--checkpoint0", help="Also verify each table in a saved torch model.")
-    ] = False,
+        bool | None, Option(help="Also verify each table in a saved torch model. Off by default.")
+    ] = None,
+    stages: Annotated[
+        bool | None,
+        Option(help="Keep each stage's result. Without, a build is faster and smaller."),
+    ] = None,
     shards: Annotated[
         int | None, Option(metavar="N", min=1, help="Token ranges for the per-token stages.")
     ] = None,
@@ -82,6 +97,12 @@ def build(
         "blocks": blocks,
         "width": width,
         "arms": arm,
+        "corpus": corpus,
+        "text_field": text_field,
+        "vectors": vectors,
+        "vectors_key": vectors_key,
+        "order": order,
+        "fallback": fallback,
         "first_zero": first_zero,
         "zero_stride": zero_stride,
         "ordinates": ordinates,
@@ -89,18 +110,22 @@ def build(
         "reserve_ids": reserve_id,
         "name": name,
         "shards": shards,
+        "stages": stages,
     }
     given = {key: value for key, value in given.items() if value is not None}
-    if config is None and not given:
+    if config is None and not given.keys() - {"stages"}:
         raise InputError("say what to build, as in --vocabulary 4096 --blocks 4, or give --config")
     overridden = {_SAME_MEANING[key]: None for key in given if key in _SAME_MEANING} | given
 
-    settings = parse_settings({} if config is None else read_config(config)).model_dump()
+    configured = parse_settings({} if config is None else read_config(config))
+    if checkpoint0 is None:
+        checkpoint0 = configured.checkpoint0 and "checkpoint0" in configured.model_fields_set
+    settings = configured.model_dump()
     settings["codebooks"] = [codebook | overridden for codebook in settings["codebooks"] or [{}]]
     settings |= {"out": out or settings["out"], "checkpoint0": checkpoint0, "studies": []}
     targets = ["all" if checkpoint0 else "tables"]
     plan = run_workflow(settings, targets, cores=cores, profile=profile, dry_run=dry_run)
-    for warning in dict.fromkeys(line for built in plan.configured for line in built.warnings):
+    for warning in dict.fromkeys(line for built in plan.planned for line in built.warnings):
         say(f"warning: {warning}")
     if dry_run:
         return

@@ -48,6 +48,11 @@ def shuffle(items: NDArray[np.int32], draws: Words) -> NDArray[np.int32]:
     return shuffled
 
 
+def permutation(count: int, state: int) -> NDArray[np.int32]:
+    """0 to `count` − 1, shuffled by SplitMix64 from this state."""
+    return shuffle(np.arange(count, dtype=np.int32), SplitMix64(state).draws(count - 1))
+
+
 def shuffle_primes(primes: NDArray[np.int32], seed: int) -> NDArray[np.int32]:
     """The order of the primes in `normal_null`: by xorshift64*, and never the sorted one."""
     state = (seed ^ _GOLDEN) * _MIX & _MASK | 1

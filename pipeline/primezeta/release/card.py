@@ -1,30 +1,30 @@
 """The README.md of a release: what the table is, and how to load it."""
 
 import re
+from collections.abc import Container
 
+from primezeta.recipe import DIGEST_FIELDS
 from primezeta.store.decoding import DeclaredCounts
 from primezeta.store.manifest import Manifest
 from primezeta.terminal import printable
 
-_ARMS = {
-    "prime_zeta": (
-        "Each token has a prime. The prime's logarithm times the ordinates of zeta zeros gives "
-        "phases, and the phases choose the roots."
-    ),
-    "tangent_null": "It is a control: the prime-zeta construction with every ordinate moved by 1.",
-    "normal_null": (
-        "It is a control: the prime-zeta construction with shuffled primes, off the critical line."
-    ),
-    "quota_only_injective": (
-        "It is a control: distinct rows spread evenly over the cells, with no primes or zeros."
-    ),
-    "random_injective": "It is a control: distinct random rows.",
-    "xorshift_baseline": "It is a control whose tokens share rows on purpose.",
-}
 _ORDINATES = {
     "certified": "certified zeta zeros",
     "user": "the builder's own, not certified to be zeta zeros",
 }
+_ORIGINS = {
+    None: "No benefit of zeta phases over a random table with distinct rows has been shown.",
+    "corpus": (
+        "It was made from a corpus, through its counts of adjacent pairs of tokens. This release "
+        "holds neither the text nor the counts, only their digest. The rows do reflect them."
+    ),
+    "vectors": (
+        "It was made from a matrix of vectors, and carries what that knew. This release holds only "
+        "the matrix's digest."
+    ),
+}
+_REBUILT = "The table was also computed again from its recipe, with the same result."
+_NOT_REBUILT = "The table was not computed again from its recipe, as its data was not at hand."
 _MOST_RESERVED_SHOWN = 16
 
 _CARD = """\
@@ -34,8 +34,9 @@ A starting token-embedding table for a language model: {rows:,} rows of width {w
 A row is {blocks} roots of E8 side by side, so every value is -2, 0 or 2.
 {arm}
 
-No benefit of zeta phases over a random table with distinct rows has been shown.
-The construction comes from the uor-r4 project (UOR Foundation); primezeta built these files.
+{origin}
+The roots, cells and passes come from the uor-r4 project (UOR Foundation);
+primezeta built these files.
 
 | | |
 |---|---|
@@ -61,9 +62,12 @@ Without primezeta, `safetensors.numpy.load_file("table.safetensors")["table"]` i
 
 ## Check it
 
+Before packing, the files' hashes, the digest, the roots and the counts of rows and cells
+were checked. {checked}
+
 ```sh
-sha256sum -c SHA256SUMS                    # in this folder: the files are intact
-primezeta verify release.tar.gz --rebuild  # the table is the one that its recipe gives
+sha256sum -c SHA256SUMS  # in this folder: the files are intact
+primezeta verify release.tar.gz --rebuild{data_flag}  # its recipe gives this table
 ```
 
 Whoever can change the table can change this card. Take the digest that you expect from a source
@@ -82,24 +86,35 @@ that you trust.
 """
 
 
-def card_text(manifest: Manifest, counts: DeclaredCounts) -> str:
+def card_text(manifest: Manifest, counts: DeclaredCounts, checks: Container[str]) -> str:
     recipe = manifest.recipe
     return _CARD.format(
         title=recipe.key,
         rows=recipe.vocabulary,
         width=recipe.width,
         blocks=recipe.blocks,
-        arm=_ARMS[recipe.parsed_arm.kind],
+        arm=recipe.parsed_arm.definition.summary,
         facts="\n".join(f"| {name} | {fact} |" for name, fact in _facts(manifest, counts).items()),
         digest=manifest.table_sha256,
         ordinates_row="| `ordinates.txt` | the ordinates used, by zero number |\n"
-        * recipe.has_phases,
+        * bool(manifest.ordinates),
+        origin=_ORIGINS[recipe.needs],
+        checked=_REBUILT if "rebuild" in checks else _NOT_REBUILT,
+        data_flag=f" --{recipe.needs} PATH" if recipe.needs else "",
     )
 
 
 def _facts(manifest: Manifest, counts: DeclaredCounts) -> dict[str, str]:
     recipe = manifest.recipe
     facts = {"`table_sha256`": _code(manifest.table_sha256), "Arm": _code(recipe.arm)}
+    if recipe.needs:
+        facts[f"Made from the {recipe.needs} with `{DIGEST_FIELDS[recipe.needs]}`"] = _code(
+            recipe.data_sha256
+        )
+    if recipe.order != "id":
+        facts["Order"] = _code(recipe.order)
+    if recipe.fallback:
+        facts["Fallback"] = _code(recipe.fallback)
     if manifest.ordinates:
         facts["Zeros"] = f"`first_zero` {recipe.first_zero}, `zero_stride` {recipe.zero_stride}"
         facts["Ordinates"] = _ORDINATES[manifest.ordinates]

@@ -1,6 +1,7 @@
 """The names in a codebook's folder, and the version of their format."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The latest. A recipe is written in the earliest format that can hold it."""
 
 TENSORS = "table.safetensors"
 PARQUET = "table.parquet"
@@ -10,6 +11,7 @@ MANIFEST = "manifest.json"
 CHECKSUMS = "SHA256SUMS"
 CARD = "README.md"
 SCHEMAS = "schemas"
+RECEIPT = "checkpoint0.json"
 PINS = "pins.json"
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".pth.tar", ".ckpt")

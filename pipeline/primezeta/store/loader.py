@@ -1,9 +1,10 @@
-"""`primezeta.load`: read a codebook in any of its forms, and check all of it."""
+"""Read a codebook in any of its forms, and check all of it."""
 
 import os
 import re
 from collections.abc import Container
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from primezeta.errors import InputError, VerificationError
@@ -15,39 +16,9 @@ from primezeta.store.decoding import decode_codebook, decode_texts
 from primezeta.store.layout import CENSUS, ORDINATES, PARQUET, TENSORS
 from primezeta.store.locating import Form, form_of
 from primezeta.store.pins import check_pin, pins_for
+from primezeta.store.rebuild import DataReader, check_rebuild
 from primezeta.store.uor_r4 import read_uor_r4
-
-
-def load(
-    path: str | os.PathLike[str],
-    expect: str | None = None,
-    *,
-    rebuild: bool = False,
-    pins: str | os.PathLike[str] | None = None,
-) -> Codebook:
-    """Read a codebook and check its format, file hashes, digest, shape, roots and counts.
-
-    Args:
-        path: An arm's folder, a release archive or a uor-r4 table file.
-        expect: The `table_sha256` that the table must have. For an archive or a uor-r4 file,
-            the SHA-256 of that file will also do.
-        rebuild: Also compute the table again from its recipe. This imports the compiled kernels.
-        pins: A file of pinned digests. The default is `pins.json` two folders above `path`, if
-            there is one. A recipe that it does not list is not an error.
-
-    Returns:
-        The codebook. Its `checked_against` says which of the three vouched for it.
-
-    Raises:
-        InputError: A file is missing, damaged or inconsistent.
-        VerificationError: The table is sound, but is not the expected, pinned or rebuilt one.
-
-    Example:
-        >>> book = primezeta.load("artifacts/v4096_b4/prime_zeta")
-        >>> book.table.shape, book.checked_against
-        ((4096, 32), ('pin',))
-    """
-    return load_with_contents(path, expect, rebuild=rebuild, pins=pins)[0]
+from primezeta.store.writer import copy_codebook
 
 
 def load_with_contents(
@@ -56,29 +27,39 @@ def load_with_contents(
     *,
     rebuild: bool = False,
     pins: str | os.PathLike[str] | None = None,
+    data: DataReader | None = None,
+    keep_all: bool = False,
 ) -> tuple[Codebook, Contents | None]:
-    """`load`, and the very bytes that were checked: all of the codebook's files after a rebuild."""
+    """`load`, and the very bytes that were checked: table.parquet's too, if `keep_all`."""
     location = Path(path)
     expected = None if expect is None else _typed_digest(expect)
-    keep = {TENSORS, CENSUS, ORDINATES, *([PARQUET] if rebuild else [])}
+    keep = {TENSORS, CENSUS, ORDINATES, *([PARQUET] if rebuild or keep_all else [])}
     contents = _read_contents(location, keep)
     book = read_uor_r4(location) if contents is None else decode_codebook(contents)
 
     vouched: list[Authority] = []
-    if _is_pinned(book, contents, pins_for(location, pins)):
+    digests = contents.manifest.digests if contents else (book.digest,)
+    if (pins := pins_for(location, pins)) and check_pin(pins, book.recipe, *digests):
         vouched.append("pin")
     if expected is not None:
         _check_expected(book, location, expected)
         vouched.append("expect")
     if rebuild:
-        from primezeta.store.rebuild import check_rebuild
-
-        check_rebuild(book, contents)
+        check_rebuild(book, contents, data)
         vouched.append("rebuild")
-    checked = replace(book, checked_against=tuple(vouched))
+    copy = partial(_copy, location.absolute(), book.digest) if contents else None
+    checked = replace(book, checked_against=tuple(vouched), copy_files=copy)
     # Hand on the cached digest: computing it is most of the cost of loading.
     vars(checked)["digest"] = book.digest
     return checked, contents
+
+
+def _copy(location: Path, digest: str, folder: Path) -> None:
+    if not location.exists():
+        raise InputError(f"the codebook was loaded from {location}, whose files are gone")
+    _, contents = load_with_contents(location, digest, keep_all=True)
+    assert contents is not None
+    copy_codebook(folder, contents)
 
 
 def load_token_texts(path: str | os.PathLike[str]) -> list[str | None] | None:
@@ -112,12 +93,3 @@ def _check_expected(book: Codebook, path: Path, expected: str) -> None:
         f"{path} is not the expected table: it holds {book.recipe} with table_sha256 "
         f"{book.digest}, not {expected}"
     )
-
-
-def _is_pinned(book: Codebook, contents: Contents | None, pins: Path | None) -> bool:
-    if pins is None:
-        return False
-    if contents is None:
-        return check_pin(pins, book.recipe, book.digest)
-    stages = contents.manifest.phases_sha256, contents.manifest.spinors_sha256
-    return check_pin(pins, book.recipe, book.digest, *stages)

@@ -1,9 +1,10 @@
 """table.parquet: a row a token, written and read a few million values at a time."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +14,42 @@ from numpy.typing import NDArray
 from primezeta.assign.roots import cells_of
 from primezeta.errors import DamagedFileError
 from primezeta.files.arrow import list_type, to_arrow
-from primezeta.store.codebook import Codebook
-from primezeta.store.columns import COLUMNS, Column
+from primezeta.rows import Rows
 from primezeta.store.layout import PIECE_VALUES
 from primezeta.terminal import progress_if_long
 
 Primes = NDArray[np.integer[Any]]
 Texts = Sequence[str | None]
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    """The Arrow type of a value, or of each item if `items_per_block` is set."""
+    description: str
+    nullable: bool = False
+    items_per_block: int | None = None
+    """Makes the column a fixed-size list of this many items for each of the table's blocks."""
+
+
+COLUMNS = (
+    Column("token_id", "int32", "The token's id, which is also the row's number."),
+    Column("prime", "int32", "The token's prime; null in an arm without phases.", nullable=True),
+    Column("cell", "uint8", "16 times the root of the first block, plus the root of the last."),
+    Column("roots", "uint8", "The number (0 to 15) of each block's root.", items_per_block=1),
+    Column("vector", "int8", "The token's row of the table: -2, 0 or 2.", items_per_block=8),
+    Column("text", "string", "The token as its tokenizer spells it, or null.", nullable=True),
+)
+
+
+def columns_text() -> str:
+    description = (
+        "The columns of table.parquet, which has one row a token, in id order. Types are "
+        "Arrow's. A column with items_per_block is a fixed-size list of that many items "
+        "for each of the table's blocks."
+    )
+    columns = [column._asdict() for column in COLUMNS]
+    return json.dumps({"description": description, "columns": columns}, indent=2) + "\n"
 
 
 def _field(column: Column, blocks: int) -> pa.Field:
@@ -42,7 +72,7 @@ def _strings(texts: Texts) -> pa.Array:
 
 
 def _rows(
-    book: Codebook, primes: Primes | None, texts: Texts | None, start: int, stop: int
+    book: Rows, primes: Primes | None, texts: Texts | None, start: int, stop: int
 ) -> pa.RecordBatch:
     schema, roots = _schema(book.recipe.blocks), book.roots[start:stop]
     numbers: dict[str, NDArray[Any]] = {
@@ -62,11 +92,11 @@ def _rows(
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def _group_rows(book: Codebook) -> int:
+def _group_rows(book: Rows) -> int:
     return PIECE_VALUES // book.recipe.width
 
 
-def write_parquet(path: Path, book: Codebook, primes: Primes | None, texts: Texts | None) -> None:
+def write_parquet(path: Path, book: Rows, primes: Primes | None, texts: Texts | None) -> None:
     step = _group_rows(book)
     # A dictionary packs a table value into 2 bits. Plain int32 pages are written twice as fast,
     # but take 25 times the space.
@@ -103,7 +133,7 @@ def read_texts(content: memoryview, vocabulary: int, blocks: int, shown: Path) -
 
 
 def differing_column(
-    content: memoryview, book: Codebook, primes: Primes | None, shown: Path
+    content: memoryview, book: Rows, primes: Primes | None, shown: Path
 ) -> str | None:
     """The name of a numeric column that does not hold what `book` and `primes` say, if any."""
     names = [column.name for column in COLUMNS if column.name != "text"]

@@ -5,10 +5,11 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from primezeta.census.movement import Movement
 from primezeta.errors import VerificationError
 from primezeta.files.validation import Sha256, StoredModel
-from primezeta.recipe import Recipe
 from primezeta.store.codebook import Authority, Codebook
+from primezeta.stored_recipe import FormatVersion, StoredRecipe, format_of
 
 
 class VerifiedTensor(StoredModel):
@@ -38,10 +39,10 @@ class VerifiedTensor(StoredModel):
 class Receipt(StoredModel):
     """Evidence that a codebook is intact and, if `tensor` is set, that the tensor holds it."""
 
-    format_version: Literal[1]
+    format_version: FormatVersion
     verdict: Literal["matches", "matches up to scale", "intact"]
     """`matches up to scale` if no scale was given; `intact` if no tensor was checked."""
-    recipe: Recipe
+    recipe: StoredRecipe
     table_sha256: Sha256
     checked_against: tuple[Authority | Literal["codebook"], ...] = Field(min_length=1)
     """What vouches for the digest. `codebook` means nothing but the codebook itself."""
@@ -62,7 +63,7 @@ class Receipt(StoredModel):
     ) -> Self:
         """The receipt for checks that `book`, and `tensor` if there is one, have passed."""
         return cls(
-            format_version=1,
+            format_version=format_of(book.recipe),
             verdict=("matches" if scale_given else "matches up to scale") if tensor else "intact",
             recipe=book.recipe,
             table_sha256=book.digest,
@@ -87,6 +88,8 @@ class Drift(StoredModel):
     """The lowest token that differs."""
     first_block: int
     """That token's lowest block that differs."""
+    movement: Movement | None = None
+    """The shift that all rows share and the change of scale, apart from what is left."""
 
 
 class Failure(StoredModel):

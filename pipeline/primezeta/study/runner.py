@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from primezeta.study.design import Study
 from primezeta.study.task import DivergedError, Run, Split
@@ -28,6 +28,10 @@ class RunResult(BaseModel):
     facts: dict[str, str]
     cpu_seconds: float
     hardware: str
+
+
+RUNS = TypeAdapter(list[RunResult])
+"""The content of a file of runs."""
 
 
 @dataclass
@@ -56,8 +60,9 @@ class Runner:
 
         study, recipe = self.study, self.study.recipe(arm, seed)
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        codebook = self.codebooks[recipe.key] if recipe else None
         settings = study.arm_settings(arm)
+        from_data = study.runner.table_from_data(settings, seed, self.data)
+        codebook = self.codebooks[recipe.key] if recipe else from_data
         run = Run(settings, seed, learning_rate, study.steps, split, device, self.data, codebook)
         torch.manual_seed(seed)
         # Gradients that underflow to subnormal numbers slow a CPU several times over.

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue, field_validator
 
+from primezeta.files.validation import as_typed
 from primezeta.recipe import Recipe
 
 
@@ -17,6 +18,11 @@ class TaskSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    _as_typed = field_validator("*", mode="wrap")(as_typed)
+
+
+ALPHA = 0.05
+"""The chance of error that a family of intervals or tests is allowed."""
 
 Settings = TypeVar("Settings", bound=TaskSettings)
 Split: TypeAlias = Literal["validation", "test"]
@@ -48,7 +54,7 @@ class Run(Generic[Settings]):
     data: Path = Path()
     """The folder that `Task.prepare` filled."""
     codebook: Path | None = None
-    """The folder that the pipeline built for `Task.recipe`."""
+    """The folder of `Task.recipe` or `Task.table_from_data`."""
     curve: list[tuple[int, float]] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)
     """Text to keep with the run, such as digests; each key becomes a column of the results."""
@@ -73,7 +79,7 @@ class Diagnostic(BaseModel):
 
 
 class Task(ABC, Generic[Settings]):
-    """A kind of experiment. Its module loads with the Snakefile, so import torch inside methods."""
+    """A kind of experiment. Its module is imported whenever a study file is read."""
 
     settings: type[Settings]
     metrics: Mapping[str, Metric]
@@ -90,6 +96,14 @@ class Task(ABC, Generic[Settings]):
 
     def recipe(self, settings: Settings, seed: int) -> Recipe | None:
         """The codebook that the pipeline must build for this run, if any."""
+        return None
+
+    def implied_settings(self, settings: Settings, base: Path) -> dict[str, JsonValue]:
+        """Settings that the study file leaves to its data. They are fixed with the design."""
+        return {}
+
+    def table_from_data(self, settings: Settings, seed: int, data: Path) -> Path | None:
+        """Save a codebook that depends on what `prepare` made, if the run has one; its folder."""
         return None
 
     def sources(self, settings: Settings, base: Path) -> list[Path]:

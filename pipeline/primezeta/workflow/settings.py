@@ -3,23 +3,27 @@
 import difflib
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    WrapValidator,
+)
 
 from primezeta.errors import InputError
+from primezeta.files.validation import AS_TYPED, Whole
 
 MAX_SHARDS = 4096
 
 
 def _listed(value: Any) -> Any:
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a whole number")
-    return value
 
 
 def _arm_as_typed(value: Any) -> Any:
@@ -29,7 +33,14 @@ def _arm_as_typed(value: Any) -> Any:
     return value
 
 
-Whole = Annotated[int, BeforeValidator(_not_boolean)]
+def _stride(value: Any, _: Any) -> Any:
+    """As a plain union it would report two faults for one."""
+    if isinstance(value, str) and value.strip().lower() == "auto":
+        return "auto"
+    return TypeAdapter(Whole).validate_python(value)
+
+
+Stride = Annotated[int | Literal["auto"], WrapValidator(_stride)]
 Location = Annotated[str, AfterValidator(os.path.expanduser)]
 Arms = Annotated[list[Annotated[str, BeforeValidator(_arm_as_typed)]], BeforeValidator(_listed)]
 Texts = Annotated[list[str], BeforeValidator(_listed)]
@@ -56,18 +67,32 @@ class CodebookSettings(_Strict):
     """8 times blocks. By default the width in the tokenizer's model configuration."""
     arms: Arms = Field(default=["prime_zeta"], min_length=1)
     """Arms as typed, such as prime_zeta or random_injective:3."""
+    corpus: Annotated[list[Location], BeforeValidator(_listed)] = []
+    """Files, folders or globs of text or token ids, for the arms and the order that need one."""
+    text_field: str | None = None
+    """The field of JSON Lines or Parquet that holds a document, if not text or input_ids."""
+    vectors: Location | None = None
+    """A matrix with a row for each token: a file, a checkpoint or a Hugging Face name."""
+    vectors_key: str | None = None
+    """Which tensor holds the vectors, if that is not plain."""
+    order: str = "id"
+    """id, context or vectors: the order in which tokens take the rows of an arm without data."""
+    fallback: Annotated[str | None, BeforeValidator(_arm_as_typed)] = None
+    """The arm that an address arm falls back on. By default prime_zeta."""
     first_zero: Whole = 1
     """The number of the zeta zero in channel 0."""
-    zero_stride: Whole = 1
-    """The step between the zero numbers of neighbouring channels."""
+    zero_stride: Stride = 1
+    """The step between the zero numbers of neighbouring channels, or auto."""
     ordinates: Location | None = None
     """A file of ordinates to use in place of certified zeta zeros."""
     reserve: Texts = []
     """Texts of tokens that get the smallest primes."""
     reserve_ids: Annotated[list[Whole], BeforeValidator(_listed)] = []
     """Ids of tokens that get the smallest primes, after those in reserve."""
-    shards: Whole | None = Field(default=None, ge=1, le=MAX_SHARDS)
-    """How many token ranges the per-token stages are split into. It changes no table."""
+    shards: Annotated[int, Field(ge=1, le=MAX_SHARDS), AS_TYPED] | None = None
+    """How many jobs the per-token stages, and the counting, are split into. It changes no table."""
+    stages: bool | None = None
+    """Overrides the configuration's `stages` for this codebook."""
 
 
 class Settings(_Strict):
@@ -80,6 +105,8 @@ class Settings(_Strict):
     """Expected digests. By default pins.json in the output folder, if it exists."""
     checkpoint0: bool = True
     """Whether the report waits for, and shows, the checkpoint-0 receipts."""
+    stages: bool = True
+    """Whether each stage's result is kept. The codebook's files are the same either way."""
     studies: Texts = []
     """Names of packaged studies, or paths of study files."""
 

@@ -1,54 +1,59 @@
 """The report on one codebook's arms. It runs beside Snakemake, so its warnings reach the user."""
 
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from primezeta.census.advice import build_warnings
-from primezeta.census.model import Census
-from primezeta.numerics.logarithm import correctly_rounded_ln
+from primezeta.report.meaning import meaning_of
 from primezeta.report.tables import ArmView, write_report
-from primezeta.sources.zeta.phases import channel_frequencies, phases_q29
-from primezeta.sources.zeta.primes import token_primes
-from primezeta.store.loader import load
+from primezeta.rows import Inputs
+from primezeta.store.decoding import decode_texts, stored_census
+from primezeta.store.layout import RECEIPT
+from primezeta.store.loader import load_with_contents
+from primezeta.store.manifest import read_manifest
 from primezeta.terminal import say
-from primezeta.workflow.seals import check_seal, seal
-from primezeta.workflow.stamps import receipt_stamp, report_stamp
+from primezeta.text.counting import read_counts
+from primezeta.text.pair_counts import PairCounts
+from primezeta.workflow import origins
+from primezeta.workflow.builds import vectors_files
+from primezeta.workflow.checksum_files import check_output, record
+from primezeta.workflow.jobs.stages import stored_inputs
 
-_PHASE_TOKENS = 4096
 
-
-def write(files: list[Path], report: Path, comparison: Path, pins: Path | None = None) -> None:
-    folders = [file.parent for file in files if file.name == "manifest.json"]
-    with_receipts = any(file.name == "checkpoint0.json" for file in files)
-    arms = [_view(folder, with_receipts, pins) for folder in folders]
+def write(
+    manifests: list[Path],
+    proved: list[Path],
+    data: list[Path],
+    report: Path,
+    comparison: Path,
+    pins: Path | None = None,
+) -> None:
+    counted = (read_counts(file).pairs for file in data if file.stem == "counts")
+    counts = {pairs.sha256: pairs for pairs in counted}
+    arms = [_view(manifest.parent, bool(proved), pins, counts) for manifest in manifests]
     write_report(report.parent.name, arms, report, comparison)
     for output in (report, comparison):
-        seal(output, report_stamp([(arm.recipe, arm.pinned) for arm in arms], with_receipts))
+        record(output, origins.of_report([(arm.recipe, arm.pinned) for arm in arms], bool(proved)))
     for arm in arms:
         for warning in build_warnings(arm.recipe, arm.census):
             say(f"warning: {warning}")
 
 
-def _view(folder: Path, has_receipt: bool, pins: Path | None) -> ArmView:
-    book = load(folder, pins=pins)
-    recipe, pinned = book.recipe, "pin" in book.checked_against
-    if has_receipt:
-        # The rule writes a receipt only for a pass.
-        check_seal(folder / "checkpoint0.json", receipt_stamp(recipe, pinned))
-    tokens = phases = None
-    if recipe.has_phases:
-        shown = min(recipe.vocabulary, _PHASE_TOKENS)
-        tokens = np.arange(shown) * recipe.vocabulary // shown
-        logs = correctly_rounded_ln(token_primes(recipe)[tokens])
-        phases = phases_q29(logs, channel_frequencies(recipe, book.ordinates), threads=1)
-    return ArmView(
-        recipe=recipe,
-        digest=book.digest,
-        roots=book.roots,
-        census=Census.model_validate_json((folder / "census.json").read_bytes()),
-        pinned=pinned,
-        verified=True if has_receipt else None,
-        phase_tokens=tokens,
-        phases=phases,
+def _view(folder: Path, proved: bool, pins: Path | None, counts: dict[str, PairCounts]) -> ArmView:
+    book, contents = load_with_contents(
+        folder, pins=pins, keep_all=bool(read_manifest(folder).recipe.needs)
     )
+    assert contents is not None
+    pinned = "pin" in book.checked_against
+    if proved:
+        # A receipt is written only for a pass.
+        check_output(folder / RECEIPT, origins.of_receipt(book.recipe, pinned))
+    view, recipe = ArmView.of(book, stored_census(contents), pinned, proved), book.recipe
+    # An arm that needs no corpus is measured on the one that the others were made from.
+    pairs = counts.get(recipe.counts_sha256 or next(iter(counts), ""))
+    if not recipe.needs and not pairs:
+        return view
+    files = [folder.parent / file for file in vectors_files(recipe)]
+    inputs = Inputs(data=pairs, vectors=stored_inputs(recipe, files).vectors)
+    texts = decode_texts(contents) if recipe.needs and contents.manifest.tokenizer else None
+    return replace(view, meaning=meaning_of(book.roots, inputs, texts))

@@ -4,20 +4,33 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 
+from primezeta.census.advice import has_near_duplicates
 from primezeta.census.corpus import corpus_census
-from primezeta.construction import run_stages
+from primezeta.census.model import Census
+from primezeta.loading import load
+from primezeta.report.findings import separation
+from primezeta.rows import PER_TOKEN_VALUES, channels_of
 from primezeta.store.codebook import Codebook
-from primezeta.store.loader import load
-from primezeta.study.statistics import ALPHA
-from primezeta.study.task import Diagnostic, Value
+from primezeta.store.layout import CENSUS, PARQUET
+from primezeta.study.task import ALPHA, Diagnostic, Value
 from primezeta.study.tasks.language import likeness
 from primezeta.study.tasks.language.corpus import Tokens, read_documents
+from primezeta.terminal import announce
 
 
 def diagnose(data: Path, codebooks: Mapping[str, Path]) -> list[Diagnostic]:
     books = [load(folder) for folder in codebooks.values()]
+    rows: list[dict[str, Value]] = []
+    for book in books:
+        census = Census.model_validate_json(Path(str(book.source), CENSUS).read_bytes())
+        if has_near_duplicates(census, book.recipe):
+            rows.append({"Table": book.recipe.key, "Finding": separation(census, book.recipe)})
+            announce(f"warning: {book.recipe.key}: {rows[-1]['Finding']}")
+    note = "Tokens with nearly the same row are hard to tell apart, above all in a frozen table."
     return [
+        *([Diagnostic(title="Near-duplicate rows", note=note, rows=rows)] if rows else []),
         _zero_updates(books, read_documents(data, "test")),
         _phase_likeness(books, read_documents(data, "train")),
     ]
@@ -45,17 +58,27 @@ def _zero_updates(books: Sequence[Codebook], documents: Sequence[Tokens]) -> Dia
     )
 
 
+def _order(book: Codebook) -> Tokens:
+    """The order in which its tokens took their primes, as its own files tell."""
+    primes = pq.read_table(Path(str(book.source), PARQUET), columns=["prime"])["prime"].to_numpy()
+    in_line = book.recipe.parsed_arm.variation.primes(len(primes))
+    by_prime = np.argsort(primes)
+    order: Tokens = by_prime[np.searchsorted(primes[by_prime], in_line)].astype(np.int32)
+    return order
+
+
 def _phase_likeness(books: Sequence[Codebook], documents: Sequence[Tokens]) -> Diagnostic:
     contexts = likeness.ContextLikeness(documents, books[0].recipe.vocabulary)
     tokens = contexts.tokens
     findings = {}
-    recipes = [book.recipe for book in books if book.recipe.has_phases]
+    phased = [book for book in books if book.recipe.has_phases]
     # Enough that the smallest possible p is still significant after the correction.
-    permutations = max(999, 100 * (len(recipes) + 1))
-    if recipes and len(tokens) > likeness.STRATUM:
-        for recipe in recipes:
-            phases = run_stages(recipe).phases[tokens]
-            findings[recipe.key] = contexts.test(likeness.phase_distance(phases), permutations)
+    permutations = max(999, 100 * (len(phased) + 1))
+    if phased and len(tokens) > likeness.STRATUM:
+        for book in phased:
+            channels = channels_of(book.recipe, book.ordinates, _order(book)).tokens(tokens)
+            phases = PER_TOKEN_VALUES["phases"](channels)
+            findings[book.recipe.key] = contexts.test(likeness.phase_distance(phases), permutations)
         ids = tokens.astype(np.float32)
         findings["token ids alone"] = contexts.test(np.abs(ids[:, None] - ids), permutations)
 
