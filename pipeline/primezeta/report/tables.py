@@ -50,7 +50,9 @@ class ArmView:
             shown = min(recipe.vocabulary, _PHASE_TOKENS)
             tokens = np.arange(shown) * recipe.vocabulary // shown
             phases = PER_TOKEN_VALUES["phases"](channels_of(recipe, rows.ordinates).tokens(tokens))
-        return cls(recipe, rows.digest, rows.roots, census, pinned, verified, tokens, phases)
+        return cls(
+            recipe, census.table_sha256, rows.roots, census, pinned, verified, tokens, phases
+        )
 
 
 class Finding(NamedTuple):

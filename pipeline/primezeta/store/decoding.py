@@ -9,6 +9,7 @@ from primezeta.errors import DamagedFileError
 from primezeta.files.checksums import parse_json_object
 from primezeta.files.validation import validating
 from primezeta.limits import MAX_ORDINATE
+from primezeta.rows import Rows
 from primezeta.sources.zeta.ordinates import format_ordinates, pinned_ordinates
 from primezeta.store.codebook import Codebook
 from primezeta.store.contents import Contents
@@ -32,13 +33,18 @@ class DeclaredCounts(BaseModel):
 def decode_codebook(contents: Contents) -> Codebook:
     """Needs the bytes of table.safetensors, census.json and ordinates.txt."""
     manifest, location = contents.manifest, contents.location
-    shown = location / TENSORS
-    roots, table = view_tensors(contents.files[TENSORS], manifest.recipe, shown)
-    check_roots(roots, table, shown)
-    book = Codebook(manifest.recipe, roots, table, _ordinates(contents), source=str(location))
+    book = Codebook(**vars(stored_rows(contents)), source=str(location))
+    check_roots(book.roots, book.table, location / TENSORS)
     check_digest(book, manifest.table_sha256, location / MANIFEST)
     check_counts(book, declared_counts(contents).model_dump(), location / CENSUS)
     return book
+
+
+def stored_rows(contents: Contents) -> Rows:
+    """The arrays as the files hold them, without a look at their values."""
+    recipe = contents.manifest.recipe
+    roots, table = view_tensors(contents.files[TENSORS], recipe, contents.location / TENSORS)
+    return Rows(recipe, roots, table, _ordinates(contents))
 
 
 def declared_counts(contents: Contents) -> DeclaredCounts:

@@ -107,14 +107,14 @@ def _with_others(tokenizer: Path, find: Callable[[str], Path | None]) -> ModelFi
 def _download(name: str, revision: str | None) -> ModelFiles:
     where = "" if revision is None else f" at revision {revision!r}"
     try:
-        found = (_fetch(name, file, revision) for file in (TOKENIZER, *_VOCABULARIES))
+        found = (fetch(name, file, revision) for file in (TOKENIZER, *_VOCABULARIES))
         tokenizer = next(filter(None, found), None)
         if tokenizer is None:
-            raise _FetchError(
+            raise FetchError(
                 f"Hugging Face has no {TOKENIZER} for it{where}, nor a {_NONE_OF_THEM}: "
                 f"{HOW_TO_CONVERT}"
             )
-    except _FetchError as problem:
+    except FetchError as problem:
         if "/" in name and Path(name).parent.is_dir():
             raise InputError(f"tokenizer {name}: no such file or folder") from None
         raise InputError(f"tokenizer {name} is not a file or folder here, and {problem}") from None
@@ -125,8 +125,8 @@ def _download(name: str, revision: str | None) -> ModelFiles:
 
     def find(file: str) -> Path | None:
         try:
-            return _fetch(name, file, commit)
-        except _FetchError as problem:
+            return fetch(name, file, commit)
+        except FetchError as problem:
             # Few models have the token lists, and a cache that release 1 filled never asked for
             # them. Going on without any other file could give another size or fingerprint.
             if not (isinstance(problem, _OfflineError) and file in _TOKEN_LISTS):
@@ -137,30 +137,30 @@ def _download(name: str, revision: str | None) -> ModelFiles:
     return _with_others(tokenizer, find)._replace(commit=commit, warnings=tuple(warnings))
 
 
-class _FetchError(Exception):
+class FetchError(Exception):
     """Why a download failed, as the end of a sentence."""
 
 
-class _OfflineError(_FetchError):
+class _OfflineError(FetchError):
     """There is no network, and the cache does not say whether the file exists."""
 
 
-def _fetch(name: str, file: str, revision: str | None) -> Path | None:
+def fetch(name: str, file: str, revision: str | None) -> Path | None:
     """The cached copy of a file, downloaded if need be; None if it is known not to exist."""
     from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download, try_to_load_from_cache
 
     try:
         return Path(hf_hub_download(name, file, revision=revision))
     except errors.GatedRepoError:
-        raise _FetchError("the model is gated: ask for access, then run `hf auth login`") from None
+        raise FetchError("the model is gated: ask for access, then run `hf auth login`") from None
     except errors.RepositoryNotFoundError:
-        raise _FetchError(
+        raise FetchError(
             "Hugging Face has no such model (for a private one, run `hf auth login`)"
         ) from None
     except errors.RevisionNotFoundError:
-        raise _FetchError(f"Hugging Face has no revision {revision!r} of it") from None
+        raise FetchError(f"Hugging Face has no revision {revision!r} of it") from None
     except errors.HFValidationError:
-        raise _FetchError("it is not a valid Hugging Face name") from None
+        raise FetchError("it is not a valid Hugging Face name") from None
     except Exception as error:  # The client passes on the errors of whichever HTTP library it uses.
         # When the client falls back to its cache in vain, the server's answer is the cause.
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
@@ -169,9 +169,9 @@ def _fetch(name: str, file: str, revision: str | None) -> Path | None:
         if status == 404 or cached is _CACHED_NO_EXIST:
             return None
         if status is not None:
-            raise _FetchError(f"Hugging Face answered HTTP {status} for its {file}") from None
+            raise FetchError(f"Hugging Face answered HTTP {status} for its {file}") from None
         if isinstance(error, errors.LocalEntryNotFoundError):
             raise _OfflineError(
                 f"Hugging Face cannot be reached and its {file} is not in the local cache"
             ) from None
-        raise _FetchError(f"the download of its {file} failed: {error}") from None
+        raise FetchError(f"the download of its {file} failed: {error}") from None

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from primezeta.errors import InputError
 from primezeta.store.layout import WEIGHT_SUFFIXES
+from primezeta.text.model_files import FetchError, fetch
 from primezeta.torch.choose import Wanted
 from primezeta.torch.embedding import Embedding, read_tied
 from primezeta.torch.files.checkpoint import choose_in
@@ -66,22 +67,7 @@ def _likely(tensors: list[str], key: str | None) -> list[str]:
 
 def _fetch(name: str, file: str, revision: str | None) -> Path | None:
     """The cached copy of a file, downloaded if need be; None if the model has no such file."""
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
-
     try:
-        return Path(hf_hub_download(name, file, revision=revision))
-    except errors.GatedRepoError:
-        problem = "the model is gated: ask for access, then run `hf auth login`"
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        problem = "Hugging Face has no such model (for a private one, run `hf auth login`)"
-    except errors.RevisionNotFoundError:
-        problem = f"Hugging Face has no revision {revision!r} of it"
-    except Exception as error:  # The client passes on the errors of whichever HTTP library it uses.
-        if isinstance(error, errors.LocalEntryNotFoundError):
-            # Offline, the cache still remembers which files the model lacks.
-            if not isinstance(try_to_load_from_cache(name, file, revision=revision), str | None):
-                return None
-        elif isinstance(error, errors.EntryNotFoundError):
-            return None
-        problem = f"its {file} could not be fetched from Hugging Face: {error}"
-    raise InputError(f"{name} is not a file or folder here, and {problem}")
+        return fetch(name, file, revision)
+    except FetchError as problem:
+        raise InputError(f"{name} is not a file or folder here, and {problem}") from None

@@ -7,10 +7,10 @@ from primezeta.census.advice import build_warnings
 from primezeta.report.meaning import meaning_of
 from primezeta.report.tables import ArmView, write_report
 from primezeta.rows import Inputs
-from primezeta.store.decoding import decode_texts, stored_census
-from primezeta.store.layout import RECEIPT
-from primezeta.store.loader import load_with_contents
-from primezeta.store.manifest import read_manifest
+from primezeta.store.contents import read_folder
+from primezeta.store.decoding import decode_texts, stored_census, stored_rows
+from primezeta.store.layout import CENSUS, ORDINATES, PARQUET, RECEIPT, TENSORS
+from primezeta.store.pins import is_pinned
 from primezeta.terminal import say
 from primezeta.text.counting import read_counts
 from primezeta.text.pair_counts import PairCounts
@@ -40,15 +40,14 @@ def write(
 
 
 def _view(folder: Path, proved: bool, pins: Path | None, counts: dict[str, PairCounts]) -> ArmView:
-    book, contents = load_with_contents(
-        folder, pins=pins, keep_all=bool(read_manifest(folder).recipe.needs)
-    )
-    assert contents is not None
-    pinned = "pin" in book.checked_against
+    # The files' checksums suffice: the job that wrote them has checked the digest and the pin.
+    contents = read_folder(folder, keep={TENSORS, CENSUS, ORDINATES, PARQUET})
+    book, recipe = stored_rows(contents), contents.manifest.recipe
+    pinned = is_pinned(recipe, folder, pins)
     if proved:
         # A receipt is written only for a pass.
-        check_output(folder / RECEIPT, origins.of_receipt(book.recipe, pinned))
-    view, recipe = ArmView.of(book, stored_census(contents), pinned, proved), book.recipe
+        check_output(folder / RECEIPT, origins.of_receipt(recipe, pinned))
+    view = ArmView.of(book, stored_census(contents), pinned, proved)
     # An arm that needs no corpus is measured on the one that the others were made from.
     pairs = counts.get(recipe.counts_sha256 or next(iter(counts), ""))
     if not recipe.needs and not pairs:
