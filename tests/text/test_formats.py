@@ -233,11 +233,12 @@ def test_a_tokenizer_class_has_its_say(tmp_path, name, file):
         (save_pair, {"tokenizer_class": "GPT2Tokenizer"}),
     ],
 )
-def test_a_bom_crlf_and_empty_lines_change_nothing(tmp_path, save, settings):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_bom_line_ends_and_empty_lines_change_nothing(tmp_path, save, settings, newline):
     save(write(tmp_path, tokenizer_config=settings))
     tokens, encoder = read_tokenizer(tmp_path), open_encoder(tmp_path)
     for path in tmp_path.iterdir():
-        path.write_text(path.read_text("utf-8") + "\n\n", encoding="utf-8-sig", newline="\r\n")
+        path.write_text(path.read_text("utf-8") + "\n\n", encoding="utf-8-sig", newline=newline)
     assert (read_tokenizer(tmp_path), open_encoder(tmp_path).sha256) == (tokens, encoder.sha256)
 
 

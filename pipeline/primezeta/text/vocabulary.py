@@ -205,9 +205,9 @@ def _read_merges(path: Path) -> list[tuple[str, str]]:
     content = read_limited(path, _MAX_BYTES)
     refuse_placeholder(path, content)
     pairs = []
-    for number, line in enumerate(_decode(content, path).split("\n"), start=1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", _decode(content, path)), start=1):
         # XLM's files have a count after the two tokens.
-        match re.findall(r"[^ \t\r]+", line):
+        match re.findall(r"[^ \t]+", line):
             case [] | ["#version:", *_]:
                 pass
             case [left, right] | [left, right, _]:
