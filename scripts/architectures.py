@@ -26,7 +26,7 @@ from transformers.models.auto import modeling_auto
 from primezeta.errors import InputError
 from primezeta.terminal import progress
 from primezeta.text import model_shape
-from primezeta.text.meta_model import built_shape
+from primezeta.text.meta_model import built_shape, no_hub_kernels
 from primezeta.text.transformers_calls import contained
 
 WIDTH_KEYS = ("word_embed_proj_dim", "input_embedding_size", "embedding_size", "hidden_size")
@@ -126,7 +126,7 @@ def main():
     parser.add_argument("--write", action="store_true", help="renew text/architectures.json")
     write = parser.parse_args().write
     gc.set_threshold(200_000)  # Collecting among so many imported classes takes most of the time.
-    with contained() as transformers, tempfile.TemporaryDirectory() as folder:
+    with contained() as transformers, no_hub_kernels(), tempfile.TemporaryDirectory() as folder:
         os.environ["PRIMEZETA_CACHE"] = folder
         print(f"transformers {transformers.__version__}")
         if write:

@@ -9,6 +9,7 @@ from primezeta import InputError, Recipe, VerificationError, load
 from primezeta.store.loader import load_token_texts
 from primezeta.store.manifest import read_manifest
 from primezeta.store.token_check import check_tokenizer
+from primezeta.study.tasks.language.tokenizer import rows_needed
 from primezeta.text.tokenizer import TokenMap, fingerprint, read_tokenizer
 from store.helpers import build, save_tokenizer
 
@@ -49,6 +50,10 @@ def test_the_fingerprint_is_of_the_tokens_that_have_a_row(gemma, file):
         tokens.for_build(127)
     with pytest.raises(InputError, match=r"over the limit of 2\^22"):
         tokens.for_build(10**12)
+
+
+def test_a_studys_own_model_has_a_row_for_every_token(gemma):
+    assert rows_needed(gemma.name, gemma.parent) == 129
 
 
 def test_a_model_may_lack_rows_for_ordinary_tokens_too(tmp_path):

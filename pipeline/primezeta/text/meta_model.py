@@ -25,7 +25,7 @@ def built_shape(fields: Mapping[str, Any]) -> tuple[int, int] | None:
 
     Raises `InputError`, with the end of a sentence, if the model gives no answer.
     """
-    with contained() as transformers, _no_hub_kernels():
+    with contained() as transformers, no_hub_kernels():
         if fields["model_type"] not in transformers.CONFIG_MAPPING:
             return None
         try:
@@ -50,7 +50,7 @@ def built_shape(fields: Mapping[str, Any]) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _no_hub_kernels() -> Iterator[None]:
+def no_hub_kernels() -> Iterator[None]:
     """Importing or building some models loads kernels from Hugging Face's cache: remote code."""
     with ExitStack() as patches:
         if find_spec("kernels"):

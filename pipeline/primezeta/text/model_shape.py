@@ -148,7 +148,9 @@ def _value_at(fields: Any, dotted_key: str) -> Any:
 
 def _remembered_shape(fields: Mapping[str, Any]) -> tuple[int, int] | None:
     """`built_shape`, from the user's cache if it is there: importing transformers takes seconds."""
-    question = json.dumps([fields, version("transformers"), source_hash("text/meta_model.py")])
+    question = json.dumps(
+        [fields, version("transformers"), source_hash("primezeta.text.meta_model")]
+    )
     folder = os.environ.get("PRIMEZETA_CACHE") or platformdirs.user_cache_dir("primezeta")
     path = Path(folder, "shapes", f"{hashlib.sha256(question.encode()).hexdigest()}.json")
     with suppress(OSError, ValueError):

@@ -70,5 +70,6 @@ def _located(source: str, base: Path) -> str:
 
 
 def _rows(tokens: TokenMap) -> int:
-    """A study's model is its own, so the spare rows of the tokenizer's model do not count."""
-    return 1 + max((at for at, text in enumerate(tokens.texts) if text is not None), default=0)
+    """A study's model is its own, so it has a row for every token, and no spare ones."""
+    used = (at for at, text in enumerate(tokens.texts) if text is not None)
+    return 1 + max((*used, *tokens.left_out), default=0)
