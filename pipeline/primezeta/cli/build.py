@@ -125,8 +125,6 @@ def build(
     settings |= {"out": out or settings["out"], "checkpoint0": checkpoint0, "studies": []}
     targets = ["all" if checkpoint0 else "tables"]
     plan = run_workflow(settings, targets, cores=cores, profile=profile, dry_run=dry_run)
-    for warning in dict.fromkeys(line for built in plan.planned for line in built.warnings):
-        say(f"warning: {warning}")
     if dry_run:
         return
     for report_name, builds in plan.reports.items():

@@ -166,11 +166,13 @@ def fetch(name: str, file: str, revision: str | None) -> Path | None:
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         status = getattr(response, "status_code", None)
         cached = try_to_load_from_cache(name, file, revision=revision)
-        if status == 404 or cached is _CACHED_NO_EXIST:
+        is_local = isinstance(error, errors.LocalEntryNotFoundError)
+        is_absent = isinstance(error, errors.EntryNotFoundError) and not is_local
+        if is_absent or status == 404 or cached is _CACHED_NO_EXIST:
             return None
         if status is not None:
             raise FetchError(f"Hugging Face answered HTTP {status} for its {file}") from None
-        if isinstance(error, errors.LocalEntryNotFoundError):
+        if is_local:
             raise _OfflineError(
                 f"Hugging Face cannot be reached and its {file} is not in the local cache"
             ) from None

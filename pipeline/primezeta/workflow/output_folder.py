@@ -51,6 +51,8 @@ class OutputFolder:
 
     def _prepare(self) -> None:
         plan, root, runs_jobs = self._plan, self._root, self._internals.runs_jobs
+        for warning in dict.fromkeys(line for build in plan.planned for line in build.warnings):
+            announce(f"warning: {warning}")
         folders = [f"studies/{name}" for name in plan.studies]
         folders += [str(corpus.folder) for corpus in plan.corpora.values()]
         if runs_jobs:
