@@ -1,9 +1,10 @@
 """Time and saved memory of the activations, beside SiLU, Mish and the naive form.
 
-    python benchmarks/activations.py [--threads N] [--rounds N] [--compiled]
+    python benchmarks/activations.py [--threads N] [--rounds N] [--compiled] [--device cuda]
 
 Each figure is forward plus backward on float32 values. The contenders take turns within a round,
 and a ratio is the median over rounds, so that a busy moment cannot favour one of them.
+On a GPU there is no kernel of ours, so the one target is that of the compiled form.
 Exits with 1 if a target is missed.
 """
 
@@ -11,9 +12,10 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable
+from functools import cache
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from primezeta.nn import EulerGate, PESiLU, PrimeEulerGate, ResidualPESiLU
@@ -21,12 +23,22 @@ from primezeta.nn import EulerGate, PESiLU, PrimeEulerGate, ResidualPESiLU
 Activation = Callable[[Tensor], Tensor]
 LARGE, SMALL = 2**22, 2**14
 TARGETED = ("PESiLU", "ResidualPESiLU")
-LOG_PRIMES = torch.tensor([2.0, 3.0, 5.0, 7.0, 11.0]).log()
+
+
+@cache
+def log_primes(device: torch.device) -> Tensor:
+    return torch.tensor([2.0, 3.0, 5.0, 7.0, 11.0], device=device).log()
+
+
+def now(device: torch.device) -> float:
+    """The time, once the device has done all that it was given."""
+    torch.get_device_module(device).synchronize()
+    return time.perf_counter()
 
 
 def naive(z: Tensor) -> Tensor:
     """PESiLU by broadcasting against the primes, `torch.prod` and a clamp."""
-    factors = 1 - torch.exp(-3.0 * F.softplus(z).unsqueeze(-1) * LOG_PRIMES)
+    factors = 1 - torch.exp(-3.0 * F.softplus(z).unsqueeze(-1) * log_primes(z.device))
     return F.silu(z) * factors.prod(-1).clamp(1e-6, 1e6)
 
 
@@ -43,24 +55,25 @@ def contenders(compiled: bool) -> dict[str, Activation]:
         "PrimeEulerGate": PrimeEulerGate(),
     }
     if compiled:
+        activations["F.silu, compiled"] = torch.compile(nn.SiLU(), fullgraph=True, dynamic=False)
         activations["PESiLU, compiled"] = torch.compile(PESiLU(), fullgraph=True, dynamic=False)
     return activations
 
 
 def time_rounds(
-    activations: dict[str, Activation], size: int, rounds: int, calls: int
+    activations: dict[str, Activation], size: int, rounds: int, calls: int, device: torch.device
 ) -> dict[str, list[float]]:
-    z, grad = torch.randn(size, requires_grad=True), torch.randn(size)
+    z, grad = torch.randn(size, requires_grad=True, device=device), torch.randn(size, device=device)
     seconds: dict[str, list[float]] = {name: [] for name in activations}
     for _ in range(rounds):
         for name, activation in activations.items():
             # The first call is left out: it compiles, or inherits another's heap and cache.
             for call in range(calls + 1):
                 if call == 1:
-                    start = time.perf_counter()
+                    start = now(device)
                 z.grad = None
                 activation(z).backward(grad)
-            seconds[name].append((time.perf_counter() - start) / calls)
+            seconds[name].append((now(device) - start) / calls)
     return seconds
 
 
@@ -68,7 +81,7 @@ def ratio(seconds: dict[str, list[float]], name: str, baseline: str) -> float:
     return statistics.median(a / b for a, b in zip(seconds[name], seconds[baseline], strict=True))
 
 
-def saved_bytes_per_value(activation: Activation) -> float:
+def saved_bytes_per_value(activation: Activation, device: torch.device) -> float:
     storages = {}
 
     def record(saved: Tensor) -> Tensor:
@@ -76,7 +89,7 @@ def saved_bytes_per_value(activation: Activation) -> float:
         return saved
 
     with torch.autograd.graph.saved_tensors_hooks(record, lambda saved: saved):
-        activation(torch.randn(SMALL, requires_grad=True))
+        activation(torch.randn(SMALL, requires_grad=True, device=device))
     return sum(storages.values()) / SMALL
 
 
@@ -85,26 +98,36 @@ def main() -> int:
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--compiled", action="store_true", help="add torch.compile (needs C++)")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     arguments = parser.parse_args()
+    on_gpu = arguments.device == "cuda"
+    if on_gpu and not torch.cuda.is_available():
+        parser.error("torch sees no CUDA device")
     torch.set_num_threads(arguments.threads)
     torch.manual_seed(0)
 
-    activations = contenders(arguments.compiled)
-    large = time_rounds(activations, LARGE, arguments.rounds, calls=2)
-    small = time_rounds(activations, SMALL, arguments.rounds, calls=40)
-    saved = {name: saved_bytes_per_value(activation) for name, activation in activations.items()}
+    device = torch.device(arguments.device)
+    with device:
+        activations = contenders(arguments.compiled or on_gpu)
+    large = time_rounds(activations, LARGE, arguments.rounds, 50 if on_gpu else 2, device)
+    small = time_rounds(activations, SMALL, arguments.rounds, 40, device)
+    saved = {name: saved_bytes_per_value(each, device) for name, each in activations.items()}
 
-    print(f"torch {torch.__version__}, {arguments.threads} thread(s)\n")
+    where = torch.cuda.get_device_name() if on_gpu else f"{arguments.threads} thread(s)"
+    print(f"torch {torch.__version__}, {where}\n")
     print(f"{'':28}{'4M: ms':>9}{'× SiLU':>9}{'16K: µs':>10}{'naive ÷':>9}{'saved B/value':>15}")
     for name in activations:
         print(
-            f"{name:28}{statistics.median(large[name]) * 1e3:9.1f}"
+            f"{name:28}{statistics.median(large[name]) * 1e3:9.2f}"
             f"{ratio(large, name, 'F.silu'):9.2f}{statistics.median(small[name]) * 1e6:10.0f}"
             f"{ratio(small, 'naive', name):9.1f}{saved[name]:15.1f}"
         )
 
     targets = {}
-    for name in TARGETED:
+    if on_gpu:
+        slowest = max(ratio(large, "PESiLU, compiled", f"F.silu{s}") for s in ("", ", compiled"))
+        targets["PESiLU, compiled, takes at most 1.5 × either SiLU on 4M"] = slowest <= 1.5
+    for name in () if on_gpu else TARGETED:
         targets[f"{name} takes at most 4 × SiLU on 4M"] = ratio(large, name, "F.silu") <= 4
         targets[f"{name} is at least 2 × as fast as naive on 16K"] = (
             ratio(small, "naive", name) >= 2

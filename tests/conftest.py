@@ -22,6 +22,15 @@ def seeded():
         torch.manual_seed(0)
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    return torch.empty(0, device=request.param).device
+
+
 @pytest.fixture
 def cli(capfd):
     """Run `primezeta ...` in this process; the result has `status`, `out` and `err`."""

@@ -51,6 +51,8 @@ def transformer(kind, **settings):
             | {"bos_token_id": 0, "eos_token_id": 0},
         ),
         "llama": ("LlamaForCausalLM", sizes),
+        "gemma": ("GemmaForCausalLM", sizes | {"num_key_value_heads": 2, "head_dim": 8}),
+        "gemma3": ("Gemma3ForCausalLM", sizes | {"num_key_value_heads": 2, "head_dim": 8}),
         "neox": ("GPTNeoXForCausalLM", sizes),
         "bert": ("BertForMaskedLM", sizes | {"type_vocab_size": ROWS}),
         "distilbert": (
@@ -60,7 +62,14 @@ def transformer(kind, **settings):
         ),
         "t5": (
             "T5ForConditionalGeneration",
-            {"d_model": WIDTH, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2},
+            {"d_model": WIDTH, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+            | {"decoder_start_token_id": 0},
+        ),
+        "switch": (
+            "SwitchTransformersForConditionalGeneration",
+            {"d_model": WIDTH, "d_kv": 8, "d_ff": 16, "num_heads": 2, "num_experts": 2}
+            | {"num_layers": 1, "num_sparse_encoder_layers": 1}
+            | {"num_decoder_layers": 1, "num_sparse_decoder_layers": 1},
         ),
         "bart": (
             "BartForConditionalGeneration",
@@ -69,3 +78,15 @@ def transformer(kind, **settings):
     }[kind]
     model_class = getattr(hf, name)
     return model_class(model_class.config_class(**{"vocab_size": ROWS, **config, **settings}))
+
+
+@torch.no_grad()
+def logits(model):
+    ids = torch.tensor([[3, 1, 4, 0, 299]], device=model.device)
+    decoder = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
+    return model.eval()(ids, **decoder)[0]
+
+
+def generated(model):
+    ids = torch.tensor([[3, 1, 4]], device=model.device)
+    return model.eval().generate(ids, max_new_tokens=3, min_new_tokens=3, do_sample=False)

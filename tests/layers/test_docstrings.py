@@ -19,4 +19,9 @@ def test_docstring_examples_give_what_they_show():
 
 def test_the_catalogue_has_every_layer():
     tested = {type(module).__name__ for make in LAYERS.values() for module in make().modules()}
-    assert set(primezeta.nn.__all__) - tested == {"PrimeBlocks", "functional", "swap_activations"}
+    assert set(primezeta.nn.__all__) - tested == {
+        "PrimeBlocks",
+        "functional",
+        "merge_adapters",
+        "swap_activations",
+    }

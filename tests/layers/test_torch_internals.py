@@ -73,14 +73,28 @@ def test_a_constant_result_is_marked_as_torch_marks_it():
 
 def test_a_module_hears_where_its_parent_moves():
     class Listener(internals.FollowsDevice):
-        placed = torch.zeros(1)
+        def _placed_on(self):
+            return torch.device(heard[-1] if heard else "cpu")
 
-        def place(self, device):
+        def _place(self, device):
             heard.append(device.type)
 
     heard = []
     torch.nn.Sequential(Listener()).to("meta").to_empty(device="cpu")
     assert heard == ["meta", "cpu"]
+
+
+def test_a_module_may_complete_a_copy_of_the_state_that_it_is_given():
+    class Completer(internals.SeesLoading, torch.nn.Linear):
+        def _before_loading(self, state, prefix):
+            state[f"{prefix}bias"] = torch.full((1,), 7.0)
+
+        def _after_loading(self):
+            seen.append(self.bias.item())
+
+    seen, state = [], {"0.weight": torch.ones(1, 1)}
+    torch.nn.Sequential(Completer(1, 1)).load_state_dict(state)
+    assert (seen, list(state)) == ([7.0], ["0.weight"])
 
 
 def private_names_of_torch(file):

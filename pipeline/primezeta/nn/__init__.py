@@ -13,7 +13,7 @@ from primezeta.nn._activations import (
 from primezeta.nn._constraints import ConstraintGate, MultiplicativeLoss
 from primezeta.nn._gates import PrimeGate, ZetaDrop
 from primezeta.nn._grammar import FeatureGrammar
-from primezeta.nn._lora import PrimeLoRA
+from primezeta.nn._lora import PrimeLoRA, merge_adapters
 from primezeta.nn._mixtures import PrimeBlockLayer, PrimeMoE
 from primezeta.nn._positions import ZetaPositionalEncoding
 from primezeta.nn._scores import FallingScore, LearnedScore
@@ -41,5 +41,6 @@ __all__ = [
     "ZetaDrop",
     "ZetaPositionalEncoding",
     "functional",
+    "merge_adapters",
     "swap_activations",
 ]

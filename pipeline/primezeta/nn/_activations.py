@@ -9,8 +9,9 @@ from primezeta.nn import _checks
 from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
 from primezeta.nn._euler import Form, silu
 from primezeta.nn._op import activate
+from primezeta.nn._settings import Recorded
 from primezeta.nn._tau import EulerModule
-from primezeta.nn._tensors import Device, working_dtype
+from primezeta.nn._tensors import Device, resolve_device, working_dtype
 
 DEFAULT_ALPHA = 0.1
 # sigmoid(slope · z + shift) is within 0.021 of the default G(softplus z) on [−8, 8].
@@ -75,6 +76,8 @@ class PrimeEulerGate(EulerModule):
     >>> PrimeEulerGate()(torch.zeros(1))
     tensor([0.6455])
     """
+
+    _recorded = "eps max_val"
 
     def __init__(
         self,
@@ -168,8 +171,10 @@ class ResidualPESiLU(EulerModule):
         return f"{super().extra_repr()}, alpha={self.initial_alpha}"
 
 
-class SigmoidGate(nn.Module):
+class SigmoidGate(Recorded):
     """`sigmoid(slope · z + shift)`: the control for `PrimeEulerGate`, with no primes in it."""
+
+    _recorded = "slope shift"
 
     def __init__(self, slope: float = CONTROL_SLOPE, shift: float = CONTROL_SHIFT) -> None:
         super().__init__()
@@ -205,6 +210,7 @@ class ResidualSigmoidSiLU(SigmoidGate):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(slope, shift)
+        self._place(resolve_device(device))
         self.initial_alpha = _checks.finite("alpha", alpha)
         self.alpha = nn.Parameter(torch.full((), self.initial_alpha, device=device, dtype=dtype))
 

@@ -55,6 +55,8 @@ def constraint_factor(
 
 
 class _Constraint(EulerModule):
+    _recorded = "gamma eps max_val combine"
+
     def _set_factor(
         self, gamma: float, eps: float | None, max_val: float | None, combine: Combine
     ) -> None:
@@ -84,6 +86,8 @@ class ConstraintGate(_Constraint):
     tensor([[1.0000, 1.0000],
             [2.7183, 2.7183]])
     """
+
+    _recorded = "score activation"
 
     def __init__(
         self,
@@ -123,6 +127,8 @@ class MultiplicativeLoss(_Constraint):
     >>> MultiplicativeLoss()(torch.tensor(2.0), torch.tensor(1.0))
     tensor(5.4366)
     """
+
+    _recorded = "reduction"
 
     def __init__(
         self,

@@ -23,6 +23,8 @@ class PrimeGate(PrimeBlocks):
     tensor([0.5000, 0.5000, 0.6667, 0.6667])
     """
 
+    _recorded = "dim"
+
     def __init__(
         self,
         blocks: int,

@@ -50,6 +50,8 @@ class FeatureGrammar(TauModule):
     ((1, 2, 3, 4, 6), tensor([  1.,  10.,   7., 100.,  70.]))
     """
 
+    _recorded = "primes score numbers"
+
     def __init__(
         self,
         features: int,
@@ -81,10 +83,10 @@ class FeatureGrammar(TauModule):
         self.numbers = tuple(terms[i][0] for i in order)
         self.out_features = len(order)
         self._degree_sizes = [len(degree) for degree in degrees[1:]]
-        self._parents = Constant([parent for _, parent, _ in terms[1:]], torch.int64)
-        self._factors = Constant([by_size[last] for _, _, last in terms[1:]], torch.int64)
-        self._order = Constant(order, torch.int64)
-        self._log_numbers = Constant([math.log(number) for number in self.numbers])
+        self._parents = Constant([parent for _, parent, _ in terms[1:]], device, torch.int64)
+        self._factors = Constant([by_size[last] for _, _, last in terms[1:]], device, torch.int64)
+        self._order = Constant(order, device, torch.int64)
+        self._log_numbers = Constant([math.log(number) for number in self.numbers], device)
 
     def exponents(self) -> Tensor:
         """The `k_i` of every output: int64 `[out_features, features]`."""

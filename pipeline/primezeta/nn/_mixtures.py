@@ -114,6 +114,8 @@ class PrimeBlockLayer(_Mixture):
     torch.Size([5, 4])
     """
 
+    _recorded = "activation"
+
     def __init__(
         self,
         in_features: int,

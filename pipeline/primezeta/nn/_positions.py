@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from primezeta.errors import InputError
 from primezeta.nn import _checks
-from primezeta.nn._tensors import Constant, has_values, widest_dtype, working_dtype
+from primezeta.nn._settings import Recorded
+from primezeta.nn._tensors import Constant, Device, has_values, widest_dtype, working_dtype
 
 Layout = Literal["interleaved", "half"]
 Spacing = Literal["log", "linear"]
@@ -54,7 +55,7 @@ def _certified_ordinates(numbers: range) -> list[float]:
     return [float(texts[number]) for number in numbers]
 
 
-class ZetaPositionalEncoding(nn.Module):
+class ZetaPositionalEncoding(Recorded):
     """Give position `n` (from 1) the angles `γ_k · ln n`; input and output are `[..., seq, dim]`.
 
     Args:
@@ -74,6 +75,8 @@ class ZetaPositionalEncoding(nn.Module):
             [-0.3641, -0.9314]])
     """
 
+    _recorded = "ordinates form spacing scale layout seq_dim"
+
     def __init__(
         self,
         dim: int,
@@ -86,8 +89,9 @@ class ZetaPositionalEncoding(nn.Module):
         first_zero: int = 1,
         zero_stride: int = 1,
         ordinates: Sequence[float] | None = None,
+        device: Device = None,
     ) -> None:
-        super().__init__()
+        super().__init__(device)
         self.dim = _checks.count("dim", dim, 2, 2**14)
         if dim % 2:
             raise InputError(f"dim must be even, not {dim}")
@@ -104,7 +108,7 @@ class ZetaPositionalEncoding(nn.Module):
         elif len(ordinates) != dim // 2:
             raise InputError(f"dim {dim} needs {dim // 2} ordinates, not {len(ordinates)}")
         self.ordinates = tuple(_checks.finite("each ordinate", float(g)) for g in ordinates)
-        self._ordinates = Constant(self.ordinates)
+        self._ordinates = Constant(self.ordinates, device)
 
     def angles(self, positions: Tensor) -> Tensor:
         """The angles of positions that count from 1: `[...]` to `[..., dim / 2]`."""

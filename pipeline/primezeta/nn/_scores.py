@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from primezeta.errors import InputError
 from primezeta.nn import _checks
 from primezeta.nn._euler import at_least_zero, softplus
+from primezeta.nn._settings import Recorded
 from primezeta.nn._tensors import Device
 
 Score = Callable[..., Tensor] | Tensor | float | None
@@ -109,8 +110,10 @@ def falling_score(difficulty: Tensor, v_max: float = 1.0) -> Tensor:
     return _checks.positive("v_max", v_max) * torch.exp(-at_least_zero(difficulty))
 
 
-class FallingScore(nn.Module):
+class FallingScore(Recorded):
     """`falling_score` of what `difficulty` gives for the input."""
+
+    _recorded = "v_max"
 
     def __init__(self, difficulty: Callable[..., Tensor], v_max: float = 1.0) -> None:
         super().__init__()

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from primezeta.errors import InputError
 from primezeta.nn._activations import PESiLU
+from primezeta.nn._saving import track
 
 Targets = type[nn.Module] | tuple[type[nn.Module], ...]
 
@@ -72,7 +73,7 @@ def swap_activations(
         weights = (p for p in (*owner.parameters(), *model.parameters()) if p.is_floating_point())
         if (weight := next(weights, None)) is not None:
             replacement.to(weight.device, weight.dtype)
-        setattr(owner, name, replacement.train(owner.training))
+        setattr(owner, name, track(replacement).train(owner.training))
         _stop_bypasses(owner, name)
     for module in model.modules():
         if isinstance(module, nn.TransformerEncoder) and any(

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from primezeta.nn import _checks
+from primezeta.nn._settings import Recorded
 from primezeta.nn._tensors import Device, working_dtype
 
 
-class TauModule(nn.Module):
+class TauModule(Recorded):
     """A learned τ is stored as the parameter `log_tau`, so that no step can make it negative."""
 
     log_tau: nn.Parameter | None
@@ -18,7 +20,7 @@ class TauModule(nn.Module):
     def __init__(
         self, tau: float, learn_tau: bool, device: Device, dtype: torch.dtype | None
     ) -> None:
-        super().__init__()
+        super().__init__(device)
         self.initial_tau = _checks.positive("tau", tau)
         start = torch.full((), math.log(self.initial_tau), device=device, dtype=dtype)
         self.register_parameter("log_tau", nn.Parameter(start) if learn_tau else None)
@@ -34,12 +36,24 @@ class TauModule(nn.Module):
         if self.log_tau is not None:
             nn.init.constant_(self.log_tau, math.log(self.initial_tau))
 
+    def _settings(self) -> dict[str, Any]:
+        settings = super()._settings()
+        if self.log_tau is None:
+            settings["tau"] = self.initial_tau
+        # No score is no setting, and a module or a parameter is in the `state_dict` already.
+        score = vars(self).get("score")
+        if score is None or getattr(score, "is_meta", False):
+            settings.pop("score", None)
+        return settings
+
     def extra_repr(self) -> str:
         return f"tau={self.initial_tau}" + ("" if self.log_tau is None else ", learn_tau=True")
 
 
 class EulerModule(TauModule):
     """A layer built on the product over a small set of primes."""
+
+    _recorded = "primes"
 
     def __init__(
         self,

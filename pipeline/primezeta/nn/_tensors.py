@@ -9,6 +9,11 @@ from primezeta.nn._torch_internals import FollowsDevice, in_fx_or_fake_mode, is_
 Device = torch.device | str | int | None
 
 
+def resolve_device(device: Device) -> torch.device:
+    """Where a new tensor would go: None is torch's default device."""
+    return torch.empty(0, device=device).device
+
+
 def working_dtype(x: Tensor) -> torch.dtype:
     """16-bit inputs are computed in float32 and rounded once."""
     return torch.promote_types(x.dtype, torch.float32)
@@ -52,17 +57,25 @@ class Constant(FollowsDevice):
     A buffer would be rounded by `.bfloat16()`, and lost by `.to_empty()` after meta construction.
     """
 
-    def __init__(self, values: object, dtype: torch.dtype = torch.float64) -> None:
+    def __init__(self, values: object, device: Device, dtype: torch.dtype = torch.float64) -> None:
         super().__init__()
         self.original = torch.tensor(values, dtype=dtype, device="cpu")
-        self.placed = self.original
+        self._place(resolve_device(device))
 
     def to_match(self, x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-        return self.placed.to(device=x.device, dtype=dtype or self.placed.dtype)
+        if self.placed.device != x.device and has_values(x):
+            # Loading with `assign=True` or a `device_map` moves a model without telling it.
+            self._place(x.device)
+        values = self.placed if self.placed.device == x.device else self.original
+        return values.to(device=x.device, dtype=dtype or values.dtype)
 
-    def place(self, device: torch.device) -> None:
-        # Neither can hold the values: meta has no storage, and MPS no float64.
-        self.placed = self.original if device.type in ("meta", "mps") else self.original.to(device)
+    def _placed_on(self) -> torch.device:
+        return self.placed.device
+
+    def _place(self, device: torch.device) -> None:
+        dtype = widest_dtype(device) if self.original.is_floating_point() else self.original.dtype
+        with torch.inference_mode(False):  # Or no later call could be differentiated.
+            self.placed = self.original.to(device, dtype)
 
     def extra_repr(self) -> str:
         return f"{self.original.numel()} values"

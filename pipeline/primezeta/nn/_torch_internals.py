@@ -4,7 +4,7 @@ tests/layers/test_torch_internals.py checks each, so a torch that changes one fa
 """
 
 from collections.abc import Callable
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -42,13 +42,32 @@ def assume_constant_result(function: Function) -> Function:
 
 
 class FollowsDevice(nn.Module):
-    """A module without parameters or buffers that is told where `.to()` and its kin move it."""
+    """A module that is told where `.to()` and its kin move it, even if it has no tensors."""
 
-    placed: Tensor
+    def _placed_on(self) -> torch.device:
+        raise NotImplementedError
 
-    def place(self, device: torch.device) -> None:
+    def _place(self, device: torch.device) -> None:
         raise NotImplementedError
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        self.place(fn(torch.empty(0, device=self.placed.device)).device)
+        # Nothing can be copied out of meta, but such a module has its values elsewhere.
+        start = "cpu" if self._placed_on().type == "meta" else self._placed_on()
+        self._place(fn(torch.empty(0, device=start)).device)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         return self
+
+
+class SeesLoading(nn.Module):
+    """A module with a say in `load_state_dict`. Hooks would be missing from older pickles."""
+
+    def _before_loading(self, state: dict[str, Any], prefix: str) -> None:
+        """May add to `state`, which is a copy."""
+
+    def _after_loading(self) -> None:
+        pass
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        self._before_loading(state, prefix)
+        super()._load_from_state_dict(state, prefix, *rest)
+        self._after_loading()

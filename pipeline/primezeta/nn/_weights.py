@@ -172,6 +172,8 @@ class PrimeBlocks(TauModule):
         primes: one base for each block, in place of the first primes.
     """
 
+    _recorded = "primes score mode normalize threshold top_k renormalize"
+
     def __init__(
         self,
         blocks: int,
@@ -195,7 +197,7 @@ class PrimeBlocks(TauModule):
         self.mode, self.normalize, self.renormalize = mode, normalize, renormalize
         self.threshold, self.top_k = threshold, top_k
         self.primes = block_bases(self.blocks, primes, allow_nonprime)
-        self._log_bases = Constant([math.log(base) for base in self.primes])
+        self._log_bases = Constant([math.log(base) for base in self.primes], device)
         self.score = checked_score(score)
 
     @property

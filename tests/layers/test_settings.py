@@ -1,0 +1,100 @@
+"""A `state_dict` fits only a layer that computes what its own did."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load, save
+from torch import nn
+
+import primezeta.nn as pz
+from layers.helpers import LAYERS, build, experts
+from primezeta import InputError
+
+gate = partial(pz.PrimeGate, 2)
+positions = partial(pz.ZetaPositionalEncoding, 4)
+grammar = partial(pz.FeatureGrammar, 2, bound=9)
+
+
+@pytest.mark.parametrize(
+    ("make", "other"),
+    [
+        (pz.PESiLU, {"primes": (2, 3)}),
+        (pz.PESiLU, {"tau": 3.0000001}),
+        (pz.PESiLU, {"learn_tau": True}),
+        (partial(pz.ResidualPESiLU, learn_tau=True), {"primes": (2, 3, 5, 7, 13)}),
+        (pz.PrimeEulerGate, {"eps": 0.1}),
+        (pz.SigmoidSiLU, {"slope": 1}),
+        (pz.ResidualSigmoidSiLU, {"shift": 0}),
+        (pz.ConstraintGate, {"combine": "gate"}),
+        (pz.ConstraintGate, {"activation": nn.ReLU()}),
+        (pz.MultiplicativeLoss, {"gamma": 2}),
+        (gate, {"primes": (3, 2)}),
+        (gate, {"mode": "attenuation"}),
+        (gate, {"normalize": "sum"}),
+        (gate, {"threshold": np.float32(0.1)}),
+        (gate, {"top_k": 1}),
+        (gate, {"dim": 0}),
+        (partial(gate, score=0.5), {"score": 0.25}),
+        (partial(gate, score=torch.ones(2)), {"score": torch.zeros(2)}),
+        (partial(pz.ZetaDrop, 100), {"primes": range(2, 102), "allow_nonprime": True}),
+        (partial(pz.PrimeLoRA, nn.Linear(4, 4), 2), {"alpha": 4}),
+        (partial(pz.PrimeMoE, experts()), {"tau": 1}),
+        (partial(pz.PrimeBlockLayer, 4, 4, 2), {"activation": torch.tanh}),
+        (partial(pz.FallingScore, torch.abs), {"v_max": 2}),
+        (grammar, {"include_constant": False}),
+        (positions, {"zero_stride": 2}),
+        (positions, {"form": "rotary"}),
+        (positions, {"layout": "half"}),
+    ],
+)
+def test_other_settings_are_refused_even_without_strict(make, other):
+    state = load(save(nn.Sequential(make(**other)).state_dict()))
+    nn.Sequential(make(**other)).load_state_dict(state)
+    with pytest.raises(InputError, match=r"for 0 was saved with .* \(here "):
+        nn.Sequential(make()).load_state_dict(state, strict=False)
+
+
+def test_another_class_is_refused_and_a_subclass_is_not():
+    class Mine(pz.PESiLU):
+        pass
+
+    Mine().load_state_dict(pz.PESiLU().state_dict())
+    with pytest.raises(RuntimeError, match=r"layer PESiLU \(here EulerGate\)"):
+        pz.EulerGate().load_state_dict(pz.PESiLU().state_dict())
+
+
+def test_a_refusal_leaves_the_weights_and_says_how_to_overrule_it():
+    layer, state = pz.ResidualPESiLU(alpha=0.5), pz.ResidualPESiLU(tau=2, alpha=2).state_dict()
+    with pytest.raises(InputError, match=r"tau 2\.0 \(here 3\.0\).*leave out the key _extra_state"):
+        layer.load_state_dict(state)
+    assert layer.alpha == 0.5
+    del state["_extra_state"]
+    layer.load_state_dict(state)
+    assert (layer.alpha, list(state)) == (2, ["alpha"])
+
+
+def test_where_a_learned_value_started_does_not_matter():
+    layer = pz.PrimeGate(2, nn.Parameter(torch.ones(())), tau=1, learn_tau=True)
+    layer.load_state_dict(gate(nn.Parameter(torch.zeros(())), learn_tau=True).state_dict())
+    assert (layer.tau.item(), layer.score.item()) == pytest.approx((3, 0))
+
+
+def test_a_layer_that_is_given_its_score_in_each_call_takes_any_state():
+    assert gate().load_state_dict(gate(0.5).state_dict()).missing_keys == []
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_state_survives_safetensors_casts_and_averaging(name):
+    layer, _ = build(name)
+    state = load(save(layer.state_dict()))
+    for change in (torch.Tensor.bfloat16, lambda tensor: 0.3 * tensor + 0.7 * tensor):
+        result = layer.load_state_dict({key: change(tensor) for key, tensor in state.items()})
+        assert (result.missing_keys, result.unexpected_keys) == ([], [])
+
+
+@pytest.mark.parametrize("record", [torch.zeros(3), torch.ones(2, 2), "text"])
+def test_a_damaged_record_is_named(record):
+    with pytest.raises(InputError, match="_extra_state for PESiLU is damaged"):
+        pz.PESiLU().load_state_dict({"_extra_state": record})
