@@ -12,10 +12,12 @@ from primezeta.errors import InputError
 from primezeta.files.atomic import write_atomically
 from primezeta.store.codebook import Codebook
 from primezeta.store.receipt import Receipt
+from primezeta.terminal import say
 from primezeta.torch.values import DEFAULT_SCALE, checked_scale
 from primezeta.torch.verify import verify_model
 
 if TYPE_CHECKING:
+    from lightning.pytorch import Callback
     from transformers import TrainerCallback
 
 
@@ -40,6 +42,7 @@ class FirstStepGuard:
         receipt_path: str | os.PathLike[str] | None = None,
     ) -> None:
         self.receipt: Receipt | None = None
+        self._due = False
         self._receipt_path = receipt_path
         self._verify = partial(
             verify_model,
@@ -72,7 +75,23 @@ class FirstStepGuard:
         """The guard as a callback for transformers' `Trainer`. A resumed run is not checked."""
         from primezeta.torch.trainer import GuardCallback
 
-        return GuardCallback(self)
+        return GuardCallback(self._begin, self._check_if_due)
+
+    def lightning_callback(self) -> "Callback":
+        """The guard as a callback for Lightning's `Trainer`. A resumed run is not checked."""
+        from primezeta.torch.lightning import GuardCallback
+
+        return GuardCallback(self._begin, self._check_if_due)
+
+    def _begin(self, step: int, is_first_rank: bool) -> None:
+        self.receipt, self._due = None, step == 0
+        if step > 0 and is_first_rank:
+            say(f"primezeta: resuming at step {step}, so the table is not checked")
+
+    def _check_if_due(self, model: nn.Module) -> None:
+        if self._due:
+            self._check(model)
+            self._due = False
 
     def _check(self, model: nn.Module) -> None:
         self.receipt = None

@@ -1,28 +1,24 @@
 """The guard inside transformers' `Trainer`. Imported only on request, as transformers is slow."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
+from torch import nn
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from primezeta.terminal import say
 
-if TYPE_CHECKING:
-    from primezeta.torch.guard import FirstStepGuard
-
-
+@dataclass(eq=False)
 class GuardCallback(TrainerCallback):
-    def __init__(self, guard: "FirstStepGuard") -> None:
-        self._guard = guard
+    begin: Callable[[int, bool], None]
+    before_step: Callable[[nn.Module], None]
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
-        self._guard.receipt = None
-        if state.global_step > 0 and state.is_world_process_zero:
-            say(f"primezeta: resuming at step {state.global_step}, so the table is not checked")
+        self.begin(state.global_step, state.is_world_process_zero)
 
     def on_pre_optimizer_step(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
-        if state.global_step == 0:
-            self._guard._check(kwargs["model"])
+        self.before_step(kwargs["model"])
