@@ -14,7 +14,7 @@ import primezeta
 PACKAGE = Path(primezeta.__file__).parent
 LOW_TO_HIGH = """
     errors terminal files limits numerics text assign sources arms recipe stored_recipe rows census
-    store torch nn data loading construction report release
+    store nn torch data loading construction report release
     study workflow schemas cli __main__ __init__
 """.split()  # noqa: SIM905
 FILES = {

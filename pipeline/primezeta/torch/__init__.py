@@ -3,7 +3,13 @@
 from primezeta.store.receipt import MismatchError, Receipt
 from primezeta.torch.guard import FirstStepGuard
 from primezeta.torch.install import initialize
-from primezeta.torch.modules import CodebookEmbedding, FrozenCodebookEmbedding
+from primezeta.torch.modules import (
+    CodebookEmbedding,
+    FrozenCodebookEmbedding,
+    ProjectedCodebookEmbedding,
+)
+from primezeta.torch.pretrained import from_pretrained
+from primezeta.torch.replace import fold_embedding, replace_embedding
 from primezeta.torch.verify import read_embedding, verify_checkpoint, verify_model
 
 __all__ = [
@@ -11,9 +17,13 @@ __all__ = [
     "FirstStepGuard",
     "FrozenCodebookEmbedding",
     "MismatchError",
+    "ProjectedCodebookEmbedding",
     "Receipt",
+    "fold_embedding",
+    "from_pretrained",
     "initialize",
     "read_embedding",
+    "replace_embedding",
     "verify_checkpoint",
     "verify_model",
 ]

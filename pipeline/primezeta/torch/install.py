@@ -5,6 +5,7 @@ import math
 from torch import nn
 
 from primezeta.errors import InputError
+from primezeta.nn._saving import track
 from primezeta.store.codebook import Codebook
 from primezeta.torch.choose import Wanted
 from primezeta.torch.fill import fill_weight
@@ -33,7 +34,7 @@ def initialize(
             FSDP2.
         book: The codebook.
         scale: The root mean square of the installed values.
-        freeze: Stop the weight from training, and with it a tied head.
+        freeze: Stop the weight from training, and with it a tied head. A projection trains on.
         padding_row: A row to set to zero.
         allow_extra_rows: Accept rows after the table's last, and leave them as they are.
         key: The embedding's name, if the model has several.
@@ -45,7 +46,7 @@ def initialize(
             raise InputError(misfit)
         padding_row = checked_padding_row(padding_row, entry.shape[0])
         _check_fillable(entry.name, layer, book, scale)
-        if freeze:
+        if freeze and not isinstance(layer, FrozenCodebookEmbedding):
             _check_freezable(model, layer)
     for layer in {entry.memory: layer for entry, layer in layers.items()}.values():
         _fill(layer, book, scale, padding_row, freeze)
@@ -95,11 +96,12 @@ def _fill(
 ) -> None:
     if isinstance(layer, CodebookEmbedding | FrozenCodebookEmbedding):
         # Otherwise a later `reset_parameters` would bring back the table it was built with.
-        layer._remember(book, scale, padding_row)
-        layer.reset_parameters()
+        layer._remember(book.roots, scale, padding_row)
+    if isinstance(layer, FrozenCodebookEmbedding):
+        layer._reset_table()
     else:
         magnitude = required_magnitude(scale, layer.weight.dtype)
         fill_weight(layer.weight, book.roots, magnitude, padding_row)
-    if freeze and not isinstance(layer, FrozenCodebookEmbedding):
-        layer.weight.requires_grad_(False)
-        layer.weight.grad = None  # An optimizer steps whatever has a gradient.
+        if freeze:
+            track(layer).weight.requires_grad_(False)
+            layer.weight.grad = None  # An optimizer steps whatever has a gradient.

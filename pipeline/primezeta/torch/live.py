@@ -16,7 +16,7 @@ from primezeta.torch.names import Role, role_of, shared_name
 Layer: TypeAlias = nn.Embedding | nn.EmbeddingBag | FrozenCodebookEmbedding
 
 
-def find_layers(model: nn.Module, wanted: Wanted, key: str | None) -> dict[Entry, Layer]:
+def find_layers(model: nn.Module, wanted: Wanted | None, key: str | None) -> dict[Entry, Layer]:
     """The input embedding's layer, followed by any that should be tied to it."""
     if not isinstance(model, nn.Module):
         raise InputError(f"expected a torch.nn.Module, not a {type(model).__name__}")

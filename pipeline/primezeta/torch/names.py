@@ -44,7 +44,7 @@ _INNER_WORD = re.compile(
 _STACK_NUMBER = re.compile(r"(?<=\.)\d+(?=\.(?!weight$))")
 _MODEL_KEYS = {"model", "state_dict", "model_state_dict", "model_state"}
 _TABLE_NAMES = ("table", "codebook")
-_SEQ2SEQ_COPY = re.compile(r"(^|\.)(en|de)coder\.embed_tokens\.weight$")
+_SEQ2SEQ_COPY = re.compile(r"(^|\.)(en|de)coder\.embed_tokens\.(?=(weight|roots)$)")
 
 
 def unwrapped(name: str) -> str:
@@ -54,7 +54,7 @@ def unwrapped(name: str) -> str:
 
 def shared_name(name: str) -> str:
     """For the copies that T5, BART and their kin keep of `shared.weight`, that tensor's name."""
-    return _SEQ2SEQ_COPY.sub(r"\1shared.weight", unwrapped(name))
+    return _SEQ2SEQ_COPY.sub(r"\1shared.", unwrapped(name))
 
 
 def answers_to(name: str, key: str) -> bool:

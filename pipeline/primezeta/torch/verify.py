@@ -23,6 +23,7 @@ from primezeta.torch.values import (
     scale_of,
     type_name,
 )
+from primezeta.torch.wiring import check_wiring
 
 
 def verify_model(
@@ -48,13 +49,16 @@ def verify_model(
         key: The embedding's name, if the model has several.
 
     Raises:
-        VerificationError: The embedding differs; a `MismatchError` if its shape is right.
+        VerificationError: The embedding differs; a `MismatchError` if its shape is right. Or
+            a transformers model has lost its embedding's factor, or the tie of its head.
         InputError: The embedding cannot be found, or a setting cannot be used.
     """
     scale = None if scale is None else checked_scale(scale)
     wanted = Wanted.of(book, allow_extra_rows)
-    entries = list(find_layers(model, wanted, key))
+    layers = find_layers(model, wanted, key)
+    entries = list(layers)
     tensor = _verify(read_tied(entries), entries, book, wanted, scale, padding_row)
+    check_wiring(model, layers.values())
     return Receipt.of(book, tensor, scale_given=scale is not None)
 
 

@@ -1,0 +1,209 @@
+"""Load a transformers model together with the layers that `save_pretrained` wrote down."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+import torch
+from pydantic import BaseModel, ValidationError
+from torch import nn
+
+import primezeta.nn as layers
+from primezeta.errors import InputError
+from primezeta.nn._architecture import is_within
+from primezeta.nn._saving import RECORD_KEY, REFUSAL_KEY, describe, track, type_path
+from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
+from primezeta.torch.ties import settle_ties
+
+Prepare = Callable[[Any], object]
+
+_HUB_OPTIONS = {"cache_dir", "force_download", "local_files_only", "proxies", "revision"}
+_HUB_OPTIONS |= {"subfolder", "token"}
+_ADVICE = "pass prepare=, a function that puts the layers into the model as they were saved"
+# A config is anyone's file, so it can name only these classes.
+_TABLES = (FrozenCodebookEmbedding, ProjectedCodebookEmbedding)
+_WITH_PRIMES = (layers.PrimeEulerGate, layers.EulerGate, layers.PESiLU, layers.ResidualPESiLU)
+_PLAIN = [layers.SigmoidGate, layers.SigmoidSiLU, layers.ResidualSigmoidSiLU, nn.Identity]
+_PLAIN += [getattr(nn, n) for n in nn.modules.activation.__all__ if n != "MultiheadAttention"]
+_CLASSES: dict[str, Any] = {
+    type_path(kind): kind
+    for kind in (*_TABLES, *_WITH_PRIMES, *_PLAIN, layers.PrimeLoRA, nn.Embedding)
+}
+
+
+class _SavedLayer(BaseModel):
+    type: str
+    settings: dict[str, Any]
+    same_as: str | None = None
+    """The earlier name of a layer that the model uses in several places."""
+    dtype: Literal["float16", "bfloat16", "float32", "float64"] | None = None
+    """The type of its parameters, if that is not the model's."""
+
+
+class _Record(BaseModel):
+    format_version: Literal[1] = 1
+    layers: dict[str, _SavedLayer] = {}
+    frozen: list[str] = []
+
+
+def from_pretrained(
+    path: str | os.PathLike[str],
+    model_class: Any = None,
+    *,
+    prepare: Prepare | None = None,
+    **options: Any,
+) -> Any:
+    """Load a saved transformers model with its frozen or projected table, activations and adapters.
+
+    No code from `path` is run.
+
+    Args:
+        path: A folder that `save_pretrained` wrote, or a name on the Hub.
+        model_class: A model class or an Auto class; by default the one that was saved.
+        prepare: Called with the model before its weights are loaded, to put in any layers that
+            cannot be rebuilt from the config, such as those of your own classes.
+        options: For transformers' `from_pretrained`: `dtype`, `device_map`, `revision` and so on.
+    """
+    from transformers import PreTrainedConfig
+
+    if clash := options.keys() & {"config", "trust_remote_code"}:
+        raise InputError(f"{min(clash)}= is not taken: give a model_class, and settings by name")
+    hub = {name: options[name] for name in options.keys() & _HUB_OPTIONS}
+    saved, _ = PreTrainedConfig.get_config_dict(path, **hub)
+    if not saved:
+        raise InputError(f"{path} has no config.json: give a folder that save_pretrained wrote")
+    record = _read_record(saved, path)
+    kind = _model_class(model_class, saved, path, hub)
+    if record.layers:
+        options[REFUSAL_KEY] = None
+    wants_report = options.pop("output_loading_info", False)
+
+    def build(self: Any, config: Any, *arguments: Any, **keywords: Any) -> None:
+        for part in (config, *(getattr(config, name, None) for name in config.sub_configs)):
+            if record.layers and part is not None:
+                vars(part).pop(REFUSAL_KEY, None)
+        keywords.pop(REFUSAL_KEY, None)
+        kind.__init__(self, config, *arguments, **keywords)
+        _restore(self, record, prepare)
+
+    # The layers must be in place between transformers' building the model and its loading it.
+    loader: Any = type(kind.__name__, (kind,), {"__init__": build, "__module__": kind.__module__})
+    model, report = loader.from_pretrained(path, output_loading_info=True, **options)
+    if type(model) is loader:
+        model.__class__ = kind
+    _check_whole(model, record, report, path)
+    frozen = {_located(model, name) for name in record.frozen}
+    for name, parameter in model.named_parameters(remove_duplicate=False):
+        if name in frozen:
+            parameter.requires_grad_(False)
+            if isinstance(owner := model.get_submodule(name.rpartition(".")[0]), nn.Embedding):
+                track(owner)  # So that the next save says so too.
+    for layer in model.modules():
+        if isinstance(layer, FrozenCodebookEmbedding):
+            layer._keep_loaded()
+    return (model, report) if wants_report else model
+
+
+def _read_record(saved: dict[str, Any], path: object) -> _Record:
+    try:
+        return _Record.model_validate(saved.get(RECORD_KEY, {}))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, (RECORD_KEY, *first["loc"])))
+        raise InputError(
+            f"config.json in {path} is damaged, or from a later primezeta: {where}: {first['msg']}"
+        ) from None
+
+
+def _model_class(given: Any, saved: dict[str, Any], path: Any, hub: dict[str, Any]) -> Any:
+    import transformers
+
+    name = str(next(iter(saved.get("architectures") or []), None))
+    kind = given or getattr(transformers, name, None)
+    if hasattr(given, "from_config"):  # An Auto class, which tells its choice only by building it.
+        config = transformers.AutoConfig.from_pretrained(path, trust_remote_code=False, **hub)
+        with torch.device("meta"):
+            kind = type(given.from_config(config, trust_remote_code=False))
+    if isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel):
+        return kind
+    if given is not None:
+        raise InputError(f"model_class must be a transformers model class, not {given!r}")
+    raise InputError(f"transformers has no model class {name!r}: pass yours as model_class")
+
+
+def _located(model: Any, name: str) -> str:
+    """A saved name in `model`, which may be the saved model with a head added or taken off."""
+    prefix, children = model.base_model_prefix, dict(model.named_children())
+    if name.partition(".")[0] in children:
+        return name
+    return f"{prefix}.{name}" if prefix in children else name.removeprefix(f"{prefix}.")
+
+
+def _restore(model: Any, record: _Record, prepare: Prepare | None) -> None:
+    if prepare is not None:
+        _run(prepare, model)
+    for saved_name, saved in sorted(record.layers.items()):
+        name = _located(model, saved_name)
+        try:
+            old = model.get_submodule(name)
+            if saved.same_as is not None:
+                model.set_submodule(name, model.get_submodule(_located(model, saved.same_as)))
+            elif describe(old) != {"type": saved.type, "settings": saved.settings}:
+                model.set_submodule(name, _rebuilt(saved, old))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"cannot rebuild {name!r}, a {saved.type!r} ({error}): {_ADVICE}"
+            ) from None
+        track(model.get_submodule(name))
+    weights = dict(model.named_parameters(remove_duplicate=False))
+    ties = model.all_tied_weights_keys
+    if gone := {*ties, *ties.values()} - weights.keys():
+        settle_ties(model, gone)
+
+
+def _run(prepare: Prepare, model: nn.Module) -> None:
+    def unsaved() -> set[str]:
+        return dict(model.named_buffers()).keys() - model.state_dict().keys()
+
+    before = unsaved()
+    prepare(model)
+    if added := unsaved() - before:
+        raise InputError(
+            f"prepare added the buffer {min(added)}, which is not saved, and which transformers "
+            "would leave empty: build the model yourself and use load_state_dict"
+        )
+
+
+def _rebuilt(saved: _SavedLayer, old: nn.Module) -> nn.Module:
+    kind, settings = _CLASSES.get(saved.type), dict(saved.settings)
+    if kind is None:
+        raise ValueError("its class is not one that a config can name")
+    if kind in _TABLES:
+        table: nn.Module = kind._to_load(**settings)
+        return table
+    if "primes" in settings:
+        settings |= {"learn_tau": "tau" not in settings, "allow_nonprime": True}
+    dtype = saved.dtype and getattr(torch, saved.dtype)
+    if kind is layers.PrimeLoRA:
+        if not isinstance(settings.get("score"), int | float):
+            raise ValueError("its score is not a number")
+        scaling = settings.pop("scaling")
+        adapter = layers.PrimeLoRA(old, len(settings["primes"]), **settings, dtype=dtype)
+        adapter.scaling = scaling
+        return adapter
+    layer: nn.Module = kind(**settings)
+    return layer.to(dtype) if dtype else layer
+
+
+def _check_whole(model: Any, record: _Record, report: dict[str, Any], path: object) -> None:
+    """transformers only warns of these."""
+    names = [_located(model, name) for name in record.layers]
+    for key in sorted(report["missing_keys"]):
+        if any(is_within(key, name) for name in names):
+            raise InputError(f"the weights in {path} lack {key}, which its config.json calls for")
+    for key in sorted(report["unexpected_keys"]):
+        if key.rpartition(".")[2] in ("roots", "lora_A", "log_tau", "alpha", "_extra_state"):
+            raise InputError(
+                f"the weights in {path} have {key!r}, of a layer that its config.json does not "
+                f"record: {_ADVICE}"
+            )
