@@ -14,8 +14,8 @@ import primezeta
 PACKAGE = Path(primezeta.__file__).parent
 LOW_TO_HIGH = """
     errors terminal files limits numerics text assign sources arms recipe stored_recipe rows census
-    store nn torch data loading construction report release
-    study workflow schemas cli __main__ __init__
+    store report release nn torch data loading construction study workflow schemas cli __main__
+    __init__
 """.split()  # noqa: SIM905
 FILES = {
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
