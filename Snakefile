@@ -5,11 +5,13 @@ from primezeta.workflow.snakemake_internals import Internals
 
 # Not `configfile:`. Our reader names a mistake in one line, and refuses what YAML would misread.
 internals = Internals(workflow)
-config.clear()
 with plain_errors():
-    for file in internals.config_files or [f"{workflow.basedir}/config.yaml"]:
-        config.update(read_config(file))
-config.update(internals.config_overrides)
+    if not internals.config_files:
+        config.update(read_config(f"{workflow.basedir}/config.yaml") | config)
+    elif not internals.is_module:
+        for file in internals.config_files:
+            config.update(read_config(file))
+        config.update(internals.config_overrides)
 
 
 include: SNAKEFILE

@@ -51,16 +51,16 @@ class Definition:
     seeded: bool
     keeps_quota: bool
     distinct_rows: bool
-    """Loading a table checks this promise and the last."""
+    """Loading a table checks `keeps_quota` and `distinct_rows`."""
     least_blocks: Callable[[int], int]
     """For a vocabulary of this size."""
     summary: str
     """A sentence for the report and the release's card."""
     label_suffix: str = ""
-    """A version, say. Digests never change, so new rules for a released arm need a new entry."""
+    """Added to the folder's name, such as `_v1`. New rules need a new entry and label."""
 
 
-# A report leads with the earliest of its arms.
+# A report leads with whichever of its arms comes first here.
 ARMS = {
     "context": Definition(
         source=Spread(shuffled=False),

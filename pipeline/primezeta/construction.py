@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from primezeta.census.advice import automatic_stride, quick_warning
+from primezeta.census.advice import quick_warning, with_automatic_stride
 from primezeta.data import Data
 from primezeta.errors import CodebookWarning, InputError
-from primezeta.recipe import Recipe, whole_number
+from primezeta.recipe import Recipe, ignored_settings, whole_number
 from primezeta.rows import Inputs, compute_rows
 from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
 from primezeta.store.codebook import Codebook
@@ -47,7 +47,7 @@ def construct(
         corpus: A file, folder or glob; several of those; or any iterable of sequences of ids.
         text_field: The field of JSON Lines or Parquet that holds a document.
         vectors: A matrix with a row for each token: an array, a path or a Hugging Face name.
-        vectors_key: Which tensor of a checkpoint, if that is not plain.
+        vectors_key: Which tensor of a checkpoint, if several could.
         order: With "context" or "vectors", like tokens take neighbouring rows of the arm.
         fallback: The arm that an address arm falls back on; `prime_zeta` by default.
         tokenizer, revision: Encodes a corpus of text, and is recorded in the recipe.
@@ -63,7 +63,8 @@ def construct(
         raise InputError(f"reserve must be a list of ids, not {reserve!r}")
     own = None if ordinates is None else read_ordinates(ordinates)
     fingerprint = None if own is None else ordinates_fingerprint(own)
-    stride = 1 if zero_stride == "auto" else zero_stride
+    is_automatic = str(zero_stride).strip().lower() == "auto"
+    stride = 1 if is_automatic else whole_number("zero_stride", zero_stride)
     recipe = Recipe(
         vocabulary,
         blocks,
@@ -75,12 +76,15 @@ def construct(
         order=order,
         fallback=fallback,
     )
-    if zero_stride == "auto":
-        recipe = replace(recipe, zero_stride=automatic_stride([recipe]))
+    if is_automatic:
+        recipe = with_automatic_stride(recipe)
     data = Data(corpus, text_field, vectors, vectors_key, tokenizer, revision)
     notes = [f"{recipe.arm} does not use `{name}`" for name in data.check_for([recipe])]
+    notes += ignored_settings([recipe], order, fallback)
+    notes += data.check_rows(recipe.vocabulary) if recipe.needs == "vectors" else []
     if tokens := data.tokens and data.tokens.for_build(recipe.vocabulary):
         recipe = replace(recipe, tokenizer_sha256=tokens.sha256)
+        notes += tokens.warnings
     inputs = Inputs(own, data(recipe, threads=threads))
     if digest := inputs.data_sha256:
         recipe = recipe.with_data(digest)

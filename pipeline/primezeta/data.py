@@ -1,18 +1,19 @@
 """From the corpus or vectors that a user names to what a table is made from."""
 
 import os
+import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from primezeta.errors import InputError
+from primezeta.errors import CodebookWarning, InputError
 from primezeta.numerics.matrix import Matrix
 from primezeta.recipe import Recipe
 from primezeta.text.corpus import Corpus
 from primezeta.text.counting import count_corpus
-from primezeta.text.encoder import open_encoder
+from primezeta.text.encoder import Encoder, open_encoder
 from primezeta.text.pair_counts import PairCounts
 from primezeta.text.tokenizer import TokenMap, read_tokenizer
 
@@ -42,8 +43,21 @@ class Data:
         if recipe.needs is None or self.corpus is None:
             return None
         source = (self.tokens.source, self.tokens.commit) if self.tokens else hub_tokenizer
-        encoder = open_encoder(*source) if source else None
+        encoder = None
+        if source:
+            # Not opened until there is text, so that a corpus of ids needs no download.
+            opened = cache(partial(open_encoder, *source))
+            encoder = Encoder(lambda texts: opened().encode(texts), sha256="")
         return count_corpus(self.corpus, recipe.vocabulary, encoder, self.text_field, threads).pairs
+
+    def for_rebuild(
+        self, recipe: Recipe, hub_tokenizer: tuple[str, str] | None
+    ) -> PairCounts | Matrix | None:
+        """Data that would be ignored is refused, so that it does not look as if it was checked."""
+        for name in set(self.check_for([])) - {recipe.needs}:
+            hint = f": it needs its {recipe.needs}" if recipe.needs else ""
+            raise InputError(f"the table was not made from `{name}`{hint}")
+        return self(recipe, hub_tokenizer)
 
     @cached_property
     def matrix(self) -> Matrix | None:
@@ -62,6 +76,8 @@ class Data:
             # NumPy has no bfloat16. float32 holds every narrower type exactly.
             values = values.detach().cpu()
             values = values.float() if values.element_size() < 4 else values
+        elif not isinstance(values, np.ndarray | list | tuple | None) and not np.ndim(values):
+            raise InputError(f"`vectors` has type {type(values).__name__}: give an array or a path")
         try:
             return None if values is None else Matrix.of("`vectors`", np.asarray(values))
         except InputError:
@@ -72,8 +88,13 @@ class Data:
     @cached_property
     def tokens(self) -> TokenMap | None:
         """The tokenizer that was named, or else the one that comes with the vectors."""
-        matrix = self.matrix
-        theirs = read_tokenizer(matrix.model, matrix.commit) if matrix and matrix.model else None
+        theirs = None
+        if (matrix := self.matrix) and matrix.model:
+            try:
+                theirs = read_tokenizer(matrix.model, matrix.commit)
+            except InputError as error:
+                message = f"the vectors are used without their tokenizer: {error}"
+                warnings.warn(message, CodebookWarning, stacklevel=2)
         if self.tokenizer is None:
             if self.revision is not None and theirs is None:
                 raise InputError("a revision needs a tokenizer on Hugging Face")
@@ -87,6 +108,20 @@ class Data:
                     f"id {token} is {pair[1]!r:.60} there, and {pair[0]!r:.60} here"
                 )
         return ours
+
+    def check_rows(self, vocabulary: int) -> list[str]:
+        """Refuse a matrix that cannot be for this vocabulary. Returns what to warn of."""
+        rows, width = self.matrix.shape if self.matrix else (vocabulary, 0)
+        shape = f"the vectors have shape [{rows:,}, {width:,}]"
+        if rows != vocabulary == width:
+            raise InputError(f"{shape}, and seem transposed: each token needs a row")
+        if rows > vocabulary:
+            raise InputError(
+                f"{shape}, more rows than the {vocabulary:,} tokens: if the rest are padding, "
+                f"set the vocabulary to {rows:,}"
+            )
+        lacking = f"{shape}, so the last {vocabulary - rows:,} tokens get random rows"
+        return [lacking] if rows < vocabulary else []
 
     def check_for(self, recipes: list[Recipe]) -> list[str]:
         """Refuse a recipe whose data was not given. Returns what was given and is not needed."""

@@ -52,4 +52,4 @@ def load(
         raise InputError(
             "a corpus or vectors are read only for a rebuild (--rebuild, or rebuild=True)"
         )
-    return load_with_contents(path, expect, rebuild=rebuild, pins=pins, data=data)[0]
+    return load_with_contents(path, expect, rebuild=rebuild, pins=pins, data=data.for_rebuild)[0]

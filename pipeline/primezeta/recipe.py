@@ -3,7 +3,7 @@
 import hashlib
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -188,6 +188,16 @@ class Recipe:
         if self.data_sha256:
             parts.append(f"{self.needs} {self.data_sha256[:10]}")
         return ", ".join(parts)
+
+
+def ignored_settings(recipes: Sequence[Recipe], order: str, fallback: str | None) -> list[str]:
+    """A sentence for each of these two that was asked for, and that none of the recipes kept."""
+    ignored = []
+    if order.strip().lower() != "id" and all(recipe.order == "id" for recipe in recipes):
+        ignored.append("`order` applies only to the arms that need no data, such as prime_zeta")
+    if fallback and not any(recipe.fallback for recipe in recipes):
+        ignored.append("`fallback` applies only to the address arms")
+    return ignored
 
 
 def joint_suffix(recipes: Iterable[Recipe]) -> str:

@@ -113,6 +113,9 @@ def test_the_recipe_follows_the_values_and_not_their_form(tmp_path):
         ({"arm": "vectors", "vectors": MATRIX * np.nan}, "NaN"),
         ({"arm": "vectors", "vectors": MATRIX[0]}, "shape"),
         ({"arm": "vectors", "vectors": [[1, 2], [3]]}, "not a matrix"),
+        ({"arm": "vectors", "vectors": MATRIX.T}, "transposed"),
+        ({"arm": "vectors", "vectors": np.ones((304, 8))}, "set the vocabulary to 304"),
+        ({"arm": "vectors", "vectors": torch.nn.Embedding(300, 8)}, "type Embedding"),
         ({"arm": "context", "corpus": [[1, 300]]}, "300"),
         ({"text_field": "body"}, "needs `corpus`"),
     ],
@@ -125,6 +128,16 @@ def test_bad_data_names_the_cause(settings, cause):
 def test_data_that_is_not_used_is_warned_of():
     with pytest.warns(CodebookWarning, match="prime_zeta does not use `corpus`"):
         assert construct(*SHAPE, corpus=CORPUS).recipe == Recipe(*SHAPE)
+
+
+def test_rows_that_the_matrix_lacks_are_distinct_and_warned_of():
+    with pytest.warns(CodebookWarning, match="last 20 tokens get random rows"):
+        assert len(set(rows(construct(*SHAPE, "vectors", vectors=MATRIX[:280])))) == 300
+
+
+def test_a_rebuild_refuses_data_that_it_would_ignore(tmp_path):
+    with pytest.raises(InputError, match="not made from `corpus`"):
+        primezeta.load(construct(*SHAPE).save(tmp_path / "plain"), rebuild=True, corpus=CORPUS)
 
 
 def test_a_models_vectors_bring_their_tokenizer_and_refuse_another(tmp_path):

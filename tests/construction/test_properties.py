@@ -12,7 +12,8 @@ from primezeta.construction import construct_recipe
 from primezeta.sources.zeta.ordinates import pinned_ordinates
 from primezeta.sources.zeta.primes import first_primes
 
-PHASE_KINDS = [kind for kind in ARMS if Arm(kind).has_phases]
+KINDS = [kind for kind, arm in ARMS.items() if not arm.needs]
+PHASE_KINDS = [kind for kind in KINDS if Arm(kind).has_phases]
 
 
 def random_recipe(kind, case, most_tokens, most_blocks):
@@ -48,7 +49,7 @@ def test_normal_null_never_leaves_two_primes_sorted(seed):
 
 
 @pytest.mark.parametrize("most_blocks", [3, 4, 8, 36])
-@pytest.mark.parametrize("kind", [kind for kind in ARMS if kind not in PHASE_KINDS])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in PHASE_KINDS])
 def test_controls_follow_the_plain_reading(kind, most_blocks):
     recipe = random_recipe(kind, most_blocks, 2000, most_blocks)
     expected = getattr(reference, kind)(recipe.parsed_arm.seed, recipe.vocabulary, recipe.blocks)
@@ -66,7 +67,7 @@ FULL = [
 
 @pytest.mark.parametrize(
     "recipe",
-    [random_recipe(kind, case, 20000, 20) for kind in ARMS for case in range(5)] + FULL,
+    [random_recipe(kind, case, 20000, 20) for kind in KINDS for case in range(5)] + FULL,
     ids=lambda recipe: recipe.key,
 )
 def test_membership_quota_and_injectivity(recipe):
@@ -83,7 +84,7 @@ def test_membership_quota_and_injectivity(recipe):
         assert np.array_equal(run_stages(recipe).roots, book.roots)
 
 
-@pytest.mark.parametrize("kind", ARMS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_reserved_tokens_take_the_first_rows_of_every_stage(kind):
     order = [699, 5, 300, *(v for v in range(700) if v not in (699, 5, 300))]
     plain, reserved = Recipe(700, 5, kind), Recipe(700, 5, kind, reserve=(699, 5, 699, 300))

@@ -130,8 +130,8 @@ def test_a_path_near_a_codebook_gets_directions(folder, tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    (folder / "manifest.json").write_text('{"format_version": 2, "something": "new"}')
-    with pytest.raises(InputError, match=r"format version 2.*upgrade primezeta"):
+    (folder / "manifest.json").write_text('{"format_version": 3, "something": "new"}')
+    with pytest.raises(InputError, match=r"format version 3.*upgrade primezeta"):
         load(folder)
 
 

@@ -213,7 +213,7 @@ def _card(tmp_path, recipe, **options):
     return book, next(members[name].decode() for name in members if name.endswith("README.md"))
 
 
-@pytest.mark.parametrize("arm", ARMS)
+@pytest.mark.parametrize("arm", [kind for kind, arm in ARMS.items() if not arm.needs])
 def test_the_card_says_what_the_table_is(tmp_path, arm):
     book, card = _card(tmp_path, Recipe(50, 3, arm, reserve=(49, 3)))
     assert book.recipe.key in card

@@ -66,7 +66,7 @@ def test_bad_flags_get_one_line_and_write_nothing(cli, tmp_path, flags, cause):
         ("codebooks: [{vocabulary: 9, blocks: 2, blocks: 3}]", "'blocks' is set twice"),
         ("codebooks:\n\t- vocabulary: 9", "line 2 is not valid YAML"),
         ("codebooks: [4096]", "`key: value` lines"),
-        ("codebooks: [{name: 2026-12-45}]", "quote it"),
+        ("codebooks: [{name: 12}]", "put it in quotes"),
         ("", "`key: value` lines"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS"),
         ("pins: none.json\ncodebooks: {vocabulary: 9, blocks: 2}", "none.json is missing"),
@@ -190,7 +190,7 @@ def test_a_dry_run_writes_nothing(cli, tmp_path):
 def test_checkpoint0_follows_the_flag_and_then_the_file(cli, setting, flags, proves):
     Path("config.yaml").write_text(f"codebooks: {{vocabulary: 9, blocks: 2}}\n{setting}")
     run = cli("build", "--config", "config.yaml", "--dry-run", *flags)
-    assert ("checkpoint0" in job_counts(run.err)) == proves
+    assert ("receipts" in job_counts(run.err)) == proves
 
 
 def test_a_cluster_job_does_not_read_the_tokenizer_again(tmp_path):

@@ -1,6 +1,7 @@
 """Counting as a stage, and the builds that wait for its digest."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,7 @@ def folder_of(home):
 
 def test_each_arm_is_what_construct_saves(built, tmp_path):
     home, printed = built
-    assert "Counted 3,600 tokens in 9 documents" in printed
+    assert "Counted 3,600 tokens in 9 document" in printed
     settings = {"corpus": CORPUS, "order": "context", "tokenizer": home / "words.json"}
     for arm in ("context", "address_structured", "prime_zeta"):
         book = primezeta.construct(300, 4, arm, **settings)
@@ -100,6 +101,16 @@ def test_only_a_changed_file_is_counted_again(cli, tmp_path, monkeypatch):
     assert (again.out, "counts.parquet is truncated" in again.err) == (first.out, True)
     primezeta.load(folder)
 
+    # Snakemake would compare the checksums of counts as small as these, if it remembered them.
+    shutil.rmtree("artifacts/.run")
+    Path("part [0].npy").touch()
+    assert "table\n" not in cli("build", *flags).err
+    Path("artifacts/pins.json").write_text(
+        json.dumps({primezeta.load(folder).recipe.key: {"table_sha256": 64 * "0"}})
+    )
+    assert cli("build", *flags).status == 1
+    Path("artifacts/pins.json").unlink()
+
     np.save("part [1].npy", np.array(CORPUS[2]))
     planned = job_counts(cli("build", *flags, "--dry-run").err)
     assert (planned["count"], planned["merge_counts"]) == (1, 1)
@@ -141,6 +152,9 @@ def test_a_module_waits_for_the_counts_too(tmp_path):
         (["--corpus=ids.npy"], "no arm uses `corpus`"),
         (["--arm=context", "--corpus=none*"], "matches no file"),
         (["--arm=vectors", "--vectors=nan.npy"], "NaN"),
+        (["--arm=context", "--corpus=."], "holds the output folder"),
+        (["--arm=context", "--corpus=ids.npy", "--order=context"], "`order` applies only"),
+        (["--fallback=random_injective"], "`fallback` applies only"),
         (["--zero-stride=many"], "zero_stride"),
         (["--arm=context", "--corpus=ids.npy"], "id 300"),
     ],

@@ -101,14 +101,14 @@ def test_a_report_that_another_command_rewrote_is_stale(project, cli):
 def test_a_removed_pin_reruns_only_the_receipt_and_the_report(project):
     pins = {key: pin for key, pin in PINS.items() if "normal_null" not in key}
     (project / "artifacts/pins.json").write_text(json.dumps(pins))
-    assert job_counts(snakemake(project, "-n", "all")) == {"checkpoint0": 1, "report": 1, "all": 1}
+    assert job_counts(snakemake(project, "-n", "all")) == {"receipts": 1, "report": 1, "all": 1}
 
 
 def test_a_changed_seed_reruns_only_that_arm(project):
     config = project / "config.yaml"
     config.write_text(config.read_text().replace("random_injective:0", "random_injective:1"))
     rerun = job_counts(snakemake(project, "-n", "all"))
-    assert rerun == dict.fromkeys(["draw", "control_table", "checkpoint0", "report", "all"], 1)
+    assert rerun == dict.fromkeys(["draw", "control_table", "receipts", "report", "all"], 1)
 
 
 def test_a_new_arm_leaves_the_files_of_the_others_alone(project):
@@ -184,7 +184,7 @@ def test_damaged_outputs_are_named_and_rebuilt(project):
         "passes": 1,
         "table": 1,
         "control_table": 2,
-        "checkpoint0": 1,
+        "receipts": 1,
         "report": 1,
         "all": 1,
     }
@@ -209,3 +209,11 @@ def test_release_never_replaces_other_content(project):
     shutil.copy(archives[0], archives[1])
     assert archives[1].name in snakemake(project, "release", status=1)
     assert archives[1].read_bytes() == archives[0].read_bytes()
+
+
+def test_building_tables_leaves_a_configured_study_alone(project):
+    run = project / "artifacts/studies/smoke/runs/gaussian/seed_0.json"
+    run.parent.mkdir(parents=True)
+    run.write_text("damaged, so that the study would remove it")
+    assert "Nothing to be done" in snakemake(project, "all", "--config", "studies=[smoke]")
+    assert run.exists()

@@ -81,3 +81,36 @@ def test_another_workflow_uses_ours_as_a_module(tmp_path):
 
     (folder / "table.safetensors").write_text("junk")
     assert "primezeta_control_table" in snakemake(tmp_path, "-n", "train")
+
+
+CLONE_AS_MODULE = """
+module primezeta:
+    snakefile: "{}"
+    config: {{"out": "tables", "codebooks": [{{"vocabulary": 50, "blocks": 3}}]}}
+
+use rule * from primezeta as primezeta_*
+"""
+
+
+def test_the_clones_snakefile_keeps_a_hosts_configuration(tmp_path):
+    (tmp_path / "Snakefile").write_text(CLONE_AS_MODULE.format(REPOSITORY / "Snakefile"))
+    assert "primezeta_table" in snakemake(tmp_path, "-n", "tables/v50_b3/prime_zeta/SHA256SUMS")
+
+
+INCLUDING_WORKFLOW = """
+from primezeta.workflow import SNAKEFILE
+
+config.update(stages=False, codebooks=dict(vocabulary=50, blocks=3, arms="random_injective"))
+
+include: SNAKEFILE
+
+rule train:
+    input: "artifacts/v50_b3/random_injective_seed_0/table.safetensors"
+    shell: "flock -n artifacts/.locks/v50_b3 echo 'the lock' is free || echo 'the lock' is held"
+"""
+
+
+def test_a_host_holds_the_lock_only_when_it_has_to_build(tmp_path):
+    (tmp_path / "Snakefile").write_text(INCLUDING_WORKFLOW)
+    assert "the lock is held" in snakemake(tmp_path, "--cores=1", "train")
+    assert "the lock is free" in snakemake(tmp_path, "--cores=1", "train")

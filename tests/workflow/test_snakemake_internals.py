@@ -15,6 +15,7 @@ def probe(wildcards):
     out = internals.with_prefix(Path("made"))
     facts = [internals.is_module, internals.is_main_process, internals.runs_jobs, str(out)]
     facts += [[file.name for file in internals.config_files], internals.config_overrides]
+    facts += [internals.has_forced_jobs]
     Path("facts.json").write_text(json.dumps(facts))
     internals.force([out])
     return []
@@ -46,12 +47,12 @@ def test_what_the_outermost_snakefile_sees(tmp_path):
     (tmp_path / "mine.yaml").write_text("a: 1")
     (tmp_path / "made").touch()
     printed = snakemake(tmp_path, "-n", "--configfile", "mine.yaml", "--config", "bb=2")
-    assert facts(tmp_path) == [False, True, False, "made", ["mine.yaml"], {"bb": 2}]
+    assert facts(tmp_path) == [False, True, False, "made", ["mine.yaml"], {"bb": 2}, False]
     assert job_counts(printed) == {"make": 1}
 
 
 def test_what_a_module_sees(tmp_path):
     (tmp_path / "probe.smk").write_text(PROBE)
     (tmp_path / "Snakefile").write_text(HOST)
-    snakemake(tmp_path, "--cores=1", "make")
-    assert facts(tmp_path) == [True, True, True, "under/made", [], {}]
+    snakemake(tmp_path, "--cores=1", "make", "--forceall")
+    assert facts(tmp_path) == [True, True, True, "under/made", [], {}, True]

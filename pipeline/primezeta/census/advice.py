@@ -1,7 +1,8 @@
 """What a build should warn about, and the `zero_stride` that cures near-duplicate rows."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -85,16 +86,21 @@ def curing_stride(recipe: Recipe, census: Census) -> int | None:
     return _stride_for(recipe, census.nearest_neighbours.random.median)
 
 
-def automatic_stride(recipes: Sequence[Recipe]) -> int:
-    """The stride that a build of these recipes would advise, or else 1."""
-    for recipe in dict.fromkeys(each.fallback_recipe or each for each in recipes):
-        if recipe.ordinates_sha256:
-            raise InputError("zero_stride auto knows only the zeta zeros, not your own ordinates")
-        if recipe.has_phases and not recipe.needs:
-            # The same for every arm with phases, so that the controls stay matched.
-            plain = Recipe(recipe.vocabulary, recipe.blocks, first_zero=recipe.first_zero)
-            return curing_stride(plain, take_census(compute_rows(plain))) or 1
-    return 1
+def with_automatic_stride(recipe: Recipe) -> Recipe:
+    """The recipe with the stride that a build would advise, or else with 1."""
+    phased = recipe.fallback_recipe or recipe
+    if recipe.ordinates_sha256:
+        raise InputError("zero_stride auto knows only the zeta zeros, not your own ordinates")
+    if phased.needs or not phased.has_phases:
+        return recipe
+    # The same for every arm with phases, so that the controls stay matched.
+    plain = Recipe(recipe.vocabulary, recipe.blocks, first_zero=recipe.first_zero)
+    return replace(recipe, zero_stride=_advised_stride(plain))
+
+
+@cache
+def _advised_stride(plain: Recipe) -> int:
+    return curing_stride(plain, take_census(compute_rows(plain))) or 1
 
 
 def quick_warning(rows: Rows) -> str | None:

@@ -66,14 +66,16 @@ def build(
         Path | None, Option(metavar="FILE", help="A config.yaml; flags override it.")
     ] = None,
     checkpoint0: Annotated[
-        bool | None, Option(help="Also verify each table in a saved torch model. Off by default.")
+        bool | None,
+        Option(help="Also verify each table in a saved torch model. Off unless --config sets it."),
     ] = None,
     stages: Annotated[
         bool | None,
         Option(help="Keep each stage's result. Without, a build is faster and smaller."),
     ] = None,
     shards: Annotated[
-        int | None, Option(metavar="N", min=1, help="Token ranges for the per-token stages.")
+        int | None,
+        Option(metavar="N", min=1, help="Jobs for the per-token stages, and for counting."),
     ] = None,
     cores: Annotated[int | None, Option(metavar="N", min=1, help="All, by default.")] = None,
     profile: Annotated[

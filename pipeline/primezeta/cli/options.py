@@ -21,5 +21,5 @@ Vectors = Annotated[
     Option(metavar="FILE|DIR|HUB_NAME", help="A matrix, or a model, with a row for each token."),
 ]
 VectorsKey = Annotated[
-    str | None, Option(metavar="NAME", help="Which tensor holds the vectors, if that is not plain.")
+    str | None, Option(metavar="NAME", help="Which tensor holds the vectors, if several could.")
 ]

@@ -64,5 +64,6 @@ def release(
     from primezeta.release.packing import write_release
 
     data = Data(corpus, text_field, vectors, vectors_key, tokenizer, revision)
-    digest = write_release(codebook, out, expect=expect, data=data if data.check_for([]) else None)
+    reader = data.for_rebuild if data.check_for([]) else None
+    digest = write_release(codebook, out, expect=expect, data=reader)
     print(f"{digest}  {printable(out)}")

@@ -101,6 +101,8 @@ def verify(
         )
         if pins is not None and "pin" not in book.checked_against:
             raise InputError(f"{pins} has no pin for {book.recipe.key}")
+        if corpus and book.recipe.tokenizer_sha256 is None:
+            tokenizer = None  # It has encoded the corpus, and the recipe has none to compare.
         if tokenizer is not None:
             from primezeta.store.token_check import check_tokenizer
 

@@ -3,15 +3,18 @@
 import glob
 import os
 import platform
+import re
 import shutil
+import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from primezeta.errors import WriteError
 
 PARTIAL_SUFFIX = ".partial"
+_ABANDONED_SECONDS = 24 * 3600
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
 
 
@@ -21,15 +24,16 @@ def scratch_beside(path: Path) -> Iterator[Path]:
 
     A killed process cannot remove its own, so the name says whose it is, and the next does.
     """
-    prefix = f".{path.name[:100]}.{_HOST}-"
-    scratch = path.with_name(f"{prefix}{os.getpid()}-{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+    prefix = f".{path.name[:100]}."
+    scratch = path.with_name(f"{prefix}{_HOST}-{os.getpid()}-{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        for left in path.parent.glob(f"{glob.escape(prefix)}[0-9]*-*{PARTIAL_SUFFIX}"):
-            from psutil import pid_exists
-
-            if not pid_exists(int(left.name.removeprefix(prefix).partition("-")[0])):
-                remove(left)
+        for left in path.parent.glob(f"{glob.escape(prefix)}*-*-*{PARTIAL_SUFFIX}"):
+            with suppress(FileNotFoundError):
+                # Whether a writer on another machine is alive can only be told by waiting.
+                is_old = time.time() - left.stat().st_mtime > _ABANDONED_SECONDS
+                if not is_being_written(left) and (is_old or f".{_HOST}-" in left.name):
+                    remove(left)
         try:
             yield scratch
         finally:
@@ -42,6 +46,14 @@ def scratch_beside(path: Path) -> Iterator[Path]:
         failure = WriteError(f"cannot write {path}: {error.strerror or error}")
         failure.errno = error.errno
         raise failure from None
+
+
+def is_being_written(partial: Path) -> bool:
+    """Whether the process that it is named for is still running on this machine."""
+    from psutil import pid_exists
+
+    owner = re.search(rf"\.{_HOST}-(\d+)-\w+{PARTIAL_SUFFIX}$", partial.name)
+    return owner is not None and bool(pid_exists(int(owner[1])))
 
 
 def remove(path: Path) -> None:

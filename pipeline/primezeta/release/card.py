@@ -19,7 +19,7 @@ _ORIGINS = {
         "holds neither the text nor the counts, only their digest. The rows do reflect them."
     ),
     "vectors": (
-        "It was made from a matrix of vectors, and carries what that knew. This release holds only "
+        "It was made from a matrix of vectors, and its rows reflect them. This release holds only "
         "the matrix's digest."
     ),
 }
@@ -100,8 +100,14 @@ def card_text(manifest: Manifest, counts: DeclaredCounts, checks: Container[str]
         * bool(manifest.ordinates),
         origin=_ORIGINS[recipe.needs],
         checked=_REBUILT if "rebuild" in checks else _NOT_REBUILT,
-        data_flag=f" --{recipe.needs} PATH" if recipe.needs else "",
+        data_flag=_data_flags(manifest),
     )
+
+
+def _data_flags(manifest: Manifest) -> str:
+    needs, tokenizer = manifest.recipe.needs, manifest.tokenizer
+    is_local = needs == "corpus" and tokenizer is not None and tokenizer.name is None
+    return f" --{needs} PATH{' --tokenizer PATH' * is_local}" if needs else ""
 
 
 def _facts(manifest: Manifest, counts: DeclaredCounts) -> dict[str, str]:

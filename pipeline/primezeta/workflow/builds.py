@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from primezeta.census.advice import automatic_stride
+from primezeta.census.advice import with_automatic_stride
 from primezeta.data import Data
 from primezeta.errors import InputError
 from primezeta.limits import blocks_for_width
-from primezeta.recipe import Recipe, joint_suffix
+from primezeta.recipe import Recipe, ignored_settings, joint_suffix
 from primezeta.rows import Inputs, recipe_ordinates
 from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
 from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, ORDINATES, PARQUET, RECEIPT, TENSORS
@@ -147,7 +147,10 @@ def builds_of(settings: CodebookSettings, stages: bool) -> list[Build]:
         settings.tokenizer,
         settings.revision,
     )
-    tokens = data.tokens and data.tokens.for_build(settings.vocabulary)
+    vocabulary = settings.vocabulary
+    if vocabulary is None and data.matrix and settings.tokenizer is None:
+        vocabulary = data.matrix.shape[0]
+    tokens = data.tokens and data.tokens.for_build(vocabulary)
     recipes = _recipes(settings, tokens, data)
     first, matrix, corpus = recipes[0], data.matrix, None
     if settings.corpus:
@@ -168,7 +171,7 @@ def builds_of(settings: CodebookSettings, stages: bool) -> list[Build]:
             corpus=corpus,
             vectors=at_commit or settings.vectors,
             vectors_key=settings.vectors_key,
-            warnings=tuple(tokens.warnings) if tokens else (),
+            warnings=(*(tokens.warnings if tokens else ()), *data.check_rows(first.vocabulary)),
         )
         for recipe in recipes
     ]
@@ -195,12 +198,13 @@ def _recipes(settings: CodebookSettings, tokens: TokenMap | None, data: Data) ->
         )
         for arm in settings.arms
     ]
+    for problem in ignored_settings(recipes, settings.order, settings.fallback):
+        raise InputError(problem)
     for unused in data.check_for(recipes):
         arm = "context" if unused == "corpus" else unused
         raise InputError(f"no arm uses `{unused}`: add the arm {arm}, or the order {arm}")
     if settings.zero_stride == "auto":
-        stride = automatic_stride(recipes)
-        recipes = [replace(recipe, zero_stride=stride) for recipe in recipes]
+        recipes = list(map(with_automatic_stride, recipes))
     for recipe in recipes if own else ():
         recipe_ordinates(recipe, own)
     digests = {"corpus": 64 * "0", "vectors": Inputs(data=data.matrix).data_sha256 or ""}

@@ -23,7 +23,7 @@ _PARTS_OF_A_SMALL_CORPUS = 4
 @dataclass(frozen=True)
 class Part:
     name: str
-    """Changes with any of its files, so the parts of a corpus that has grown are used again."""
+    """Changes with any of its files. A part whose name stays is not counted again."""
     files: tuple[Path, ...]
     size: int
 
@@ -84,7 +84,9 @@ def plan_corpus(
 
 def _parts(files: Sequence[Path], shards: int | None) -> Iterator[Part]:
     total = sum(file.stat().st_size for file in files)
-    enough = total / shards if shards else min(_MOST_PART_BYTES, total / _PARTS_OF_A_SMALL_CORPUS)
+    # A power of two, so that a small change in the total seldom regroups the files.
+    share = 2 ** (total // _PARTS_OF_A_SMALL_CORPUS).bit_length() // 2
+    enough = total / shards if shards else min(_MOST_PART_BYTES, share)
     group, size = [], 0
     for number, file in enumerate(files, start=1):
         group.append(file)

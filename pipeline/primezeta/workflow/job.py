@@ -19,14 +19,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from primezeta.errors import PrimezetaError, VerificationError
+from primezeta.errors import PrimezetaError
 from primezeta.files.atomic import write_atomically
 from primezeta.recipe import Recipe
 from primezeta.terminal import announce, say
 
-DIFFERENCE = "verification failed"
-ERROR = "error"
-"""How the log of a failed job starts: after a difference, and after unusable input."""
+FAILURE_FILE = "PRIMEZETA_FAILURE_FILE"
+"""Names a file for the exit status and the message of a failure: Snakemake passes on neither."""
 
 _FLAG_OPTIONS: dict[Any, dict[str, Any]] = {
     Recipe: {"type": lambda text: Recipe(**json.loads(text))},
@@ -52,6 +51,15 @@ def _parse(function: Callable[..., None], arguments: list[str]) -> dict[str, Any
     return vars(parser.parse_args(arguments))
 
 
+def report_failure(error: PrimezetaError | OSError) -> int:
+    """Tell the user, and the command that started the workflow. Returns the exit status."""
+    status: int = getattr(error, "exit_status", 2)
+    say(f"error: {error}")
+    with suppress(KeyError, OSError):
+        write_atomically(Path(os.environ[FAILURE_FILE]), json.dumps([status, str(error)]))
+    return status
+
+
 def run(job: str, arguments: list[str]) -> int:
     """Run the job, write how it ended to its log, and return the exit status."""
     module, _, name = job.partition(".")
@@ -61,11 +69,10 @@ def run(job: str, arguments: list[str]) -> int:
     try:
         function(**values)
     except (PrimezetaError, OSError) as error:
-        say(f"error: {error}")
-        differs = isinstance(error, VerificationError)
+        status = report_failure(error)
         with suppress(OSError):  # The disk may be full.
-            write_atomically(log, f"{DIFFERENCE if differs else ERROR}: {error}\n")
-        return 1 if differs else 2
+            write_atomically(log, f"error: {error}\n")
+        return status
     except Exception:
         write_atomically(log, traceback.format_exc())
         raise

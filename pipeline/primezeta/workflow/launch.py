@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -22,7 +21,7 @@ from primezeta.files.atomic import scratch_beside
 from primezeta.terminal import ANNOUNCE_ON_STDOUT, say
 from primezeta.workflow import SNAKEFILE, preflight
 from primezeta.workflow.corpora import absolute_entry
-from primezeta.workflow.job import DIFFERENCE, ERROR
+from primezeta.workflow.job import FAILURE_FILE
 from primezeta.workflow.plan import Plan
 from primezeta.workflow.settings import parse_settings
 
@@ -55,7 +54,6 @@ def run_workflow(
         options.append(f"--cores={cores or 'all'}")
     options += ["--dry-run"] if dry_run else ["--quiet", "rules", "host"]
 
-    started = time.time()
     with tempfile.TemporaryDirectory() as scratch:
         # Snakemake's own files go under the output folder, where cluster jobs can read them.
         home = plan.out.absolute() / ".run"
@@ -65,13 +63,14 @@ def run_workflow(
             home.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot write in {plan.out}: {error.strerror}") from None
-        with scratch_beside(home / "config") as config:
+        with scratch_beside(home / "config") as config, scratch_beside(home / "failure") as failure:
             config.write_text(json.dumps(_with_absolute_paths(plan)))
             places = [f"--snakefile={SNAKEFILE}", f"--directory={home}", f"--configfile={config}"]
             arguments, verbose = [*places, *options, "--", *targets], dry_run or profile is not None
-            status, last_lines = _snakemake(arguments, _environment(home), verbose)
-    if status:
-        raise _failure(plan.out, started, last_lines)
+            environment = _environment(home) | {FAILURE_FILE: str(failure)}
+            status, last_lines = _snakemake(arguments, environment, verbose)
+            if status:
+                raise _failure(failure, last_lines)
     if not dry_run:
         plan.read_counts(plan.out, plan.corpora)
     return plan
@@ -157,14 +156,14 @@ def _with_absolute_paths(plan: Plan) -> dict[str, Any]:
     return settings | {"out": out, "pins": pins, "studies": studies}
 
 
-def _failure(out: Path, started: float, last_lines: list[str]) -> PrimezetaError:
-    """Snakemake exits with 1 whatever went wrong; the jobs' logs tell what it was."""
-    logs = [*out.glob(".logs/**/*.log"), *out.glob("studies/*/logs/**/*.log")]
-    recent = (log.read_text(errors="replace") for log in logs if log.stat().st_mtime >= started)
-    for text in (*recent, *last_lines):
-        kind, _, message = text.strip().partition(": ")
-        if kind in (DIFFERENCE, ERROR):
-            return VerificationError(message) if kind == DIFFERENCE else InputError(message)
+def _failure(reported: Path, last_lines: list[str]) -> PrimezetaError:
+    if reported.exists():
+        status, message = json.loads(reported.read_bytes())
+        return VerificationError(message) if status == 1 else InputError(message)
+    # On a full disk a job can only print its error.
+    for line in last_lines:
+        if line.startswith("error: "):
+            return InputError(line.removeprefix("error: "))
     if last_lines:
         say("\n".join(last_lines))
     return InputError("the workflow stopped early; the same command carries on from there")

@@ -7,19 +7,22 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from primezeta.errors import DamagedFileError
-from primezeta.files.atomic import PARTIAL_SUFFIX, remove
+from primezeta.files.atomic import PARTIAL_SUFFIX, is_being_written, remove
 from primezeta.store.layout import RECEIPT
 from primezeta.terminal import announce
 from primezeta.workflow import preflight
 from primezeta.workflow.builds import Build
 from primezeta.workflow.checksum_files import StaleFileError, checksum_file
-from primezeta.workflow.plan import Plan
+from primezeta.workflow.plan import PROVED, Plan
 from primezeta.workflow.snakefile_support import plain_errors
 from primezeta.workflow.snakemake_internals import Internals
 
 
 class OutputFolder:
-    """`await_corpus` asks for a corpus's checkpoint, and raises until it has been counted."""
+    """Locks the plan's folders, checks their files, and forces the jobs of those that fail.
+
+    `await_corpus` asks for a corpus's checkpoint, and raises until it has been counted.
+    """
 
     def __init__(
         self, internals: Internals, plan: Plan, await_corpus: Callable[[str], object]
@@ -27,7 +30,7 @@ class OutputFolder:
         self._internals, self._plan, self._await_corpus = internals, plan, await_corpus
         self._root = internals.with_prefix(plan.out)
         # A cluster job runs under the main process's locks.
-        self._is_ready = not internals.is_main_process
+        self._is_ready = self._studies_are_ready = not internals.is_main_process
         self._locks: dict[str, BaseFileLock] = {}
         self._faults: dict[Path, DamagedFileError] = {}
         if internals.is_main_process:
@@ -39,22 +42,25 @@ class OutputFolder:
             if not self._is_ready:
                 self._is_ready = True
                 self._prepare()
+            if wildcards.get("study") and not self._studies_are_ready:
+                self._studies_are_ready = True
+                self._prepare_studies()
             if wildcards.get("name"):
                 self._plan.builds_for(wildcards)
         return []
 
     def are_sound(self, outputs: Iterable[str | Path]) -> bool:
         """Whether all of them exist and are to be kept."""
-        self.ready({})
-        paths = [self._internals.with_prefix(Path(output)) for output in outputs]
+        relative = [Path(output) for output in outputs]
+        self.ready({"study": any(self._plan.out / "studies" in p.parents for p in relative)})
+        paths = [self._internals.with_prefix(path) for path in relative]
         return all(path not in self._faults and path.exists() for path in paths)
 
     def _prepare(self) -> None:
         plan, root, runs_jobs = self._plan, self._root, self._internals.runs_jobs
         for warning in dict.fromkeys(line for build in plan.planned for line in build.warnings):
             announce(f"warning: {warning}")
-        folders = [f"studies/{name}" for name in plan.studies]
-        folders += [str(corpus.folder) for corpus in plan.corpora.values()]
+        folders = [str(corpus.folder) for corpus in plan.corpora.values()]
         if runs_jobs:
             # One order for everyone, so that two commands cannot wait for each other.
             for name in sorted({*folders, *(b.lock_name for b in plan.builds + plan.uncounted)}):
@@ -66,12 +72,20 @@ class OutputFolder:
             if self.are_sound([plan.path(corpus.counts)]):
                 plan.read_counts(root, [corpus.name])
         self._check(plan.builds)
-        for name, study in plan.studies.items():
+        if runs_jobs and not plan.uncounted and not self._internals.has_forced_jobs:
+            self._share_finished_tables()
+
+    def _prepare_studies(self) -> None:
+        """Only if a study is wanted: building tables must not wait for one, or disturb it."""
+        studies, root, runs_jobs = self._plan.studies, self._root, self._internals.runs_jobs
+        for name in sorted(studies) if runs_jobs else ():
+            self._lock(f"studies/{name}")
+        for study in studies.values():
+            study.refuse_other_design(root)
+        for name, study in studies.items():
             self._tidy(Path("studies", name))
             self._redo(dict(study.faults(root)))
             study.set_aside(root, self._faults, dry_run=not runs_jobs)
-        if runs_jobs and not plan.uncounted:
-            self._share_finished_tables()
 
     def _await_counts(self) -> None:
         self.ready({})
@@ -108,7 +122,8 @@ class OutputFolder:
             return
         folder = self._root / folder
         for partial in list(folder.rglob(f".*{PARTIAL_SUFFIX}")):
-            remove(partial)
+            if not is_being_written(partial):
+                remove(partial)
         for part in set(folder.glob(parts) if parts else ()) - {self._root / f for f in wanted}:
             part.unlink()
             checksum_file(part).unlink(missing_ok=True)
@@ -124,13 +139,19 @@ class OutputFolder:
             lock.acquire()
 
     def _share_finished_tables(self) -> None:
-        """A study, or a workflow that uses ours, may train for days on finished tables."""
+        """Release the locks of finished tables, since training on them may take days."""
         plan = self._plan
 
         def locks(build: Build) -> set[str]:
             return {build.lock_name, *(str(file.parent) for file in build.counts_files)}
 
-        busy = [] if self._internals.is_module else plan.configured
-        busy += [b for b in plan.builds if not self.are_sound(map(plan.path, b.all_files))]
+        # A receipt that was never asked for does not count.
+        faulty = {path.parent for path in self._faults if path.name != PROVED}
+        busy = [
+            build
+            for build in plan.builds
+            if faulty & {self._root / build.name, self._root / build.folder}
+            or not self.are_sound(map(plan.path, build.all_files))
+        ]
         for name in set().union(*map(locks, plan.builds)).difference(*map(locks, busy)):
             self._locks[name].release()

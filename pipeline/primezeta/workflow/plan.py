@@ -48,12 +48,19 @@ class Plan:
         self._builds: dict[Path, Build] = {}
         self.reports: dict[str, list[Build]] = {}
         """The configured builds, by the name of the report that they share."""
+        for entry in (Path(e).resolve() for book in settings.codebooks for e in book.corpus):
+            if (out := self.out.resolve()).is_relative_to(entry) and not any(
+                part.startswith(".") for part in out.relative_to(entry).parts
+            ):
+                raise InputError(
+                    f"the corpus {entry} holds the output folder: choose another `out`"
+                )
         self.planned = self._read_builds(saved_in)
         """The configured builds, as they are before any corpus is counted."""
         self.uncounted = [build for build in self.planned if build.corpus]
         """Those that are not among `builds` yet: the digest of the counts is in their recipes."""
         self.await_counts: Callable[[], None] = lambda: None
-        """The workflow puts here what it must do before it can know those."""
+        """Set by the workflow: makes Snakemake count the corpora first."""
         self._configure(build for build in self.planned if not build.corpus)
         if saved_in:
             with suppress(DamagedFileError):  # This job may be the one that writes the counts.

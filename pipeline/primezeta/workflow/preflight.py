@@ -17,14 +17,12 @@ from primezeta.workflow.plan import PROVED, REPORT_FILES, Plan
 
 
 def refuse_unbuildable(plan: Plan, root: Path) -> None:
-    """Raise if a build would replace another's table or runs, has drifted, or would not fit."""
+    """Raise if a build would replace another recipe's table, differs from a pin, or cannot fit."""
     if plan.pins is not None and not plan.pins.is_file():
         raise InputError(f"the pins file {plan.pins} is missing")
     for build in plan.builds:
         _refuse_other_recipe(build, root / build.folder)
         _refuse_drift(root / build.folder, pins_for(root / build.folder, plan.pins))
-    for study in plan.studies.values():
-        study.refuse_other_design(root)
     _refuse_full_disk(plan, root)
 
 
@@ -57,7 +55,8 @@ def _refuse_drift(folder: Path, pins: Path | None) -> None:
 
 
 def _refuse_full_disk(plan: Plan, root: Path) -> None:
-    needed = sum(max(0, b.disk_bytes - _bytes_under(root / b.folder)) for b in plan.builds)
+    due = [b for b in plan.builds if not all((root / file).exists() for file in b.all_files)]
+    needed = sum(max(0, b.disk_bytes - _bytes_under(root / b.folder)) for b in due)
     if plan.settings.checkpoint0:
         unproved = [b for b in plan.configured if not (root / b.receipt).exists()]
         needed += max((build.checkpoint_bytes for build in unproved), default=0)

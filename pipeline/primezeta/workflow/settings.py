@@ -56,9 +56,9 @@ class CodebookSettings(_Strict):
     name: str | None = None
     """The folder's name. By default v<V>_b<B>, plus a suffix for the other settings."""
     vocabulary: Whole | None = None
-    """The number of rows. With a tokenizer it may only pad the tokenizer's size."""
+    """The number of rows. With a tokenizer it may add rows, or leave out added tokens."""
     tokenizer: Location | None = None
-    """A tokenizer.json, a model folder or a Hugging Face name."""
+    """A tokenizer's file, a model folder or a Hugging Face name."""
     revision: str | None = None
     """The branch, tag or commit of a Hugging Face tokenizer."""
     blocks: Whole | None = None
@@ -74,7 +74,7 @@ class CodebookSettings(_Strict):
     vectors: Location | None = None
     """A matrix with a row for each token: a file, a checkpoint or a Hugging Face name."""
     vectors_key: str | None = None
-    """Which tensor holds the vectors, if that is not plain."""
+    """Which tensor holds the vectors, if several could."""
     order: str = "id"
     """id, context or vectors: the order in which tokens take the rows of an arm without data."""
     fallback: Annotated[str | None, BeforeValidator(_arm_as_typed)] = None

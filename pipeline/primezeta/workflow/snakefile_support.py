@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from primezeta.errors import PrimezetaError
-from primezeta.terminal import say
 from primezeta.text.counting import MAX_PAIRS, counting_bytes, merging_bytes
 from primezeta.workflow.builds import Build
+from primezeta.workflow.job import report_failure
 from primezeta.workflow.plan import Plan
 from primezeta.workflow.settings import parse_settings
 from primezeta.workflow.snakemake_internals import Internals
@@ -29,8 +29,7 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (PrimezetaError, OSError) as error:
-        say(f"error: {error}")
-        sys.exit(getattr(error, "exit_status", 2))
+        sys.exit(report_failure(error))
 
 
 def make_plan(config: Mapping[str, Any], internals: Internals) -> Plan:

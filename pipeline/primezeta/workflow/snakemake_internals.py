@@ -29,6 +29,12 @@ class Internals:
     def runs_jobs(self) -> bool:
         return self._workflow.executor_plugin is not None and not self._workflow.dryrun
 
+    @property
+    def has_forced_jobs(self) -> bool:
+        """Whether the user asked for jobs to run again, as with `--forceall`."""
+        settings = self._workflow.dag_settings
+        return bool(settings.forceall or settings.forcerun or settings.forcetargets)
+
     def force(self, outputs: Iterable[Path]) -> None:
         """As `--forcerun` does, but only if they are needed. Also look at all files afresh."""
         self._workflow.dag.forcefiles.update(map(str, outputs))

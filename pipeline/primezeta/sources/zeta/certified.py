@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from primezeta.terminal import announce, progress
 
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _NANO = 10**9
 # Fewer zeros than this are over before a bar could be read.
 _QUIET_COUNT = 16
@@ -30,9 +31,11 @@ def certified_ordinates(numbers: Sequence[int]) -> dict[int, str]:
             path.parent.mkdir(parents=True, exist_ok=True)
             # The arms of one build want the same zeros: one computes them, the others wait.
             return _through_cache(path, FileLock(path.with_suffix(".lock")), numbers)
-        except (OSError, sqlite3.Error):
+        except (OSError, sqlite3.Error) as error:
+            if getattr(error, "sqlite_errorcode", 0) & 255 not in _DAMAGE:
+                break
             with suppress(OSError):
-                path.unlink()  # It may be damaged, and all of it can be computed again.
+                path.unlink()
     announce(f"warning: zeros cannot be cached in {path.parent}: set PRIMEZETA_CACHE to a folder")
     return _through_cache(":memory:", nullcontext(), numbers)
 

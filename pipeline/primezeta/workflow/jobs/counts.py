@@ -36,7 +36,7 @@ def merge(out: Path) -> None:
     with recorded_path(out, corpus.origin) as partial:
         counting.write_counts(partial, counted)
     announce(
-        f"Counted {counted.tokens:,} tokens in {counted.documents:,} documents "
+        f"Counted {counted.tokens:,} tokens in {counted.documents:,} document(s) "
         f"({counted.skipped:,} empty or null ones skipped): {len(counted.pairs.count):,} distinct "
         f"pairs, with counts_sha256 {counted.pairs.sha256}"
     )

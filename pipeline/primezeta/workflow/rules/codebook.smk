@@ -55,7 +55,7 @@ rule control_table:
         " --data {input.data:q} --manifest {output.manifest:q}"
 
 
-rule checkpoint0:
+rule receipts:
     """Verify each arm in a saved model. One job does them all, and imports torch once."""
     input:
         output_folder.ready,
@@ -64,7 +64,7 @@ rule checkpoint0:
     output:
         touch(plan.path(Path("{name}", PROVED))),
     log:
-        plan.path(".logs/{name}/checkpoint0.log"),
+        plan.path(".logs/{name}/receipts.log"),
     wildcard_constraints:
         name=plan.name_pattern,
     resources:
@@ -75,7 +75,7 @@ rule checkpoint0:
         "{params.job} --log {log:q} --manifests {input.manifests:q}"
 
 
-rule receipt:
+rule checkpoint0:
     """The same for one arm, when its receipt is asked for by its path."""
     input:
         output_folder.ready,
@@ -84,7 +84,7 @@ rule receipt:
     output:
         update(in_arm("checkpoint0.json")),
     log:
-        arm_log("receipt"),
+        arm_log("checkpoint0"),
     wildcard_constraints:
         **arms_where(),
     resources:
@@ -102,7 +102,7 @@ rule report:
         files_of_builds("codebook_files"),
         manifests=manifests,
         data=files_of_builds("counts_files", "vectors_files"),
-        proved=rules.checkpoint0.output if plan.settings.checkpoint0 else [],
+        proved=rules.receipts.output if plan.settings.checkpoint0 else [],
     output:
         report=plan.path("{name}/report.html"),
         comparison=plan.path("{name}/comparison.json"),

@@ -51,13 +51,18 @@ def manifests(wildcards):
     ]
 
 
+def undated_counts(path):
+    """A recipe names its counts by digest, so the same counts written again change nothing."""
+    return ancient(path) if path.endswith("/counts.parquet") else path
+
+
 def files_of_builds(*kinds):
     """An input function: these attributes of the job's builds, each a list of files."""
 
     def files(wildcards):
         builds = plan.builds_for(wildcards)
         found = (file for build in builds for kind in kinds for file in getattr(build, kind))
-        return [plan.path(file) for file in dict.fromkeys(found)]
+        return [undated_counts(plan.path(file)) for file in dict.fromkeys(found)]
 
     return files
 

@@ -24,7 +24,7 @@ rule count:
 
 
 checkpoint merge_counts:
-    """Their sum. A checkpoint, because its digest names the folders that are built from it."""
+    """Add up the groups' counts. A checkpoint, because their digest names folders."""
     input:
         output_folder.ready,
         lambda w: [plan.path(part) for part in plan.corpora[w.corpus].part_files],
@@ -44,7 +44,8 @@ checkpoint merge_counts:
 
 def counts_for_vectors(wildcards):
     build = plan.builds_for(wildcards)[0]
-    return [plan.path(file) for file in build.counts_files if build.recipe.needs == "corpus"]
+    files = build.counts_files if build.recipe.needs == "corpus" else []
+    return [undated_counts(plan.path(file)) for file in files]
 
 
 rule vectors:
