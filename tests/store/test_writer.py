@@ -105,7 +105,7 @@ def test_a_failed_write_leaves_the_folder_as_it_was(folder, monkeypatch):
         raise OSError("No space left on device")
 
     before = files_of(folder)
-    monkeypatch.setattr(writer, "write_parquet", fill_the_disk)
+    monkeypatch.setattr("primezeta.store.parquet.write_parquet", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         build(folder, Recipe(200, 4))
     assert files_of(folder) == before
