@@ -30,7 +30,7 @@ def peak(x):
 
 
 def fit(x, bits=15, largest=None):
-    factor = 2**bits / (largest or peak(x) or 1)
+    factor = (2**bits - 1) / (largest or peak(x) or 1)
     return [round(value * factor) for value in x]
 
 

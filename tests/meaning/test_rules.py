@@ -25,8 +25,8 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 DIGESTS = {
-    "context": ["c057bd6bd7cc231c23b88e41", "97210762c0839bd72065d153", "e9f21f400e7cdaa6051dbedc"],
-    "reduced": ["4fe3b4575bc35def0385e420", "6898b1aa6ffd760a9b8bb380", "5ef2ed5d73d521ad848a94f5"],
+    "context": ["fa9b440e7e857eae3d672082", "949fc040bf0fda382f554ef6", "f5a3e790512f1a46500bdeb5"],
+    "reduced": ["7c9b9fd2fb11dab22374ebb0", "217c85a056a6806d150f4a80", "171b7d3f117d36f7f515667c"],
     "whole": ["b288f638d371ef66261c0626", "9688533c1c1864e742b77171", "a6372250cbba0c3bf301416d"],
 }
 

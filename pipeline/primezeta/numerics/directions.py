@@ -19,7 +19,7 @@ from primezeta.numerics.threads import row_chunks
 Floats: TypeAlias = NDArray[np.float64]
 
 BITS = 15
-"""Two factors of this size leave room for a sum of 2^23 products."""
+"""Such numbers fit an int16, and a sum of 2^23 of their products is exact."""
 
 _INVERSE_BITS = 26
 _LEAST_PIVOT = 2.0**-36
@@ -28,9 +28,9 @@ _START_SEED = 0x3C6EF372FE94F82B
 
 
 def rounded(values: Floats, bits: int = BITS, axis: int | None = None) -> Floats:
-    """`values` made whole in place, scaled so that the largest along `axis` is ±2^bits."""
+    """`values` made whole in place, scaled so that the largest along `axis` is 2^bits − 1."""
     peak = np.maximum(values.max(axis, keepdims=True), -values.min(axis, keepdims=True))
-    values *= 2.0**bits / np.where(peak > 0, peak, 1)
+    values *= (2.0**bits - 1) / np.where(peak > 0, peak, 1)
     return np.rint(values, out=values)
 
 

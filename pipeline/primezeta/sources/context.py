@@ -1,5 +1,6 @@
 """Vectors from a corpus: tokens that keep the same company get like vectors."""
 
+import math
 import warnings
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from primezeta.errors import CodebookWarning, InputError
+from primezeta.numerics.compiled import kernel, reads, writes
 from primezeta.numerics.directions import (
     Floats,
     leading_directions,
@@ -19,6 +21,10 @@ from primezeta.numerics.generators import SplitMix64
 from primezeta.numerics.threads import for_row_ranges
 from primezeta.sources.token_vectors import FINE_LENGTH, LEAST_RANK, LENGTH, SEED, TokenVectors
 from primezeta.text.pair_counts import PairCounts
+
+Shorts = NDArray[np.int16]
+Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
 
 _MOST_PAIRS = 2**53
 _ROUNDS = 3
@@ -42,7 +48,7 @@ def context_vectors(
         for ids in (counts.first, counts.second)
     )
     uses, rank = leads + follows, context_rank(blocks)
-    company = _company(counts, leads, follows)
+    company, transposed = _company(counts, leads, follows)
     if not company.nnz:
         _warn("no token in the corpus says anything about its neighbours")
     elif (pairs := int(leads.sum())) < _FEW_PAIRS_A_TOKEN * vocabulary:
@@ -52,7 +58,7 @@ def context_vectors(
         )
 
     fourth_root: Floats = np.sqrt(np.sqrt(uses))[:, None]
-    importance, transposed = fourth_root * np.sqrt(fourth_root), company.T.tocsr()
+    importance = fourth_root * np.sqrt(fourth_root)
 
     def neighbours_of(tokens: Floats) -> Floats:
         return _product(transposed, rounded(importance * tokens, axis=0), threads)
@@ -60,8 +66,9 @@ def context_vectors(
     def multiply(tokens: Floats) -> Floats:
         return importance * _product(company, rounded(neighbours_of(tokens), axis=0), threads)
 
-    basis = orthonormal(neighbours_of(leading_directions(multiply, vocabulary, rank, _ROUNDS)))
-    return _finished(_product(company, basis, threads), uses)
+    tokens = leading_directions(multiply, vocabulary, rank, _ROUNDS)
+    tokens = _product(company, orthonormal(neighbours_of(tokens)), threads)
+    return _finished(tokens, uses)
 
 
 def _finished(coordinates: Floats, uses: Floats) -> TokenVectors:
@@ -94,51 +101,81 @@ def _warn(cause: str) -> None:
     )
 
 
-def _company(counts: PairCounts, leads: Floats, follows: Floats) -> Any:
-    """A sparse [V, 2V]: in each token's row, what follows it and then what precedes it."""
+def _company(counts: PairCounts, leads: Floats, follows: Floats) -> tuple[Any, Any]:
+    """A sparse [V, 2V] of what follows each token and then what precedes it, and its transpose."""
     from scipy import sparse
 
-    halves = [
-        _affinities(counts.first, counts.second, counts.count, leads, follows, _FOLLOWERS_LENGTH),
-        _affinities(
-            counts.second, counts.first, counts.count, follows, leads, _PREDECESSORS_LENGTH
-        ),
-    ]
-    return sparse.hstack(halves, format="csr")
+    first, second = (np.ascontiguousarray(ids, np.int32) for ids in (counts.first, counts.second))
+    count, shape = np.ascontiguousarray(counts.count, np.int64), (len(leads), len(leads))
+    halves = []
+    for token, other, token_totals, other_totals, length in (
+        (first, second, leads, follows, _FOLLOWERS_LENGTH),
+        (second, first, follows, leads, _PREDECESSORS_LENGTH),
+    ):
+        # The power 3/4 keeps rare neighbours from looking remarkable. The sum is exact.
+        root = np.sqrt(other_totals)
+        chance = np.rint(16 * root * np.sqrt(root))
+        weights, rarity = np.empty(len(count), np.int16), chance.sum() / np.maximum(chance, 1)
+        _weigh(weights, token, other, count, token_totals, rarity, np.array([length], np.float64))
+        half = sparse.csr_array((weights, (token, other)), shape)
+        half.eliminate_zeros()
+        halves.append(half)
+    company = sparse.hstack(halves, format="csr")
+    return company, company.T.tocsr()
 
 
-def _affinities(
-    token: NDArray[np.int32],
-    other: NDArray[np.int32],
-    count: NDArray[np.int64],
-    token_totals: Floats,
-    other_totals: Floats,
-    length: int,
-) -> Any:
+@kernel(writes("i2"), reads("i4"), reads("i4"), reads("i8"), reads("f8"), reads("f8"), reads("f8"))
+def _weigh(
+    weights: Shorts,
+    token: Ints,
+    other: Ints,
+    count: Longs,
+    totals: Floats,
+    rarity: Floats,
+    length: Floats,
+) -> None:
     """How much more often than by chance each token meets each other, in rows of one length."""
-    from scipy import sparse
-
-    size, root = len(token_totals), np.sqrt(other_totals)
-    # The power 3/4 keeps rare neighbours from looking remarkable. Its sum is exact, below 2^50.
-    chance = np.rint(16 * root * np.sqrt(root))
-    ratio = (count / token_totals[token]) * (chance.sum() / chance[other])
-    kept = np.flatnonzero(ratio > 1)
-    token, other, count = token[kept], other[kept], count[kept]
-    # log2(ratio), by straight lines between the powers of two: libraries' logarithms differ.
-    fraction, exponent = np.frexp(ratio[kept])
-    weights = np.ceil(256 * (2 * fraction + (exponent - 2)) * (count / (count + 1.0)))
-    lengths = np.sqrt(np.bincount(token, weights * weights, size))
-    return sparse.csr_array(
-        (np.rint(weights * (length / lengths[token])), (token, other)), shape=(size, size)
-    )
+    squares = np.zeros(len(totals))
+    for pair in range(len(weights)):
+        n = float(count[pair])
+        ratio = max(1.0, n / totals[token[pair]] * rarity[other[pair]])
+        # log2(ratio), by straight lines between the powers of two: libraries' logarithms differ.
+        fraction, exponent = math.frexp(ratio)
+        weight = np.ceil(256 * (2 * fraction + (exponent - 2)) * (n / (n + 1)))
+        weights[pair] = weight
+        squares[token[pair]] += weight * weight
+    factors = length[0] / np.sqrt(np.maximum(squares, 1))
+    for pair in range(len(weights)):
+        weights[pair] = np.rint(weights[pair] * factors[token[pair]])
 
 
 def _product(matrix: Any, columns: Floats, threads: int | None) -> Floats:
-    """A sparse matrix times a dense one. Both are whole, so any order of sums is exact."""
-    product = np.empty((matrix.shape[0], columns.shape[1]))
+    """A sparse matrix times whole columns. As int16, four times as many stay in the cache."""
+    product, narrow = np.empty((matrix.shape[0], columns.shape[1])), columns.astype(np.int16)
+    starts, places = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
 
     def fill(rows: slice) -> None:
-        product[rows] = matrix[rows] @ columns
+        _multiply(product[rows], starts[rows.start :], places, matrix.data, narrow)
 
     for_row_ranges(fill, len(product), columns.shape[1], threads)
     return product
+
+
+@kernel(writes("f8", 2), reads("i8"), reads("i4"), reads("i2"), reads("i2", 2))
+def _multiply(product: Floats, starts: Longs, places: Ints, weights: Shorts, dense: Shorts) -> None:
+    sums = np.empty(dense.shape[1], np.int64)
+    for row in range(len(product)):
+        sums[:] = 0
+        end = starts[row + 1]
+        # Four products, each below 2^28, fit an int32; and four rows are fetched at once.
+        for item in range(starts[row], end, 4):
+            b, c, d = min(item + 1, end - 1), min(item + 2, end - 1), min(item + 3, end - 1)
+            w, x = weights[item], weights[b] * (item + 1 < end)
+            y, z = weights[c] * (item + 2 < end), weights[d] * (item + 3 < end)
+            p, q, r, s = places[item], places[b], places[c], places[d]
+            for j in range(len(sums)):
+                sums[j] += np.int32(
+                    w * dense[p, j] + x * dense[q, j] + y * dense[r, j] + z * dense[s, j]
+                )
+        for j in range(len(sums)):
+            product[row, j] = sums[j]
