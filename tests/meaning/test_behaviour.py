@@ -80,7 +80,7 @@ def test_correction_brings_the_rows_nearer_to_their_vectors():
 
 def test_the_leading_directions_are_found_across_a_wide_spectrum():
     strengths = np.concatenate([np.geomspace(1e5, 10, 16), np.ones(84)])[:, None]
-    basis = leading_directions(lambda columns: strengths * columns, 100, 16, 6)
+    basis = leading_directions(lambda columns: strengths * columns, 100, 16, range(6))
     basis /= np.linalg.norm(basis[:, 0])
     assert np.allclose(basis.T @ basis, np.eye(16), atol=1e-3)
     assert np.abs(basis[16:]).max() < 1e-3

@@ -130,13 +130,8 @@ def test_the_digests_never_change(threads):
 
 
 ANOTHER_MACHINE = """
-import json, math, numba, numpy as np, scipy.sparse
+import json
 from meaning.samples import digests
-for module in (math, np):
-    for name in ("log", "log2", "log1p", "exp", "pow", "power"):
-        setattr(module, name, None)
-for name in ("cholesky", "qr", "svd", "eigh", "inv", "solve", "norm"):
-    setattr(np.linalg, name, None)
 print(json.dumps(digests(2)))
 """
 

@@ -6,7 +6,7 @@ the rules and their bounds.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -61,15 +61,16 @@ def _scale_rows(rows: Floats, length: Floats) -> None:
 def seeded_rows(generator: SplitMix64, rows: int, width: int) -> Floats:
     """Odd numbers between ±2^15, from the top of one draw each."""
     tops = (generator.draws(rows * width) >> np.uint64(64 - BITS)).astype(np.float64)
-    return (2.0 * tops - (2**BITS - 1)).reshape(rows, width)
+    odd: Floats = 2 * tops - (2**BITS - 1)
+    return odd.reshape(rows, width)
 
 
 def leading_directions(
-    multiply: Callable[[Floats], Floats], size: int, rank: int, rounds: int
+    multiply: Callable[[Floats], Floats], size: int, rank: int, rounds: Iterable[int]
 ) -> Floats:
     """About the leading eigenvectors of the symmetric map `multiply`, as columns [size, rank]."""
     basis = seeded_rows(SplitMix64(_START_SEED), size, rank)
-    for _ in range(rounds):
+    for _ in rounds:
         basis = orthonormal(multiply(basis))
     return basis
 
@@ -78,29 +79,31 @@ def orthonormal(columns: Floats) -> Floats:
     """`columns` made whole, equally long and at right angles, in place. Needless ones become 0."""
     inverse = np.eye(columns.shape[1])
     rounded(columns, axis=0)
-    _eliminate(columns.T @ columns, inverse)
+    gram = columns.T @ columns
+    _eliminate(gram, inverse, gram.diagonal() * _LEAST_PIVOT)
     peaks = np.abs(inverse).max(axis=1)
     rounded(inverse, _INVERSE_BITS, axis=1)
     for rows in row_chunks(len(columns), len(inverse), _CHUNK_VALUES):
-        # A sum has at most 2^12 terms, each within 2^(15 + 26).
+        # A sum has at most 2^10 terms, each within 2^(15 + 26).
         columns[rows] = columns[rows] @ inverse.T * peaks
     return rounded(columns)
 
 
-@kernel(writes("f8", 2), writes("f8", 2))
-def _eliminate(gram: Floats, inverse: Floats) -> None:
+@kernel(writes("f8", 2), writes("f8", 2), reads("f8"))
+def _eliminate(gram: Floats, inverse: Floats, least: Floats) -> None:
     """Turn `inverse` from the identity into the inverse of the Cholesky factor of `gram`."""
-    least = np.diag(gram) * _LEAST_PIVOT
     for k in range(len(gram)):
-        pivot, largest = gram[k, k], np.abs(inverse[k]).max()
-        if pivot <= least[k] * largest * largest:
-            inverse[k] = 0
-            continue
-        for i in range(k + 1, len(gram)):
-            share = gram[k, i] / pivot
-            _subtract(gram[i, i:], share, gram[k, i:])
-            _subtract(inverse[i, : k + 1], share, inverse[k, : k + 1])
-        inverse[k] /= math.sqrt(pivot)
+        pivot, largest = gram[k, k], 0.0
+        for j in range(k + 1):
+            largest = max(largest, abs(inverse[k, j]))
+        needed = pivot > least[k] * largest * largest
+        if needed:
+            for i in range(k + 1, len(gram)):
+                share = gram[k, i] / pivot
+                _subtract(gram[i, i:], share, gram[k, i:])
+                _subtract(inverse[i, : k + 1], share, inverse[k])
+        for j in range(k + 1):
+            inverse[k, j] = inverse[k, j] / math.sqrt(pivot) if needed else 0.0
 
 
 @helper

@@ -19,7 +19,14 @@ from primezeta.numerics.directions import (
 )
 from primezeta.numerics.generators import SplitMix64
 from primezeta.numerics.threads import for_row_ranges
-from primezeta.sources.token_vectors import FINE_LENGTH, LEAST_RANK, LENGTH, SEED, TokenVectors
+from primezeta.sources.token_vectors import (
+    FINE_LENGTH,
+    LEAST_RANK,
+    LENGTH,
+    SEED,
+    TokenVectors,
+    watched,
+)
 from primezeta.text.pair_counts import PairCounts
 
 Shorts = NDArray[np.int16]
@@ -66,7 +73,9 @@ def context_vectors(
     def multiply(tokens: Floats) -> Floats:
         return importance * _product(company, rounded(neighbours_of(tokens), axis=0), threads)
 
-    tokens = leading_directions(multiply, vocabulary, rank, _ROUNDS)
+    work = (company.nnz // 16 + 4 * vocabulary) * rank
+    rounds = watched(range(_ROUNDS), work, "Finding the corpus's directions")
+    tokens = leading_directions(multiply, vocabulary, rank, rounds)
     tokens = _product(company, orthonormal(neighbours_of(tokens)), threads)
     return _finished(tokens, uses)
 
@@ -144,9 +153,9 @@ def _weigh(
         weight = np.ceil(256 * (2 * fraction + (exponent - 2)) * (n / (n + 1)))
         weights[pair] = weight
         squares[token[pair]] += weight * weight
-    factors = length[0] / np.sqrt(np.maximum(squares, 1))
     for pair in range(len(weights)):
-        weights[pair] = np.rint(weights[pair] * factors[token[pair]])
+        factor = length[0] / math.sqrt(max(1.0, squares[token[pair]]))
+        weights[pair] = np.rint(weights[pair] * factor)
 
 
 def _product(matrix: Any, columns: Floats, threads: int | None) -> Floats:

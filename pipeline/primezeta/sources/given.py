@@ -25,6 +25,7 @@ from primezeta.sources.token_vectors import (
     TokenVectors,
     chunks_of,
     for_chunks,
+    watched,
 )
 
 _WIDEST = 1 << 14
@@ -145,4 +146,5 @@ def _principal_directions(centred: _Centred, rank: int) -> Floats:
         vectors = centred.rows(some)
         gram += vectors.T @ vectors
     gram = rounded(gram, _GRAM_BITS)
-    return leading_directions(lambda basis: gram @ basis, width, rank, _ROUNDS)
+    rounds = watched(range(_ROUNDS), width * width * rank // 64, "Refining the directions")
+    return leading_directions(lambda basis: gram @ basis, width, rank, rounds)

@@ -25,59 +25,90 @@ def _bisect(order: Ints, values: Values) -> None:
     # The ends and means of the parts still to cut, the leftmost on top. A cut takes at least an
     # eighth from a part, so fewer than 128 ever wait. Below them all lies a mean of zeros.
     ends, means = np.zeros(128, np.int64), np.zeros((128, values.shape[1]), np.int64)
+    direction, sides = np.zeros(values.shape[1], np.int32), np.zeros((2, values.shape[1]), np.int64)
+    all_heights = np.zeros(len(order), np.int64)
     start, top, ends[1] = 0, 1, len(order)
     while top:
-        part = order[start : ends[top]]
+        part, heights = order[start : ends[top]], all_heights[start : ends[top]]
         if len(part) == 1:
             start, top = start + 1, top - 1
             continue
-        whole = _sum(values, part)
-        direction = _widest_direction(values, part, whole)
-        onward = means[top - 1] - (values[order[start - 1]] if start else np.zeros_like(values[0]))
-        if (direction * onward).sum() < 0:
-            direction = -direction
-        heights = _heights(values, part, direction)
-        ranking = np.argsort(heights, kind="mergesort")
-        part[:] = part[ranking]
-        cut = _best_cut(heights[ranking])
-        means[top] = (whole - _sum(values, part[:cut])) // (len(part) - cut)
+        _find_direction(direction, values, part, heights, sides)
+        onward = 0
+        for j in range(len(direction)):
+            behind = values[order[start - 1], j] if start else 0
+            onward += direction[j] * (means[top - 1, j] - behind)
+        for j in range(len(direction)):
+            direction[j] *= -1 if onward < 0 else 1
+        _measure(heights, values, part, direction)
+        _sort(heights, part)
+        cut = _best_cut(heights)
+        for i in range(len(part)):
+            heights[i] = i >= cut
+        _average(sides, values, part, heights)
+        for j in range(len(direction)):
+            means[top, j] = sides[1, j]
         top += 1
         ends[top] = start + cut
 
 
 @helper
-def _sum(values: Values, part: Ints) -> Longs:
-    total = np.zeros(values.shape[1], np.int64)
-    for token in part:
-        for j in range(len(total)):
-            total[j] += values[token, j]
-    return total
-
-
-@helper
-def _heights(values: Values, part: Ints, direction: Longs) -> Longs:
-    """How far along `direction` each token lies, from their mean."""
-    heights, narrow = np.empty(len(part), np.int64), direction.astype(np.int32)
-    for i in range(len(part)):
-        token, total = part[i], 0
-        for j in range(len(narrow)):
-            total += narrow[j] * values[token, j]
-        heights[i] = total
-    heights -= heights.sum() // len(part)
-    return heights
-
-
-@helper
-def _widest_direction(values: Values, part: Ints, whole: Longs) -> Longs:
+def _find_direction(
+    direction: Ints, values: Values, part: Ints, heights: Longs, sides: Longs
+) -> None:
     """From the token least like the rest to the mean; then between the two sides' means."""
-    mean = whole // len(part)
-    direction: Longs = mean - values[part[_heights(values, part, mean).argmin()]]
+    heights[:] = 0
+    _average(sides, values, part, heights)
+    for j in range(len(direction)):
+        direction[j] = sides[0, j]
+    _measure(heights, values, part, direction)
+    lowest = 0
+    for i in range(len(part)):
+        lowest = i if heights[i] < heights[lowest] else lowest
+    for j in range(len(direction)):
+        direction[j] -= values[part[lowest], j]
     for _ in range(_ROUNDS):
-        ahead = part[_heights(values, part, direction) > 0]
-        if len(ahead):
-            some = _sum(values, ahead)
-            direction = some // len(ahead) - (whole - some) // (len(part) - len(ahead))
-    return direction
+        _measure(heights, values, part, direction)
+        if _average(sides, values, part, heights):
+            for j in range(len(direction)):
+                direction[j] = sides[1, j] - sides[0, j]
+
+
+@helper
+def _measure(heights: Longs, values: Values, part: Ints, direction: Ints) -> None:
+    """How far along `direction` each token lies, from their mean."""
+    total = 0
+    for i in range(len(part)):
+        token, height = part[i], 0
+        for j in range(len(direction)):
+            height += direction[j] * values[token, j]
+        heights[i] = height
+        total += height
+    for i in range(len(part)):
+        heights[i] -= total // len(part)
+
+
+@helper
+def _average(sides: Longs, values: Values, part: Ints, heights: Longs) -> int:
+    """The means of the tokens up to height 0 and of those above. Returns how many are above."""
+    sides[:], above = 0, 0
+    for i in range(len(part)):
+        side, token = int(heights[i] > 0), part[i]
+        above += side
+        for j in range(values.shape[1]):
+            sides[side, j] += values[token, j]
+    for j in range(values.shape[1]):
+        sides[0, j] //= max(1, len(part) - above)
+        sides[1, j] //= max(1, above)
+    return above
+
+
+@helper
+def _sort(heights: Longs, part: Ints) -> None:
+    """Both by rising height, keeping the order of ties."""
+    ranking, old_heights, tokens = heights.argsort(kind="mergesort"), heights.copy(), part.copy()
+    for i in range(len(part)):
+        heights[i], part[i] = old_heights[ranking[i]], tokens[ranking[i]]
 
 
 @helper

@@ -1,9 +1,9 @@
 """A vector for each token, in whole numbers: what `context` and `vectors` both arrive at."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from primezeta.errors import InputError
 from primezeta.numerics.threads import available_cores, row_chunks
 from primezeta.terminal import progress
 
+Step = TypeVar("Step")
 Values: TypeAlias = NDArray[np.int16]
 
 LENGTH = 1 << 14
@@ -47,10 +48,14 @@ class TokenVectors:
         return int(self.values.shape[1])
 
 
+def watched(steps: Sequence[Step], values: int, activity: str) -> Iterable[Step]:
+    """The steps, with progress if together they are like a pass over very many `values`."""
+    return progress(steps, activity) if values > _QUIET_VALUES else steps
+
+
 def chunks_of(rows: int, width: int, activity: str, fewest: int = _FEWEST_ROWS) -> Iterable[slice]:
-    """Runs of rows short enough to stay in the cache, with progress if they take seconds."""
-    chunks = _chunks(rows, width, fewest)
-    return progress(chunks, activity) if rows * width > _QUIET_VALUES else chunks
+    """Runs of rows short enough to stay in the cache."""
+    return watched(_chunks(rows, width, fewest), rows * width, activity)
 
 
 def for_chunks(
