@@ -1,4 +1,4 @@
-"""Token-embedding tables built from primes, zeta zeros and E8 roots."""
+"""Reproducible starting token-embedding tables, from a corpus, a model or primes."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,9 +13,9 @@ from primezeta.errors import (
 
 if TYPE_CHECKING:
     from primezeta.construction import construct
+    from primezeta.loading import load
     from primezeta.recipe import Recipe
     from primezeta.store.codebook import Codebook
-    from primezeta.store.loader import load
 
 __all__ = [
     "Codebook",
@@ -29,12 +29,12 @@ __all__ = [
     "load",
 ]
 
-# Imported on first use, so that loading a table never pays for the compiled kernels.
+# Imported on first use, so that a job or a command pays only for what it needs.
 _LAZY = {
     "Codebook": "primezeta.store.codebook",
     "Recipe": "primezeta.recipe",
     "construct": "primezeta.construction",
-    "load": "primezeta.store.loader",
+    "load": "primezeta.loading",
 }
 
 

@@ -1,14 +1,20 @@
-"""The whole construction in one call, with no files."""
+"""`primezeta.construct`: the whole construction in one call, with no files."""
 
+import os
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, Literal
 
+from primezeta.census.advice import automatic_stride, quick_warning
+from primezeta.data import Data
 from primezeta.errors import CodebookWarning, InputError
 from primezeta.recipe import Recipe, whole_number
-from primezeta.rows import compute_rows
+from primezeta.rows import Inputs, compute_rows
 from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
 from primezeta.store.codebook import Codebook
+from primezeta.text.corpus import Corpus
 
 
 def construct(
@@ -17,19 +23,35 @@ def construct(
     arm: str = "prime_zeta",
     *,
     first_zero: int = 1,
-    zero_stride: int = 1,
+    zero_stride: int | Literal["auto"] = 1,
     reserve: Iterable[int] = (),
     ordinates: str | Path | None = None,
+    corpus: Corpus | None = None,
+    text_field: str | None = None,
+    vectors: Any = None,
+    vectors_key: str | None = None,
+    order: str = "id",
+    fallback: str | None = None,
+    tokenizer: str | os.PathLike[str] | None = None,
+    revision: str | None = None,
     threads: int | None = None,
 ) -> Codebook:
     """The table that `primezeta build` writes for these settings, of shape [vocabulary, 8·blocks].
 
     Args:
-        arm: `prime_zeta` or a control, such as `random_injective:3`.
-        first_zero, zero_stride: channel `k` uses zeta zero `first_zero + zero_stride·k`.
-        reserve: ids of the tokens that get the smallest primes, in that order.
-        ordinates: a file of ordinates to use in place of the zeta zeros.
-        threads: all cores by default. The table does not depend on it.
+        arm: The kind of table, such as `context`, `prime_zeta` or `random_injective:3`.
+        first_zero, zero_stride: Channel `k` uses zeta zero `first_zero + zero_stride·k`.
+            A stride of "auto" is the one that cures near-duplicate rows, or 1 if there are none.
+        reserve: Ids of the tokens that get the smallest primes, in that order.
+        ordinates: A file of ordinates to use in place of the zeta zeros.
+        corpus: A file, folder or glob; several of those; or any iterable of sequences of ids.
+        text_field: The field of JSON Lines or Parquet that holds a document.
+        vectors: A matrix with a row for each token: an array, a path or a Hugging Face name.
+        vectors_key: Which tensor of a checkpoint, if that is not plain.
+        order: With "context" or "vectors", like tokens take neighbouring rows of the arm.
+        fallback: The arm that an address arm falls back on; `prime_zeta` by default.
+        tokenizer, revision: Encodes a corpus of text, and is recorded in the recipe.
+        threads: All cores by default. The table does not depend on it.
 
     Example:
         >>> construct(vocabulary=4096, blocks=4).table.shape
@@ -41,18 +63,35 @@ def construct(
         raise InputError(f"reserve must be a list of ids, not {reserve!r}")
     own = None if ordinates is None else read_ordinates(ordinates)
     fingerprint = None if own is None else ordinates_fingerprint(own)
-    recipe = Recipe(vocabulary, blocks, arm, first_zero, zero_stride, tuple(reserve), fingerprint)
-    if recipe.has_phases and not recipe.is_injective:
-        warnings.warn(
-            f"2 blocks give only 256 distinct rows, so {vocabulary:,} tokens share them",
-            CodebookWarning,
-            stacklevel=2,
-        )
-    return construct_recipe(recipe, own, threads)
+    stride = 1 if zero_stride == "auto" else zero_stride
+    recipe = Recipe(
+        vocabulary,
+        blocks,
+        arm,
+        first_zero,
+        stride,
+        tuple(reserve),
+        fingerprint,
+        order=order,
+        fallback=fallback,
+    )
+    if zero_stride == "auto":
+        recipe = replace(recipe, zero_stride=automatic_stride([recipe]))
+    data = Data(corpus, text_field, vectors, vectors_key, tokenizer, revision)
+    notes = [f"{recipe.arm} does not use `{name}`" for name in data.check_for([recipe])]
+    if tokens := data.tokens and data.tokens.for_build(recipe.vocabulary):
+        recipe = replace(recipe, tokenizer_sha256=tokens.sha256)
+    inputs = Inputs(own, data(recipe, threads=threads))
+    if digest := inputs.data_sha256:
+        recipe = recipe.with_data(digest)
+    rows = compute_rows(recipe, inputs, threads)
+    for note in filter(None, [*notes, quick_warning(rows)]):
+        warnings.warn(note, CodebookWarning, stacklevel=2)
+    return Codebook(**vars(rows), tokens=tokens)
 
 
 def construct_recipe(
     recipe: Recipe, ordinates: Mapping[int, str] | None = None, threads: int | None = None
 ) -> Codebook:
-    """Build a recipe. `ordinates` are read only if it uses the user's own."""
-    return Codebook(**vars(compute_rows(recipe, ordinates, threads)))
+    """Build a recipe that needs no data. `ordinates` are read only if it uses the user's own."""
+    return Codebook(**vars(compute_rows(recipe, Inputs(ordinates), threads)))

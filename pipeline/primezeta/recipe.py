@@ -3,18 +3,25 @@
 import hashlib
 import operator
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from primezeta.arms import Arm
+from primezeta.arms import Addressed, Arm, Data
 from primezeta.assign.roots import CELLS, quota_for
 from primezeta.errors import InputError
 from primezeta.limits import MAX_ZERO_NUMBER, check_shape
 
+ORDERS: dict[str, Data | None] = {"id": None, "context": "corpus", "vectors": "vectors"}
+"""The orders in which tokens can take the rows of an arm, and the data that each needs."""
+DIGEST_FIELDS: dict[Data, str] = {"corpus": "counts_sha256", "vectors": "vectors_sha256"}
+DEFAULT_FALLBACK = "prime_zeta"
+SUFFIX_PATTERN = r"(?:_[zsortfpce][0-9a-z.-]+)*"
+
 
 @dataclass(frozen=True)
 class Recipe:
-    """What to build. Arms without phases ignore the zeros, so theirs are reset to the default."""
+    """What to build. A setting that the arm ignores is reset to its default."""
 
     vocabulary: int
     blocks: int
@@ -22,11 +29,20 @@ class Recipe:
     first_zero: int = 1
     zero_stride: int = 1
     reserve: tuple[int, ...] = ()
-    """Ids of the tokens that get the smallest primes, in that order."""
+    """Ids of the tokens that come first in the construction, and so get the smallest primes."""
     ordinates_sha256: str | None = None
     """Fingerprint of the user's own ordinates; None for certified zeta zeros."""
     tokenizer_sha256: str | None = None
     """Fingerprint of the token-to-id map. It names the table's purpose and changes no value."""
+    _: KW_ONLY
+    order: str = "id"
+    """The order in which the tokens take the rows of an arm that needs no data."""
+    fallback: str | None = None
+    """In an address arm, the arm that gives a cell to a token without a placed predecessor."""
+    counts_sha256: str | None = None
+    """Digest of the corpus's counts of adjacent pairs; None until it has been counted."""
+    vectors_sha256: str | None = None
+    """Digest of the given matrix; None until it has been read."""
 
     def __post_init__(self) -> None:
         for name in ("vocabulary", "blocks", "first_zero", "zero_stride"):
@@ -45,11 +61,12 @@ class Recipe:
         for name in ("first_zero", "zero_stride"):
             if getattr(self, name) < 1:
                 raise InputError(f"{name} must be at least 1, not {getattr(self, name)}")
-        for name in ("ordinates_sha256", "tokenizer_sha256"):
+        for name in ("ordinates_sha256", "tokenizer_sha256", *DIGEST_FIELDS.values()):
             value = getattr(self, name)
             if value is not None and not re.fullmatch("[0-9a-f]{64}", value):
                 raise InputError(f"{name} must be 64 lower-case hex digits, not {value!r}")
-        if not arm.has_phases:
+        self._settle_data(arm)
+        if not self.zero_numbers:
             self._set("first_zero", 1)
             self._set("zero_stride", 1)
             self._set("ordinates_sha256", None)
@@ -58,6 +75,20 @@ class Recipe:
                 f"first_zero={self.first_zero} and zero_stride={self.zero_stride} reach zero "
                 f"number {self.zero_numbers[-1]:,}, over the limit of 10^8"
             )
+
+    def _settle_data(self, arm: Arm) -> None:
+        order = str(self.order).strip().lower()
+        if order not in ORDERS:
+            raise InputError(f"unknown order {self.order!r}: the orders are {', '.join(ORDERS)}")
+        self._set("order", "id" if arm.definition.needs else order)
+        fallback = Arm.parse(str(self.fallback or DEFAULT_FALLBACK))
+        if fallback.definition.needs:
+            raise InputError(f"the fallback must be an arm that needs no data, not {fallback}")
+        is_addressed = isinstance(arm.definition.source, Addressed)
+        self._set("fallback", str(fallback) if is_addressed else None)
+        for data, name in DIGEST_FIELDS.items():
+            if data != self.needs:
+                self._set(name, None)
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
@@ -75,6 +106,23 @@ class Recipe:
     @property
     def has_phases(self) -> bool:
         return self.parsed_arm.has_phases
+
+    @property
+    def needs(self) -> Data | None:
+        """The data that the table is made from, through its arm or its order."""
+        return self.parsed_arm.definition.needs or ORDERS[self.order]
+
+    @property
+    def data_sha256(self) -> str | None:
+        return self.counts_sha256 or self.vectors_sha256
+
+    def with_data(self, digest: str) -> "Recipe":
+        """The same recipe, naming the data that has this digest."""
+        return replace(self, counts_sha256=digest, vectors_sha256=digest)
+
+    @property
+    def fallback_recipe(self) -> "Recipe | None":
+        return replace(self, arm=self.fallback) if self.fallback else None
 
     @property
     def label(self) -> str:
@@ -101,7 +149,9 @@ class Recipe:
 
     @property
     def zero_numbers(self) -> range:
-        """The number (from 1) of each channel's zeta zero; empty for an arm without phases."""
+        """The number (from 1) of each channel's zeta zero; empty if the table uses none."""
+        if fallback := self.fallback_recipe:
+            return fallback.zero_numbers
         if not self.has_phases:
             return range(0)
         first = self.first_zero + self.zero_stride * self.parsed_arm.variation.skipped_zeros
@@ -110,20 +160,7 @@ class Recipe:
     @property
     def suffix(self) -> str:
         """The settings that are not the default, as in `_z50_s7`; empty if there are none."""
-        parts = {
-            f"_z{self.first_zero}": self.first_zero != 1,
-            f"_s{self.zero_stride}": self.zero_stride != 1,
-            f"_o{(self.ordinates_sha256 or '')[:10]}": self.ordinates_sha256,
-            f"_r{self._reserve_tag()}": self.reserve,
-            f"_t{(self.tokenizer_sha256 or '')[:10]}": self.tokenizer_sha256,
-        }
-        return "".join(part for part, present in parts.items() if present)
-
-    def _reserve_tag(self) -> str:
-        listed = "-".join(map(str, self.reserve))
-        if len(self.reserve) <= 4:
-            return listed
-        return "x" + hashlib.sha256(listed.encode()).hexdigest()[:10]
+        return joint_suffix([self])
 
     @property
     def default_name(self) -> str:
@@ -136,7 +173,9 @@ class Recipe:
 
     def __str__(self) -> str:
         parts = [self.arm, f"{self.vocabulary} tokens × {self.blocks} blocks"]
-        if self.has_phases:
+        if self.fallback:
+            parts.append(f"fallback {self.fallback}")
+        if self.zero_numbers:
             parts += [f"first_zero {self.first_zero}", f"zero_stride {self.zero_stride}"]
         if self.ordinates_sha256:
             parts.append(f"own ordinates {self.ordinates_sha256[:10]}")
@@ -144,7 +183,36 @@ class Recipe:
             parts.append(f"reserved ids {list(self.reserve)}")
         if self.tokenizer_sha256:
             parts.append(f"tokenizer {self.tokenizer_sha256[:10]}")
+        if self.order != "id":
+            parts.append(f"in {self.order} order")
+        if self.data_sha256:
+            parts.append(f"{self.needs} {self.data_sha256[:10]}")
         return ", ".join(parts)
+
+
+def joint_suffix(recipes: Iterable[Recipe]) -> str:
+    """Every setting that one of the recipes keeps: arms built together share a folder."""
+    tags = [_tags(recipe) for recipe in recipes]
+    kept = {letter: tag for own in tags for letter, tag in own.items() if tag}
+    return "".join(f"_{letter}{kept[letter]}" for letter in tags[0] if letter in kept)
+
+
+def _tags(recipe: Recipe) -> dict[str, object]:
+    reserve = "-".join(map(str, recipe.reserve))
+    if len(recipe.reserve) > 4:
+        reserve = "x" + hashlib.sha256(reserve.encode()).hexdigest()[:10]
+    fallback = Arm.parse(recipe.fallback or DEFAULT_FALLBACK)
+    return {
+        "z": recipe.first_zero != 1 and recipe.first_zero,
+        "s": recipe.zero_stride != 1 and recipe.zero_stride,
+        "o": (recipe.ordinates_sha256 or "")[:10],
+        "r": reserve,
+        "t": (recipe.tokenizer_sha256 or "")[:10],
+        "f": fallback.kind != DEFAULT_FALLBACK and fallback.label.replace("_", "-"),
+        "p": recipe.order != "id" and f"{recipe.order}-v1",
+        "c": (recipe.counts_sha256 or "")[:10],
+        "e": (recipe.vectors_sha256 or "")[:10],
+    }
 
 
 def whole_number(name: str, value: Any) -> int:

@@ -37,6 +37,10 @@ class Assignment:
     def after_quota(self) -> Roots:
         return self._with(self.before_uniqueness)
 
+    def reordered(self, tokens: Ints) -> "Assignment":
+        """Token `t` gets all that `tokens[t]` had."""
+        return Assignment(*(columns[tokens] for columns in vars(self).values()))
+
     def _with(self, columns: Roots) -> Roots:
         roots = self.roots.copy()
         roots[:, pass_blocks(*roots.shape)] = columns

@@ -1,11 +1,18 @@
 """What a build should warn about, and the `zero_stride` that cures near-duplicate rows."""
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from primezeta.assign.roots import blocks_for_rows
+from primezeta.census.counts import take_census
 from primezeta.census.model import Census
+from primezeta.census.neighbours import sample_rows
+from primezeta.errors import InputError
 from primezeta.limits import MAX_ZERO_NUMBER
 from primezeta.recipe import Recipe
+from primezeta.rows import Rows, compute_rows
 
 _ROUND_STRIDES = tuple(digit * 10**power for power in range(8) for digit in (1, 2, 5))
 # normal_null starts up to 47 strides later; the advice has to suit every arm of a build.
@@ -16,6 +23,8 @@ _LEAST_TURN = 0.25
 _AMPLE_TURN = 0.75
 # normal_null's magnitudes favour some roots. With few blocks, that crowds its rows at any stride.
 _NORMAL_NULL_LEAST_MEDIAN = 6
+_NEXT_PRIMES = np.array([-4, -3, -2, -1, 1, 2, 3, 4])
+_QUICK_SHARE = 0.05
 
 
 def build_warnings(recipe: Recipe, census: Census) -> list[str]:
@@ -28,7 +37,7 @@ def build_warnings(recipe: Recipe, census: Census) -> list[str]:
             f"{recipe.label}: {describe_near_duplicates(census)}. Higher zeros cure this: "
             f"set zero_stride to {stride} (--zero-stride {stride})."
         )
-    elif recipe.ordinates_sha256 is not None and has_near_duplicates(census):
+    elif recipe.ordinates_sha256 is not None and has_near_duplicates(census, recipe):
         # How far apart the user's ordinates are is theirs to know, so no stride can be named.
         warnings.append(
             f"{recipe.label}: {describe_near_duplicates(census)}. Ordinates that lie further "
@@ -54,8 +63,13 @@ def describe_near_duplicates(census: Census) -> str:
     )
 
 
-def has_near_duplicates(census: Census) -> bool:
-    """Whether near-duplicates exceed those of random rows by 5% of the rows, beyond noise."""
+def has_near_duplicates(census: Census, recipe: Recipe | None = None) -> bool:
+    """Whether near-duplicates exceed those of random rows by 5% of the rows, beyond noise.
+
+    They do not count in a table from data, where like tokens are meant to have near rows.
+    """
+    if recipe and recipe.needs:
+        return False
     found = census.nearest_neighbours
     excess = found.table.near_duplicates - found.random.near_duplicates
     # Close rows come in pairs, so each count has about twice a Poisson variance.
@@ -66,11 +80,64 @@ def has_near_duplicates(census: Census) -> bool:
 
 def curing_stride(recipe: Recipe, census: Census) -> int | None:
     """A `zero_stride` that cures this table's near-duplicates; None if it has none, or none can."""
-    movable = recipe.has_phases and recipe.is_injective and recipe.ordinates_sha256 is None
-    if not (movable and has_near_duplicates(census)):
+    if not has_near_duplicates(census, recipe):
         return None
-    is_narrow = census.nearest_neighbours.random.median < _NORMAL_NULL_LEAST_MEDIAN
-    if recipe.parsed_arm.variation.off_line_seed is not None and is_narrow:
+    return _stride_for(recipe, census.nearest_neighbours.random.median)
+
+
+def automatic_stride(recipes: Sequence[Recipe]) -> int:
+    """The stride that a build of these recipes would advise, or else 1."""
+    for recipe in dict.fromkeys(each.fallback_recipe or each for each in recipes):
+        if recipe.ordinates_sha256:
+            raise InputError("zero_stride auto knows only the zeta zeros, not your own ordinates")
+        if recipe.has_phases and not recipe.needs:
+            # The same for every arm with phases, so that the controls stay matched.
+            plain = Recipe(recipe.vocabulary, recipe.blocks, first_zero=recipe.first_zero)
+            return curing_stride(plain, take_census(compute_rows(plain))) or 1
+    return 1
+
+
+def quick_warning(rows: Rows) -> str | None:
+    """What a build would warn of, judged in a moment from a few rows and the next primes' rows."""
+    recipe, roots = rows.recipe, rows.roots
+    if not recipe.has_phases or rows.order is None:
+        return None
+    if not recipe.is_injective:
+        return f"2 blocks give only 256 distinct rows, so {recipe.vocabulary:,} tokens share them"
+    if recipe.needs:
+        return None
+    order, variation = rows.order, recipe.parsed_arm.variation
+    if variation.off_line_seed is not None:
+        order = order[np.argsort(variation.primes(len(order)))]
+    places = sample_rows(len(order))[::2, None]
+    near = roots[order[(places + _NEXT_PRIMES) % len(order)]]
+    distances = np.count_nonzero(near != roots[order[places]], axis=2)
+    distances[:, _NEXT_PRIMES % len(order) == 0] = recipe.blocks
+    median = _random_median(recipe.vocabulary, recipe.blocks)
+    share = float(np.mean(distances.min(axis=1) <= median // 2))
+    stride = _stride_for(recipe, median)
+    if median < 2 or share < _QUICK_SHARE or not (stride or recipe.ordinates_sha256):
+        return None
+    cure = f'zero_stride={stride}, or "auto",' if stride else "Ordinates that lie further apart"
+    return f"about {share:.0%} of the rows are near-duplicates of others. {cure} will cure this"
+
+
+def _random_median(vocabulary: int, blocks: int) -> int:
+    """The median distance from a random row to the nearest of the others."""
+    ways, term = 0, 1
+    for distance in range(blocks):
+        ways += term
+        if (vocabulary - 1) * (ways / 16**blocks) >= math.log(2):
+            return distance
+        term = term * 15 * (blocks - distance) // (distance + 1)
+    return blocks
+
+
+def _stride_for(recipe: Recipe, random_median: int) -> int | None:
+    if not (recipe.has_phases and recipe.is_injective) or recipe.ordinates_sha256:
+        return None
+    is_off_line = recipe.parsed_arm.variation.off_line_seed is not None
+    if is_off_line and random_median < _NORMAL_NULL_LEAST_MEDIAN:
         return None
     steps = 4 * recipe.blocks - 1
     most = (MAX_ZERO_NUMBER - recipe.first_zero) // (steps + _MOST_SKIPPED)

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 
 from primezeta.assign.roots import Roots
 from primezeta.census.corpus import CorpusCensus, census_of_batches
-from primezeta.census.counts import census_of_roots, take_census
+from primezeta.census.counts import take_census, with_history
 from primezeta.census.model import Census, Record
 from primezeta.errors import InputError
-from primezeta.files.checksums import parse_json_object
-from primezeta.files.validation import validating
+from primezeta.loading import load
 from primezeta.numerics.matrix import Matrix
 from primezeta.recipe import Recipe
 from primezeta.report.lines import census_lines, embedding_lines
-from primezeta.store.layout import CENSUS, TENSORS, WEIGHT_SUFFIXES
-from primezeta.store.loader import load, load_token_texts, load_with_contents
+from primezeta.store.decoding import stored_census
+from primezeta.store.layout import TENSORS, WEIGHT_SUFFIXES
+from primezeta.store.loader import load_token_texts, load_with_contents
 from primezeta.store.token_check import check_tokenizer
 from primezeta.store.uor_r4 import recorded_tokenizer
 from primezeta.terminal import say
@@ -64,7 +64,7 @@ def is_checkpoint(path: Path) -> bool:
 
 
 def count_codebook(path: Path, tokenizer: str | None, revision: str | None) -> Subject:
-    """Count the table afresh. Only the passes' figures come from its census.json."""
+    """Count the table afresh. Only what the build alone knew comes from its census.json."""
     if revision is not None and tokenizer is None:
         raise InputError("--revision needs --tokenizer, or a Hugging Face model")
     book, contents = load_with_contents(path)
@@ -73,15 +73,12 @@ def count_codebook(path: Path, tokenizer: str | None, revision: str | None) -> S
         if recorded_tokenizer(book.recipe):
             check_tokenizer(book, tokenizer, revision)
         tokens = tokens_for(book.recipe.vocabulary, tokenizer, revision)
-    passes, texts = None, tokens.texts if tokens else None
+    texts = tokens.texts if tokens else None
+    if texts is None and contents and contents.manifest.tokenizer:
+        texts = load_token_texts(path)
+    census = take_census(book, texts)
     if contents:
-        shown = contents.location / CENSUS
-        with validating(shown):
-            stored = Census.model_validate(parse_json_object(bytes(contents.files[CENSUS]), shown))
-        passes = stored.passes
-        if texts is None and contents.manifest.tokenizer:
-            texts = load_token_texts(path)
-    census = census_of_roots(book.roots, book.digest, passes=passes, texts=texts)
+        census = with_history(census, stored_census(contents))
     return Subject(census, census_lines(census, book.recipe), tokens, book.roots)
 
 
@@ -138,10 +135,4 @@ def count_codebooks(paths: Sequence[Path]) -> list[CountedCodebook]:
 
 
 def tokens_for(rows: int, source: str, revision: str | None) -> TokenMap:
-    tokens = read_tokenizer(source, revision)
-    if any(text is not None for text in tokens.texts[rows:]):
-        raise InputError(
-            f"{source} is not this table's tokenizer: its {tokens.tokens:,} tokens do not fit in "
-            f"the table's {rows:,} rows"
-        )
-    return tokens
+    return read_tokenizer(source, revision).resized(rows)

@@ -8,8 +8,9 @@ import torch
 from primezeta.census.movement import CheckpointDiff, Side, Texts, from_table, measure
 from primezeta.cli.census_inputs import is_checkpoint, model_tokens, tokens_for
 from primezeta.errors import InputError
+from primezeta.loading import load
 from primezeta.numerics.matrix import Matrix
-from primezeta.store.loader import load, load_token_texts
+from primezeta.store.loader import load_token_texts
 from primezeta.terminal import say
 from primezeta.torch.matrices import open_matrix
 from primezeta.torch.values import FLOAT_TYPES, checked_scale, required_magnitude, type_name

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsKey
 from primezeta.terminal import printable, say
 
 _Expect = Annotated[
@@ -33,7 +34,7 @@ def export(
     expect: _Expect = None,
 ) -> None:
     """Write the table file that uor-r4 loads, and print its SHA-256."""
-    from primezeta.store.loader import load
+    from primezeta.loading import load
     from primezeta.store.uor_r4 import write_uor_r4
 
     book = load(codebook, expect)
@@ -46,8 +47,22 @@ def release(
     codebook: Annotated[Path, typer.Argument(help="An arm's folder.")],
     out: Annotated[Path, typer.Option(metavar="FILE.tar.gz", help="The archive to write.")],
     expect: _Expect = None,
+    corpus: Corpus = None,
+    text_field: TextField = None,
+    vectors: Vectors = None,
+    vectors_key: VectorsKey = None,
+    tokenizer: Annotated[
+        str | None, typer.Option(metavar="FILE|DIR|HUB_NAME", help="Encodes a corpus of text.")
+    ] = None,
+    revision: Revision = None,
 ) -> None:
-    """Rebuild and check a codebook, pack it, and print the archive's SHA-256."""
+    """Rebuild and check a codebook, pack it, and print the archive's SHA-256.
+
+    A table from data is rebuilt only if that data is given.
+    """
+    from primezeta.data import Data
     from primezeta.release.packing import write_release
 
-    print(f"{write_release(codebook, out, expect=expect)}  {printable(out)}")
+    data = Data(corpus, text_field, vectors, vectors_key, tokenizer, revision)
+    digest = write_release(codebook, out, expect=expect, data=data if data.check_for([]) else None)
+    print(f"{digest}  {printable(out)}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from functools import partial
 from pathlib import Path
 
 from primezeta.census.model import Census
@@ -11,12 +12,14 @@ from primezeta.files.checksums import sha256_file
 from primezeta.files.validation import schema_text
 from primezeta.release.card import card_text
 from primezeta.store.archive import write_archive
+from primezeta.store.codebook import Codebook
 from primezeta.store.contents import Contents
 from primezeta.store.decoding import declared_counts
 from primezeta.store.layout import CARD, CHECKSUMS, MANIFEST, SCHEMAS
 from primezeta.store.loader import load_with_contents
 from primezeta.store.manifest import FileRecord, Manifest
 from primezeta.store.parquet import columns_text
+from primezeta.store.rebuild import DataReader
 
 
 def packed_schemas() -> dict[str, str]:
@@ -33,19 +36,22 @@ def write_release(
     *,
     expect: str | None = None,
     pins: str | Path | None = None,
+    data: DataReader | None = None,
 ) -> str:
     """Write the archive and return its SHA-256. One that exists is kept, if it holds this table."""
     out = Path(out_path)
     if out.is_dir() or not out.name.lower().endswith((".tar.gz", ".tgz")):
         raise InputError(f"{out} cannot be a release: give a file name that ends in .tar.gz")
-    book, contents = load_with_contents(codebook_path, expect, rebuild=True, pins=pins)
+    read = partial(load_with_contents, codebook_path, expect, pins=pins, keep_all=True)
+    # A table from data cannot be rebuilt without it. Its card then says so.
+    book, contents = read(rebuild=data is not None or not read()[0].recipe.needs, data=data)
     if contents is None:
         raise InputError(
             f"{codebook_path} is a uor-r4 file, which has no manifest or census to release: "
             f"build its recipe ({book.recipe}) and release that folder"
         )
     with scratch_beside(out) as packed:
-        write_archive(packed, book.recipe.key.replace("/", "_"), _release_files(contents))
+        write_archive(packed, book.recipe.key.replace("/", "_"), _release_files(book, contents))
         if not _publish_if_new(packed, out) and not _holds(out, contents.manifest):
             raise InputError(
                 f"{out} already exists with different content, and a release is never replaced: "
@@ -74,10 +80,10 @@ def _publish_if_new(packed: Path, out: Path) -> bool:
     return True
 
 
-def _release_files(contents: Contents) -> dict[str, bytes | memoryview]:
+def _release_files(book: Codebook, contents: Contents) -> dict[str, bytes | memoryview]:
     """The bytes that were checked, under a manifest that also declares the card and schemas."""
     original = contents.manifest
-    added = {CARD: card_text(original, declared_counts(contents)).encode()}
+    added = {CARD: card_text(original, declared_counts(contents), book.checked_against).encode()}
     added |= {f"{SCHEMAS}/{name}": text.encode() for name, text in packed_schemas().items()}
     records = {name: original.files[name] for name in original.codebook_files}
     for name, content in added.items():

@@ -22,7 +22,11 @@ def census_lines(census: Census, recipe: Recipe | None) -> Iterator[str]:
     if recipe:
         yield str(recipe)
     yield f"table_sha256 {census.table_sha256}"
-    yield from _prose(findings.distinctness(census), findings.separation(census, recipe))
+    yield from _prose(
+        findings.distinctness(census),
+        findings.separation(census, recipe),
+        *findings.fallbacks(census),
+    )
     yield from _figure_lines(census, "Counts")
 
 

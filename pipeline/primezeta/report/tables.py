@@ -17,6 +17,7 @@ from primezeta.errors import InputError
 from primezeta.files.atomic import write_atomically
 from primezeta.recipe import Recipe
 from primezeta.report import findings, plots
+from primezeta.report.meaning import Meaning
 from primezeta.report.page import write_page
 from primezeta.rows import PER_TOKEN_VALUES, Rows, channels_of
 
@@ -38,16 +39,20 @@ class ArmView:
     phase_tokens: NDArray[np.integer[Any]] | None
     """The ids of some evenly spread tokens."""
     phases: NDArray[np.int32] | None
+    meaning: Meaning | None = None
 
     @classmethod
     def of(cls, rows: Rows, census: Census, pinned: bool, verified: bool) -> "ArmView":
         """It does not keep the table's values, so a report on many arms stays small."""
         recipe, tokens, phases = rows.recipe, None, None
-        if recipe.has_phases:
+        # In another order, a plot of phase against id would show nothing.
+        if recipe.has_phases and recipe.order == "id":
             shown = min(recipe.vocabulary, _PHASE_TOKENS)
             tokens = np.arange(shown) * recipe.vocabulary // shown
             phases = PER_TOKEN_VALUES["phases"](channels_of(recipe, rows.ordinates).tokens(tokens))
-        return cls(recipe, rows.digest, rows.roots, census, pinned, verified, tokens, phases)
+        return cls(
+            recipe, census.table_sha256, rows.roots, census, pinned, verified, tokens, phases
+        )
 
 
 class Finding(NamedTuple):
@@ -99,11 +104,13 @@ def _verdict(arms: Sequence[ArmView]) -> list[Finding]:
             findings.distinctness(lead.census),
         ),
         Finding(
-            "warning" if has_near_duplicates(lead.census) else "note",
+            "warning" if has_near_duplicates(lead.census, lead.recipe) else "note",
             "Nearest neighbours",
             findings.separation(lead.census, lead.recipe),
         ),
     ]
+    for arm in _one_of_each_kind(arms):
+        verdict += [Finding("note", arm.recipe.label, t) for t in findings.fallbacks(arm.census)]
     aliased = [
         f"{arm.recipe.label} ({arm.census.distinct_vectors:,} distinct rows)"
         for arm in arms[1:]
@@ -111,7 +118,9 @@ def _verdict(arms: Sequence[ArmView]) -> list[Finding]:
     ]
     if aliased:
         verdict.append(Finding("warning", "Other arms with aliases", _listed(aliased)))
-    if crowded := [arm.recipe.label for arm in arms[1:] if has_near_duplicates(arm.census)]:
+    if crowded := [
+        arm.recipe.label for arm in arms[1:] if has_near_duplicates(arm.census, arm.recipe)
+    ]:
         verdict.append(Finding("warning", "Other arms with near-duplicates", _listed(crowded)))
     return verdict
 

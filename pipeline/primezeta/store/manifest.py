@@ -30,7 +30,7 @@ from primezeta.store.layout import (
     PARQUET,
     TENSORS,
 )
-from primezeta.stored_recipe import StoredRecipe
+from primezeta.stored_recipe import FormatVersion, StoredRecipe, format_of
 
 OrdinateOrigin: TypeAlias = Literal["certified", "user"]
 
@@ -60,7 +60,7 @@ class TokenizerRecord(StoredModel):
 class Manifest(StoredModel):
     """What a primezeta codebook is, and which files it is made of."""
 
-    format_version: Literal[1]
+    format_version: FormatVersion
     recipe: StoredRecipe
     table_sha256: Sha256
     """The table's identity: SHA-256 of its values as little-endian int32, row by row."""
@@ -78,6 +78,12 @@ class Manifest(StoredModel):
 
     @model_validator(mode="after")
     def _agrees_with_recipe(self) -> Self:
+        if self.format_version != format_of(self.recipe):
+            raise ValueError(
+                f"format_version is {self.format_version}, which contradicts the recipe"
+            )
+        if self.recipe.needs and not self.recipe.data_sha256:
+            raise ValueError(f"the recipe lacks the digest of its {self.recipe.needs}")
         if self.ordinates != ordinate_origin(self.recipe):
             raise ValueError(f"ordinates is {self.ordinates!r}, which contradicts the recipe")
         if self.tokenizer and not self.recipe.tokenizer_sha256:
@@ -111,7 +117,7 @@ class Manifest(StoredModel):
 
 
 def ordinate_origin(recipe: Recipe) -> OrdinateOrigin | None:
-    if not recipe.has_phases:
+    if not recipe.zero_numbers:
         return None
     return "user" if recipe.ordinates_sha256 else "certified"
 

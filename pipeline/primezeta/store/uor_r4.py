@@ -25,7 +25,8 @@ _MAX_FILE_BYTES = 2**25
 _MODE = re.compile(
     r"(?P<label>.{1,40}?)(?P<suffix>(?:_z(?P<first_zero>\d{1,9}))?(?:_s(?P<zero_stride>\d{1,9}))?"
     r"(?P<ordinates>_o[0-9a-f]{10})?(?:_r(?P<reserve>\d{1,4}(?:-\d{1,4}){0,3})|"
-    r"(?P<reserve_hash>_rx[0-9a-f]{10}))?(?:_t(?P<tokenizer>[0-9a-f]{10}))?)",
+    r"(?P<reserve_hash>_rx[0-9a-f]{10}))?(?:_t(?P<tokenizer>[0-9a-f]{10}))?"
+    r"(?:_f(?P<fallback>[a-z0-9.-]{1,50}))?(?:_p(?P<order>[a-z]{1,9})-v1)?(?:_[ce][0-9a-f]{10})?)",
     re.ASCII,
 )
 
@@ -159,14 +160,16 @@ def _recipe(document: _TableFile, path: Path) -> Recipe:
             int(mode["first_zero"] or 1),
             int(mode["zero_stride"] or 1),
             tuple(map(int, mode["reserve"].split("-"))) if mode["reserve"] else (),
+            order=mode["order"] or "id",
+            fallback=mode["fallback"] and mode["fallback"].replace("-", "_"),
         )
     except InputError as error:
         raise InputError(f"{path} has the mode {document.mode[:100]!r}: {error}") from None
-    lacks_values = bool(mode["ordinates"] or mode["reserve_hash"])
+    lacks_values = bool(mode["ordinates"] or mode["reserve_hash"] or recipe.needs)
     if lacks_values:
         warnings.warn(
-            f"{path} holds only a fingerprint of its ordinates or reserved ids, so its recipe is "
-            "incomplete: the folder that it was exported from has all of it",
+            f"{path} holds only a fingerprint of its ordinates, reserved ids or data, so its "
+            "recipe is incomplete: the folder that it was exported from has all of it",
             CodebookWarning,
             stacklevel=2,
         )

@@ -60,8 +60,9 @@ class Runner:
 
         study, recipe = self.study, self.study.recipe(arm, seed)
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        codebook = self.codebooks[recipe.key] if recipe else None
         settings = study.arm_settings(arm)
+        from_data = study.runner.table_from_data(settings, seed, self.data)
+        codebook = self.codebooks[recipe.key] if recipe else from_data
         run = Run(settings, seed, learning_rate, study.steps, split, device, self.data, codebook)
         torch.manual_seed(seed)
         # Gradients that underflow to subnormal numbers slow a CPU several times over.

@@ -54,7 +54,7 @@ class Run(Generic[Settings]):
     data: Path = Path()
     """The folder that `Task.prepare` filled."""
     codebook: Path | None = None
-    """The folder that the pipeline built for `Task.recipe`."""
+    """The folder of `Task.recipe` or `Task.table_from_data`."""
     curve: list[tuple[int, float]] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)
     """Text to keep with the run, such as digests; each key becomes a column of the results."""
@@ -101,6 +101,10 @@ class Task(ABC, Generic[Settings]):
     def implied_settings(self, settings: Settings, base: Path) -> dict[str, JsonValue]:
         """Settings that the study file leaves to its data. They are fixed with the design."""
         return {}
+
+    def table_from_data(self, settings: Settings, seed: int, data: Path) -> Path | None:
+        """Save a codebook that depends on what `prepare` made, if the run has one; its folder."""
+        return None
 
     def sources(self, settings: Settings, base: Path) -> list[Path]:
         """The files that `prepare` reads. `base` is the folder of the study file."""

@@ -1,16 +1,17 @@
 """Locks and checks the output folder before Snakemake decides what to run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from primezeta.errors import DamagedFileError
 from primezeta.files.atomic import PARTIAL_SUFFIX, remove
 from primezeta.store.layout import RECEIPT
-from primezeta.study.layout import study_folder
 from primezeta.terminal import announce
 from primezeta.workflow import preflight
+from primezeta.workflow.builds import Build
 from primezeta.workflow.checksum_files import StaleFileError, checksum_file
 from primezeta.workflow.plan import Plan
 from primezeta.workflow.snakefile_support import plain_errors
@@ -18,58 +19,99 @@ from primezeta.workflow.snakemake_internals import Internals
 
 
 class OutputFolder:
-    def __init__(self, internals: Internals, plan: Plan) -> None:
-        self._internals, self._plan = internals, plan
+    """`await_corpus` asks for a corpus's checkpoint, and raises until it has been counted."""
+
+    def __init__(
+        self, internals: Internals, plan: Plan, await_corpus: Callable[[str], object]
+    ) -> None:
+        self._internals, self._plan, self._await_corpus = internals, plan, await_corpus
         self._root = internals.with_prefix(plan.out)
         # A cluster job runs under the main process's locks.
         self._is_ready = not internals.is_main_process
         self._locks: dict[str, BaseFileLock] = {}
-        self._faulty: set[Path] = set()
+        self._faults: dict[Path, DamagedFileError] = {}
+        if internals.is_main_process:
+            plan.await_counts = self._await_counts
 
     def ready(self, wildcards: Any) -> list[str]:
         """An input function that adds no input: it runs only if one of our jobs is wanted."""
         with plain_errors():
-            if wildcards.get("label"):
-                self._plan.build(wildcards)
             if not self._is_ready:
                 self._is_ready = True
                 self._prepare()
+            if wildcards.get("name"):
+                self._plan.builds_for(wildcards)
         return []
 
     def are_sound(self, outputs: Iterable[str | Path]) -> bool:
         """Whether all of them exist and are to be kept."""
         self.ready({})
         paths = [self._internals.with_prefix(Path(output)) for output in outputs]
-        return self._faulty.isdisjoint(paths) and all(path.exists() for path in paths)
+        return all(path not in self._faults and path.exists() for path in paths)
 
     def _prepare(self) -> None:
         plan, root, runs_jobs = self._plan, self._root, self._internals.runs_jobs
-        folders = {build.name: root / build.name for build in plan.builds}
-        folders |= {f"studies/{name}": study_folder(root, name) for name in plan.studies}
+        for warning in dict.fromkeys(line for build in plan.planned for line in build.warnings):
+            announce(f"warning: {warning}")
+        folders = [f"studies/{name}" for name in plan.studies]
+        folders += [str(corpus.folder) for corpus in plan.corpora.values()]
         if runs_jobs:
             # One order for everyone, so that two commands cannot wait for each other.
-            for name in sorted(folders):
+            for name in sorted({*folders, *(b.lock_name for b in plan.builds + plan.uncounted)}):
                 self._lock(name)
-        preflight.refuse_unbuildable(plan, root)
-        if runs_jobs:
             plan.save(root)
-            for folder in folders.values():
-                for partial in list(folder.rglob(f".*{PARTIAL_SUFFIX}")):
-                    remove(partial)
-            self._remove_other_shards()
-        faults = preflight.faults(plan, root)
-        stale = {output for output, fault in faults.items() if isinstance(fault, StaleFileError)}
-        for output in sorted(faults.keys() - stale):
-            if output.name == RECEIPT and not plan.settings.checkpoint0:
-                announce(f"warning: {faults[output]}; a build with checkpoint 0 writes it again")
-            else:
-                announce(f"To be rebuilt: {faults[output]}")
-        for study in plan.studies.values():
-            study.set_aside(root, faults, dry_run=not runs_jobs)
-        self._faulty = set(faults)
-        self._internals.force(faults)
-        if runs_jobs:
+        for corpus in plan.corpora.values():
+            self._redo(preflight.faults_in_counts(corpus, root))
+            self._tidy(corpus.folder, "parts/*.parquet", corpus.part_files)
+            if self.are_sound([plan.path(corpus.counts)]):
+                plan.read_counts(root, [corpus.name])
+        self._check(plan.builds)
+        for name, study in plan.studies.items():
+            self._tidy(Path("studies", name))
+            self._redo(dict(study.faults(root)))
+            study.set_aside(root, self._faults, dry_run=not runs_jobs)
+        if runs_jobs and not plan.uncounted:
             self._share_finished_tables()
+
+    def _await_counts(self) -> None:
+        self.ready({})
+        corpora = [build.corpus.name for build in self._plan.uncounted if build.corpus]
+        for corpus in corpora:
+            self._await_corpus(corpus)
+        if corpora:
+            with plain_errors():
+                self._check(self._plan.read_counts(self._root, corpora))
+
+    def _check(self, builds: list[Build]) -> None:
+        preflight.refuse_unbuildable(self._plan, self._root)
+        for name in {build.name for build in builds}:
+            self._tidy(Path(name))
+        for build in set(builds).intersection(self._plan.configured):
+            if build.keeps_stages:
+                self._tidy(build.folder / "stages", "*/part-*-of-*.parquet", build.all_stage_files)
+        self._redo(preflight.faults_in_builds(self._plan, builds, self._root))
+
+    def _redo(self, faults: dict[Path, DamagedFileError]) -> None:
+        for output, fault in faults.items():
+            if isinstance(fault, StaleFileError):
+                continue
+            if output.name == RECEIPT and not self._plan.settings.checkpoint0:
+                announce(f"warning: {fault}; a build with checkpoint 0 writes it again")
+            else:
+                announce(f"To be rebuilt: {fault}")
+        self._faults |= faults
+        self._internals.force(faults)
+
+    def _tidy(self, folder: Path, parts: str | None = None, wanted: Iterable[Path] = ()) -> None:
+        """Remove what a killed job left half-written, and the `parts` of another split."""
+        if not self._internals.runs_jobs:
+            return
+        folder = self._root / folder
+        for partial in list(folder.rglob(f".*{PARTIAL_SUFFIX}")):
+            remove(partial)
+        for part in set(folder.glob(parts) if parts else ()) - {self._root / f for f in wanted}:
+            part.unlink()
+            checksum_file(part).unlink(missing_ok=True)
 
     def _lock(self, name: str) -> None:
         """Held until this process ends. Unlike Snakemake's own lock, a kill frees it."""
@@ -84,18 +126,11 @@ class OutputFolder:
     def _share_finished_tables(self) -> None:
         """A study, or a workflow that uses ours, may train for days on finished tables."""
         plan = self._plan
-        held = set() if self._internals.is_module else set(plan.reports)
-        for build in plan.builds:
-            if not self.are_sound(map(plan.path, build.all_stage_files + build.codebook_files)):
-                held.add(build.name)
-        for name in {build.name for build in plan.builds} - held:
-            self._locks[name].release()
 
-    def _remove_other_shards(self) -> None:
-        """They would be read as part of the stage's table."""
-        for build in self._plan.configured:
-            wanted = {self._root / file for file in build.all_stage_files}
-            parts = (self._root / build.folder).glob("stages/*/part-*-of-*.parquet")
-            for part in set(parts) - wanted if wanted else ():
-                part.unlink()
-                checksum_file(part).unlink(missing_ok=True)
+        def locks(build: Build) -> set[str]:
+            return {build.lock_name, *(str(file.parent) for file in build.counts_files)}
+
+        busy = [] if self._internals.is_module else plan.configured
+        busy += [b for b in plan.builds if not self.are_sound(map(plan.path, b.all_files))]
+        for name in set().union(*map(locks, plan.builds)).difference(*map(locks, busy)):
+            self._locks[name].release()

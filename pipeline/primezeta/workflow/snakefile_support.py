@@ -11,6 +11,7 @@ from typing import Any
 
 from primezeta.errors import PrimezetaError
 from primezeta.terminal import say
+from primezeta.text.counting import MAX_PAIRS, counting_bytes, merging_bytes
 from primezeta.workflow.builds import Build
 from primezeta.workflow.plan import Plan
 from primezeta.workflow.settings import parse_settings
@@ -18,6 +19,8 @@ from primezeta.workflow.snakemake_internals import Internals
 
 # The job's interpreter and one row group, and the two Snakemakes that start it under SLURM.
 _BASE_MEMORY_MB = 900
+_VECTOR_BYTES = 4096
+_TOKENIZER_BYTES = 1500
 
 
 @contextmanager
@@ -61,8 +64,10 @@ def build_job(plan: Plan, job: str, *wanted: str) -> Callable[[Any, int], str]:
     """`job_command` for one build, with its recipe and the `wanted` facts about it."""
 
     def options(wildcards: Any) -> dict[str, object]:
-        build = plan.build(wildcards)
+        build = plan.builds_for(wildcards)[0]
         facts = {
+            "vectors": build.vectors,
+            "vectors-key": build.vectors_key,
             "own": build.ordinates_file,
             "tokenizer": build.tokenizer,
             "revision": build.revision,
@@ -74,22 +79,45 @@ def build_job(plan: Plan, job: str, *wanted: str) -> Callable[[Any, int], str]:
 
 
 def memory_mb(
-    plan: Plan, per_block: int = 0, per_token: int = 0, per_spelling: int = 0
+    plan: Plan,
+    per_block: int = 0,
+    per_token: int = 0,
+    per_pair: int = 0,
+    reads_tokenizer: bool = False,
 ) -> Callable[[Any], int]:
-    """A job's memory, from so many bytes for each block, token, and token of a tokenizer."""
+    """A job's memory, from so many bytes for each block, token and distinct pair of tokens."""
 
     def size(build: Build) -> int:
-        each = per_block * build.recipe.blocks + per_token + per_spelling * bool(build.tokenizer)
-        return build.recipe.vocabulary * each // 10**6
+        each = (
+            per_block * build.recipe.blocks
+            + per_token
+            + _TOKENIZER_BYTES * bool(reads_tokenizer and build.tokenizer)
+        )
+        each += _VECTOR_BYTES * bool(build.vectors_files)
+        pairs = build.corpus.most_pairs() if build.corpus else 0
+        return (build.recipe.vocabulary * each + per_pair * min(pairs, MAX_PAIRS)) // 10**6
 
     return lambda wildcards: _BASE_MEMORY_MB + max(map(size, plan.builds_for(wildcards)))
+
+
+def counting_memory_mb(plan: Plan) -> Callable[[Any], int]:
+    """For the job that counts one part, or for the one that merges them."""
+
+    def estimate(wildcards: Any) -> int:
+        corpus = plan.corpora[wildcards.corpus]
+        if not wildcards.get("part"):
+            return _BASE_MEMORY_MB + merging_bytes(corpus.most_pairs()) // 10**6
+        arrays = counting_bytes(corpus.most_pairs([corpus.part(wildcards.part)]))
+        return _BASE_MEMORY_MB + (arrays + _TOKENIZER_BYTES * corpus.vocabulary) // 10**6
+
+    return estimate
 
 
 def useful_threads(plan: Plan) -> Callable[[Any], int]:
     """One thread for a small table, whose jobs are better run side by side."""
 
     def count(wildcards: Any) -> int:
-        recipe = plan.build(wildcards).recipe
-        return 4 if recipe.vocabulary * recipe.blocks >= 2**22 else 1
+        recipe = plan.builds_for(wildcards)[0].recipe
+        return 4 if recipe.vocabulary * recipe.blocks >= (2**20 if recipe.needs else 2**22) else 1
 
     return count

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from primezeta.files.atomic import scratch_beside
+from primezeta.loading import load
 from primezeta.store.layout import RECEIPT
-from primezeta.store.loader import load
 from primezeta.store.manifest import read_manifest
 from primezeta.store.pins import is_pinned
 from primezeta.torch.checkpoint0 import prove_checkpoint0

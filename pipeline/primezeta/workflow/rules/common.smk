@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 from primezeta.arms import ARMS, Arm
@@ -5,6 +6,7 @@ from primezeta.workflow.output_folder import OutputFolder
 from primezeta.workflow.plan import PROVED
 from primezeta.workflow.snakefile_support import (
     build_job,
+    counting_memory_mb,
     job_command,
     make_plan,
     memory_mb,
@@ -14,7 +16,9 @@ from primezeta.workflow.snakefile_support import (
 from primezeta.workflow.snakemake_internals import Internals
 
 plan = make_plan(config, Internals(workflow))
-output_folder = OutputFolder(Internals(workflow), plan)
+output_folder = OutputFolder(
+    Internals(workflow), plan, lambda corpus: checkpoints.merge_counts.get(corpus=corpus)
+)
 
 
 def arms_where(test=lambda arm: True):
@@ -39,16 +43,23 @@ def stage_files(stage):
     return lambda wildcards: [plan.path(file) for file in plan.build(wildcards).stage_files(stage)]
 
 
-def all_stage_files(wildcards):
-    return [plan.path(file) for file in plan.build(wildcards).all_stage_files]
-
-
-def codebook_files(wildcards):
-    return [plan.path(f) for build in plan.builds_for(wildcards) for f in build.codebook_files]
-
-
 def manifests(wildcards):
-    return [file for file in codebook_files(wildcards) if file.endswith("/manifest.json")]
+    return [
+        file
+        for file in files_of_builds("codebook_files")(wildcards)
+        if file.endswith("/manifest.json")
+    ]
+
+
+def files_of_builds(*kinds):
+    """An input function: these attributes of the job's builds, each a list of files."""
+
+    def files(wildcards):
+        builds = plan.builds_for(wildcards)
+        found = (file for build in builds for kind in kinds for file in getattr(build, kind))
+        return [plan.path(file) for file in dict.fromkeys(found)]
+
+    return files
 
 
 def with_pins(wildcards):
@@ -61,4 +72,5 @@ def all_tables(wildcards):
 
 
 def all_receipts(wildcards):
+    plan.await_counts()
     return [plan.path(Path(name, PROVED)) for name in plan.reports]

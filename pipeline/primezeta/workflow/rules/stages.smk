@@ -5,6 +5,7 @@ rule inputs:
     """Each token's prime and each channel's ordinate."""
     input:
         output_folder.ready,
+        data=files_of_builds("data_files"),
     output:
         primes=in_arm("stages/primes/primes.parquet"),
         ordinates=in_arm("stages/ordinates/ordinates.parquet"),
@@ -17,12 +18,14 @@ rule inputs:
     params:
         job=build_job(plan, "stages.inputs", "own"),
     shell:
-        "{params.job} --log {log:q} --primes {output.primes:q} --ordinates {output.ordinates:q}"
+        "{params.job} --log {log:q} --data {input.data:q}"
+        " --primes {output.primes:q} --ordinates {output.ordinates:q}"
 
 
 rule phases:
     """The angles of one token range."""
     input:
+        output_folder.ready,
         primes=rules.inputs.output.primes,
         ordinates=rules.inputs.output.ordinates,
     output:
@@ -43,6 +46,7 @@ rule phases:
 rule spinors:
     """The unit 4-vectors of one token range."""
     input:
+        output_folder.ready,
         primes=rules.inputs.output.primes,
         ordinates=rules.inputs.output.ordinates,
     output:
@@ -63,6 +67,7 @@ rule spinors:
 rule placement:
     """The best E8 root for each block of one token range."""
     input:
+        output_folder.ready,
         spinors=rules.spinors.output,
     output:
         in_arm("stages/placement/part-{part}.parquet"),
@@ -81,6 +86,8 @@ rule placement:
 rule passes:
     """Spread all tokens evenly over the 256 cells, then make the rows in each cell distinct."""
     input:
+        output_folder.ready,
+        primes=rules.inputs.output.primes,
         placement=stage_files("placement"),
     output:
         quota=in_arm("stages/quota/quota.parquet"),
@@ -96,22 +103,24 @@ rule passes:
         job=build_job(plan, "stages.passes"),
     shell:
         "{params.job} --log {log:q} --threads {threads} --placement {input.placement:q}"
-        " --quota {output.quota:q} --uniqueness {output.uniqueness:q}"
+        " --primes {input.primes:q} --quota {output.quota:q} --uniqueness {output.uniqueness:q}"
 
 
 rule draw:
-    """The roots of an arm that draws them directly."""
+    """The roots of an arm without phases, in one step."""
     input:
         output_folder.ready,
+        data=files_of_builds("data_files"),
     output:
         in_arm("stages/draw/draw.parquet"),
     log:
         arm_log("draw"),
     wildcard_constraints:
         **WITHOUT_PHASES,
+    threads: useful_threads(plan)
     resources:
-        mem_mb=memory_mb(plan, per_block=12, per_token=100),
+        mem_mb=memory_mb(plan, per_block=12, per_token=500, per_pair=24),
     params:
-        job=build_job(plan, "stages.draw"),
+        job=build_job(plan, "stages.draw", "own"),
     shell:
-        "{params.job} --log {log:q} --out {output:q}"
+        "{params.job} --log {log:q} --threads {threads} --data {input.data:q} --out {output:q}"

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_v
 from primezeta.arms import Arm
 from primezeta.errors import InputError
 from primezeta.limits import MAX_BLOCKS, MAX_TOKENS
-from primezeta.recipe import Recipe
+from primezeta.recipe import DEFAULT_FALLBACK, Recipe
 from primezeta.study.task import TaskSettings
 
 GAUSSIAN = "gaussian"
@@ -19,8 +19,11 @@ def _listed(value: Any) -> Any:
 
 def _table_kind(value: Any) -> str:
     typed = str(value).strip().lower()
-    if typed == GAUSSIAN:
-        return typed
+    return typed if typed == GAUSSIAN else _arm_kind(typed)
+
+
+def _arm_kind(value: Any) -> str:
+    typed = str(value).strip().lower()
     if ":" in typed or "_seed_" in typed:
         raise InputError(f"write {value!r} without a seed: each run's seed redraws the table")
     return Arm.parse(typed).kind
@@ -36,6 +39,9 @@ class LanguageSettings(TaskSettings):
 
     table: Annotated[str, BeforeValidator(_table_kind)] = GAUSSIAN
     blocks: Annotated[int, Field(ge=2, le=MAX_BLOCKS)] = 8
+    vectors: str | None = None
+    order: str = "id"
+    fallback: Annotated[str, BeforeValidator(_arm_kind)] = DEFAULT_FALLBACK
     first_zero: PositiveInt = 1
     first_zero_step: Annotated[int, Field(ge=0)] = 0
     zero_stride: PositiveInt = 1
@@ -64,6 +70,11 @@ class LanguageSettings(TaskSettings):
             )
         if self.tied_head and self.width != 8 * self.blocks:
             raise InputError(f"a tied head needs width {8 * self.blocks}, 8 for each block")
+        recipe = self.recipe(0)
+        if recipe and recipe.needs == "vectors" and self.vectors is None:
+            raise InputError("this table needs the setting `vectors`")
+        if recipe is None and self.order != "id":
+            raise InputError("Gaussian rows have no order")
         return self
 
     def recipe(self, seed: int) -> Recipe | None:
@@ -75,4 +86,6 @@ class LanguageSettings(TaskSettings):
             str(Arm(self.table, seed)),
             first_zero=self.first_zero + self.first_zero_step * seed,
             zero_stride=self.zero_stride,
+            order=self.order,
+            fallback=str(Arm(self.fallback, seed)),
         )
