@@ -94,6 +94,7 @@ use rule * from primezeta as primezeta_*
 
 def test_the_clones_snakefile_keeps_a_hosts_configuration(tmp_path):
     (tmp_path / "Snakefile").write_text(CLONE_AS_MODULE.format(REPOSITORY / "Snakefile"))
+    (tmp_path / "config.yaml").write_text("out: elsewhere")
     assert "primezeta_table" in snakemake(tmp_path, "-n", "tables/v50_b3/prime_zeta/SHA256SUMS")
 
 

@@ -154,8 +154,15 @@ class Plan:
             raise InputError(f"the configuration has no codebook {wildcards.name} with such a file")
         return builds
 
+    def builds_so_far(self, wildcards: Any) -> list[Build]:
+        """`builds_for`, without waiting: only an input function may wait for a checkpoint."""
+        return self._uncounted(wildcards.name) or self.builds_for(wildcards)
+
+    def _uncounted(self, name: str) -> list[Build]:
+        return [build for build in self.uncounted if re.fullmatch(_pattern([build]), name)]
+
     def _know(self, name: str) -> None:
-        if self.uncounted and re.fullmatch(_pattern(self.uncounted), name):
+        if self._uncounted(name):
             self.await_counts()
 
     def path(self, relative: str | Path) -> str:

@@ -63,7 +63,7 @@ def build_job(plan: Plan, job: str, *wanted: str) -> Callable[[Any, int], str]:
     """`job_command` for one build, with its recipe and the `wanted` facts about it."""
 
     def options(wildcards: Any) -> dict[str, object]:
-        build = plan.builds_for(wildcards)[0]
+        build = plan.builds_so_far(wildcards)[0]
         facts = {
             "vectors": build.vectors,
             "vectors-key": build.vectors_key,
@@ -96,7 +96,7 @@ def memory_mb(
         pairs = build.corpus.most_pairs() if build.corpus else 0
         return (build.recipe.vocabulary * each + per_pair * min(pairs, MAX_PAIRS)) // 10**6
 
-    return lambda wildcards: _BASE_MEMORY_MB + max(map(size, plan.builds_for(wildcards)))
+    return lambda wildcards: _BASE_MEMORY_MB + max(map(size, plan.builds_so_far(wildcards)))
 
 
 def counting_memory_mb(plan: Plan) -> Callable[[Any], int]:
@@ -116,7 +116,7 @@ def useful_threads(plan: Plan) -> Callable[[Any], int]:
     """One thread for a small table, whose jobs are better run side by side."""
 
     def count(wildcards: Any) -> int:
-        recipe = plan.builds_for(wildcards)[0].recipe
+        recipe = plan.builds_so_far(wildcards)[0].recipe
         return 4 if recipe.vocabulary * recipe.blocks >= (2**20 if recipe.needs else 2**22) else 1
 
     return count
