@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from primezeta.errors import PrimezetaError
-from primezeta.terminal import say
 from primezeta.text.counting import MAX_PAIRS, counting_bytes, merging_bytes
 from primezeta.workflow.builds import Build
+from primezeta.workflow.job import report_failure
 from primezeta.workflow.plan import Plan
 from primezeta.workflow.settings import parse_settings
 from primezeta.workflow.snakemake_internals import Internals
@@ -29,8 +29,7 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (PrimezetaError, OSError) as error:
-        say(f"error: {error}")
-        sys.exit(getattr(error, "exit_status", 2))
+        sys.exit(report_failure(error))
 
 
 def make_plan(config: Mapping[str, Any], internals: Internals) -> Plan:
@@ -64,7 +63,7 @@ def build_job(plan: Plan, job: str, *wanted: str) -> Callable[[Any, int], str]:
     """`job_command` for one build, with its recipe and the `wanted` facts about it."""
 
     def options(wildcards: Any) -> dict[str, object]:
-        build = plan.builds_for(wildcards)[0]
+        build = plan.builds_so_far(wildcards)[0]
         facts = {
             "vectors": build.vectors,
             "vectors-key": build.vectors_key,
@@ -97,7 +96,7 @@ def memory_mb(
         pairs = build.corpus.most_pairs() if build.corpus else 0
         return (build.recipe.vocabulary * each + per_pair * min(pairs, MAX_PAIRS)) // 10**6
 
-    return lambda wildcards: _BASE_MEMORY_MB + max(map(size, plan.builds_for(wildcards)))
+    return lambda wildcards: _BASE_MEMORY_MB + max(map(size, plan.builds_so_far(wildcards)))
 
 
 def counting_memory_mb(plan: Plan) -> Callable[[Any], int]:
@@ -117,7 +116,7 @@ def useful_threads(plan: Plan) -> Callable[[Any], int]:
     """One thread for a small table, whose jobs are better run side by side."""
 
     def count(wildcards: Any) -> int:
-        recipe = plan.builds_for(wildcards)[0].recipe
+        recipe = plan.builds_so_far(wildcards)[0].recipe
         return 4 if recipe.vocabulary * recipe.blocks >= (2**20 if recipe.needs else 2**22) else 1
 
     return count
