@@ -90,6 +90,7 @@ def test_a_matrix_is_scaled_and_keeps_its_own_width(base):
         ({"model": LLAMA, "layers": 3}, "`model` has its own layers"),
         ({"model": LLAMA | {"tie_word_embeddings": True}}, "contradicts `tied_head`"),
         ({"model": LLAMA | {"hiden_act": "relu"}}, "no key 'hiden_act'"),
+        ({"model": "missing.json"}, "missing.json is missing"),
         ({"model": {"model_type": "lama"}}, "not 'lama'"),
         ({"model": {"model_type": "llama"}}, "over a study's limit"),
         ({"model": LLAMA | {"model_type": "granite", "logits_scaling": 4.0}}, "scales, caps"),

@@ -89,7 +89,7 @@ def test_near_duplicates_are_found(data):
 
 def test_vectors_are_fingerprinted_and_must_fit(data):
     assert data.parent / "given.npy" in TASK.sources(settings(vectors="given.npy"), data.parent)
-    with pytest.raises(InputError, match="vocabulary: 300"):
+    with pytest.raises(InputError, match="set the vocabulary to 300"):
         TASK.prepare(settings(vectors="given.npy", vocabulary=299), data.parent, data)
     with pytest.raises(ValueError, match="needs the setting `vectors`"):
         settings(table="vectors")

@@ -18,6 +18,7 @@ from primezeta.sources.given import vectors_sha256
 from primezeta.store.layout import MANIFEST, TENSORS
 from primezeta.study.tasks.language.settings import TableSettings
 from primezeta.study.tasks.language.tokenizer import located
+from primezeta.terminal import announce
 from primezeta.text.tokenizer import read_tokenizer
 
 _FOLDER = "given"
@@ -32,13 +33,14 @@ def open_for_tokens(setting: str, settings: TableSettings, base: Path) -> Matrix
     try:
         matrix = given.matrix
     except InputError as error:
-        message = re.sub("--vectors-key|vectors_key=", f"`{setting}_key`", str(error))
+        message = re.sub(r"--vectors-key( \(.*?\))?", f"`{setting}_key`", str(error))
         raise InputError(message) from None
     if given.tokens and tokenizer is None:
         raise InputError(f"the rows of {source} are for its own tokenizer: set `tokenizer`")
     assert matrix
-    if (rows := matrix.shape[0]) > settings.vocabulary:
-        raise InputError(f"{source} has {rows:,} rows: set `vocabulary: {rows}` or more")
+    if setting == "vectors":
+        for note in given.check_rows(settings.vocabulary):
+            announce(f"warning: {note}")
     return matrix
 
 

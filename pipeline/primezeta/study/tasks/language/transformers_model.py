@@ -18,7 +18,9 @@ from primezeta.files.checksums import parse_json_object, read_limited
 from primezeta.study.tasks.language.model import TableModel, seed_of
 from primezeta.study.tasks.language.settings import LanguageSettings
 from primezeta.study.tasks.language.tokenizer import located
+from primezeta.text.model_files import FetchError, fetch
 from primezeta.text.transformers_calls import INSTALL, contained
+from primezeta.torch.files.hub import is_hub_name
 
 MAX_PARAMETERS = 2**30
 _POWER_OF_TEN = re.compile(r"\d+(\.\d*)?[eE][-+]?\d+")
@@ -84,19 +86,16 @@ def _read_fields(settings: LanguageSettings, base: Path) -> dict[str, Any]:
         }
         _check_keys(fields)
         return fields
-    name = str(settings.model)
-    path = Path(located(name, base))
-    if not (base / path).exists():
-        from huggingface_hub import hf_hub_download
-
+    name = located(str(settings.model), base)
+    path = Path(name, "config.json") if Path(name).is_dir() else Path(name)
+    if is_hub_name(name) and not name.lower().endswith(".json"):
+        repository, _, revision = name.partition("@")
         try:
-            repository, _, revision = name.partition("@")
-            path = Path(hf_hub_download(repository, "config.json", revision=revision or None))
-        except Exception:
-            raise InputError(
-                f"`model` {name} is not in {base}, and could not be fetched from Hugging Face"
-            ) from None
-    path = path / "config.json" if path.is_dir() else path
+            if not (fetched := fetch(repository, "config.json", revision or None)):
+                raise FetchError("Hugging Face has no config.json for it")
+        except FetchError as error:
+            raise InputError(f"`model` {name} is not in {base}, and {error}") from None
+        path = fetched
     return parse_json_object(read_limited(path), path)
 
 
