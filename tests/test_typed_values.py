@@ -138,7 +138,11 @@ def test_json_with_tabs_and_escapes(write):
         ("learning_rates: ", "learning_rates: [on] #", "should be a number"),
         ("scale: 1.0", "scale: true", "scale: should be a number"),
         ("max_documents: 6", "max_documents: 6.000", "max_documents: 6.000 could mean"),
-        ("{table: gaussian}", "{zero_stride: 1.000}", "arm gaussian: zero_stride: 1.000 could"),
+        (
+            "{table: gaussian}",
+            "{zero_stride: 1.000}",
+            "condition gaussian: zero_stride: 1.000 could",
+        ),
         ("{table: gaussian}", "{zero_stride: '1.000'}", "could mean"),
         ("{table: gaussian}", "{layers: on}", "layers: should be a whole number"),
         ("  gaussian: {", "  off: {", "put it in quotes"),
