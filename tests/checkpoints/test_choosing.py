@@ -18,7 +18,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from checkpoints.helpers import ROWS, WIDTH, expected
+from checkpoints.helpers import ROWS, WIDTH, PlainModel, backward, expected
 from primezeta import DamagedFileError, InputError, VerificationError
 from primezeta.torch import FrozenCodebookEmbedding, initialize, verify_checkpoint, verify_model
 from primezeta.torch.matrices import open_matrix
@@ -51,13 +51,78 @@ def noise(rows=ROWS, width=WIDTH):
         ("model.lm_head.weight", (ROWS, WIDTH)),
         ("model.layers.0.weight", (ROWS, WIDTH)),
         ("model.blocks.0.chars", (ROWS, WIDTH)),
+        ("model.streams.0.chars.weight model.streams.1.chars.weight", (ROWS, WIDTH)),
+        ("model.type_embedding.weight", (ROWS, WIDTH)),
+        ("model.h.0.attn.weight", (WIDTH, WIDTH)),
+        ("model.lookup.weight", (WIDTH, ROWS)),
+        ("model.lookup.weight", (1, ROWS, WIDTH)),
+        ("model._flat_param", (ROWS * WIDTH // 2,)),
+        ("model.parameters", (ROWS * WIDTH + 100,)),
     ],
 )
 def test_a_stale_table_does_not_answer_for_the_live_tensor(check, book, stale, live, shape):
-    content = {stale: expected(book), live: torch.randn(shape)}
+    content = {stale: expected(book)} | {name: torch.randn(shape) for name in live.split()}
     with pytest.raises(InputError, match=r"--key|is empty|is flat"):
         check(content)
     assert check(content, key=stale) == stale
+
+
+@pytest.mark.parametrize("stale", ["step0.wte.weight", "at_launch.wte.weight", "wte.weight"])
+@pytest.mark.parametrize(
+    "live",
+    [
+        {"model_and_optimizer.model.wte.weight": noise()},
+        {"model_and_optimizer.model.lookup.weight": noise()},
+        {"pos_tagger.embedding.weight": noise()},
+        {"pos_tagger.chars.weight": noise()},
+        {"mask_lm.embedding.weight": noise()},
+        {"rope_gpt.embed.weight": noise()},
+        {"two_head_model.wte.weight": noise()},
+        {"model.time_mixer.emb.weight": noise()},
+        {"dense_model.lookup.weight": noise()},
+        {"dense_model.chars.weight": noise()},
+        {"model.dense_encoder.lookup.weight": noise()},
+        {f"model.streams.{at}.lookup.weight": noise() for at in range(2)},
+        {"model.lookup.weight": noise()[None]},
+        {"model.wte.weight": noise().T},
+        {"model._flat_param": noise().flatten()},
+        {"model.wte.weight": noise().numpy()},
+        {"model": argparse.Namespace(lookup=noise().numpy())},
+    ],
+    ids=lambda live: next(iter(live)),
+)
+def test_neither_a_parents_name_nor_a_form_hides_the_live_tensor(check, book, stale, live):
+    content = {stale: expected(book)} | live
+    with pytest.raises(InputError, match=r"several candidates.*--key"):
+        check(content)
+    assert check(content, key=stale) == stale
+
+
+@pytest.mark.parametrize("under", ["model", "state_dict", "best_model"])
+def test_what_trainers_keep_beside_a_model_needs_no_key(check, book, under):
+    model = PlainModel()
+    optimizer = torch.optim.RMSprop(model.parameters())
+    backward(model)
+    optimizer.step()
+    initialize(model, book, 0.02)
+    content = {under: model.state_dict(), "optimizer": optimizer.state_dict()}
+    content |= {"rng": torch.get_rng_state(), "numpy": np.random.RandomState(0).get_state()}
+    assert check(content | {"table": np.array(book.table)}) == f"{under}.tok_emb.weight"
+
+
+def test_an_embedding_that_is_an_array_is_named(check, book):
+    with pytest.raises(InputError, match=r"wte\.weight is a pickled NumPy array"):
+        check({"wte.weight": expected(book).numpy()})
+
+
+@pytest.mark.parametrize("name", ["table", "pos_tagger"])
+def test_a_live_models_own_parameter_is_a_rival_under_a_misleading_name(book, name):
+    model = nn.ModuleDict({"wte": nn.Embedding(ROWS, WIDTH)})
+    initialize(model, book)
+    tagger = nn.ModuleDict({"embedding": nn.Embedding(ROWS, WIDTH)})
+    setattr(model, name, nn.Parameter(noise()) if name == "table" else tagger)
+    with pytest.raises(InputError, match=f"several candidates.*{name}"):
+        verify_model(model, book)
 
 
 @pytest.mark.parametrize("live", ["lookup.weight", "W_E", "src_emb.weight"])

@@ -96,12 +96,9 @@ def test_usual_names_are_known(check, book, name):
         "output_embedding.weight",
         "vocab_projector.weight",
         "cls.predictions.decoder.weight",
-        "lm_head.embedding.weight",
         "wpe.weight",
         "embeddings.position_embeddings.weight",
         "embeddings.token_type_embeddings.weight",
-        "pos_encoder.embedding.weight",
-        "optimizer.master.wte.weight",
         "layers.0.up.weight",
     ],
 )
@@ -113,6 +110,16 @@ def test_the_table_under_another_name_never_answers_for_the_embedding(check, boo
     with pytest.raises(VerificationError, match="304 rows and the table has 300"):
         check({decoy: expected(book), "wte.weight": noise(304)})
     assert check({decoy: expected(book)}, key=decoy).tensor.name == decoy
+
+
+@pytest.mark.parametrize("parent", ["lm_head", "pos_encoder", "optimizer.master"])
+def test_what_only_a_parent_rules_out_is_never_chosen_but_is_a_rival(check, book, parent):
+    name = f"{parent}.embedding.weight"
+    with pytest.raises(InputError, match="no input embedding"):
+        check({name: expected(book)})
+    with pytest.raises(InputError, match="several candidates"):
+        check({name: expected(book), "wte.weight": noise()})
+    assert check({name: noise(1024), "wte.weight": expected(book)}).tensor.name == "wte.weight"
 
 
 @pytest.mark.parametrize(
@@ -138,10 +145,11 @@ def test_several_candidates_never_pass(check, book, content):
 
 @pytest.mark.parametrize("copy", ["ema.wte.weight", "averaged.wte.weight", "init_emb", "codebook"])
 @pytest.mark.parametrize(
-    ("name", "rows"), [("lm_head.weight", ROWS), ("char_emb.weight", 304), ("W_E", 304)]
+    ("name", "rows"),
+    [("lm_head.weight", ROWS), ("char_emb.weight", 304), ("W_E", 304), ("wpe.weight", 8)],
 )
 def test_a_spare_copy_does_not_answer_for_the_model(check, book, copy, name, rows):
-    assert check({copy: expected(book), "wpe.weight": noise()}).tensor.name == copy
+    assert check({copy: expected(book), "losses": torch.ones(9)}).tensor.name == copy
     with pytest.raises(InputError, match=f"several candidates.*{name}"):
         check({copy: expected(book), name: noise(rows)})
 

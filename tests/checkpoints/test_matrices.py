@@ -53,6 +53,22 @@ def test_a_models_folder_brings_its_tokenizer(book, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "is_the_models"),
+    [
+        ("model-00001-of-00002.safetensors", True),
+        ("pytorch_model-00001-of-00002.bin", True),
+        ("model.fp16.safetensors", True),
+        ("model.fp16-00001-of-00002.safetensors", True),
+        ("glove-00001-of-00002.safetensors", False),
+    ],
+)
+def test_a_shard_of_a_model_brings_its_tokenizer(tmp_path, name, is_the_models):
+    save_file({"wte.weight": torch.ones(9, 4)}, tmp_path / name)
+    (tmp_path / "tokenizer.json").touch()
+    assert open_matrix(tmp_path / name).model == (str(tmp_path) if is_the_models else None)
+
+
+@pytest.mark.parametrize(
     ("array", "cause"),
     [
         (np.ones(5), "shape .5., not a matrix"),

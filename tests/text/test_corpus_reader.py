@@ -2,6 +2,8 @@ import gzip
 import io
 import json
 import struct
+import warnings
+from collections import UserDict
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from census.helpers import word_tokenizer
-from primezeta import InputError
+from primezeta import CodebookWarning, InputError
 from primezeta.text import batches, row_files
 from primezeta.text import corpus as reader
-from primezeta.text.corpus import companions, documents_in, list_files, read_corpus
+from primezeta.text.corpus import companions, documents_in, is_plain_text, list_files, read_corpus
+from primezeta.text.counting import count_files
 from primezeta.text.encoder import encoder_of
 
 ENCODER = encoder_of(word_tokenizer([f"w{token}" for token in range(1, 100)]))
@@ -77,6 +80,11 @@ MANY = {
     "jsonl from Windows": {"A.JSONL": b"\xef\xbb\xbf" + JSONL.replace(b"\n", b"\r\n\r\n")},
     "json.gz in two members": {"a.json.gz": gzip.compress(JSONL[:99]) + gzip.compress(JSONL[99:])},
     "jsonl.zst in two frames": {"a.jsonl.zst": zstd(JSONL[:99]) + zstd(JSONL[99:])},
+    "jsonl without an ending": {"train-00001": JSONL},
+    "jsonl that was split": {"a.jsonl.00": JSONL},
+    "jsonl named gz alone": {"shard_0.gz": gzip.compress(JSONL)},
+    "jsonl of ids named txt": {"a.jsonl.txt": lines("input_ids", LISTS)},
+    "json of a list a line": {"a.json": "\n".join(map(json.dumps, DOCUMENTS)).encode()},
     "json": {"a.json": json.dumps([{"text": text} for text in TEXTS], indent=1).encode()},
     "jsonl of ids": {"a.jsonl": lines("input_ids", LISTS)},
     "parquet": {"a.parquet": parquet({"id": range(6), "text": TEXTS})},
@@ -89,6 +97,7 @@ ONE = {
     "txt.gz": {"a.txt.gz": gzip.compress(words(_IDS).encode())},
     "txt.zst": {"a.txt.zst": zstd(words(_IDS).encode())},
     "npy": {"a.npy": npy(_IDS)},
+    "npy named bin": {"a.bin": npy(np.array(_IDS, "<u2"))},
     "nanoGPT": {"a.bin": np.array(_IDS, "<u2").tobytes()},
     "llm.c 16": {"a.bin": llm_c(_IDS, 20240520, 1, "<u2")},
     "llm.c 32": {"a.bin": llm_c(_IDS, 20240801, 7, "<u4")},
@@ -206,6 +215,11 @@ def test_globs_links_and_indexes_give_each_file_once(tmp_path):
         ("ids.json", b"[[5, 0], [17]]", [[5, 0], [17]]),
         ("ids.json", b'\n[\n{"input_ids": [5, 0]},\nnull\n]', [[5, 0], []]),
         ("ids.json", b'{"input_ids": [5]}\n{"input_ids": [0]}', [[5], [0]]),
+        ("ids.json", b"[5, 0]\r\n\r\n[17]\r\n", [[5, 0], [17]]),
+        ("ids.json", b"[[5, 0]\n,[17]]", [[5, 0], [17]]),
+        ("ids", b"[5, 0]\n[17]", [[5, 0], [17]]),
+        ("ids.bin", b"", [[]]),
+        ("ids.txt", b"", [[]]),
         ("ids.jsonl", b"[5, 0]\r\n\r\n[17]\r\n", [[5, 0], [17]]),
     ],
 )
@@ -242,6 +256,12 @@ def test_ids_in_an_array(tmp_path, shape, documents):
         ("a.bin", np.array([1, 2, 3], "<i8").tobytes(), "a.bin seems to hold 32-bit ids"),
         ("a.bin", llm_c([1, 2], 20240520, 2, "<u2"), "version 2"),
         ("a.bin", llm_c([1, 2], 20240520, 1, "<u2") + b"00", "too long"),
+        ("a.bin", b"hello world, this is text.", "a.bin holds text"),
+        ("a.bin", "Déjà vu: 素数は無限にある。\r\n".encode() * 999, "a.bin holds text"),
+        ("a.bin", gzip.compress(b"12"), "compressed with gzip"),
+        ("a.bin", np.r_[[0] * 3000, 1, 2, 3].astype("<u4").tobytes(), "seems to hold 32-bit"),
+        ("part0", b'{"body": "a"}\n{"body": "b"}', "line 1 has no field"),
+        ("a.bin", llm_c([1, 2], 20240522, 1, "<u2"), "llm.c's multiple-choice"),
         ("a.bin.gz", b"", "unpacked first"),
         ("a.idx", b"", "a.bin is not beside it"),
         ("a.txt.gz", b"1 2 3 4 5 6 7 8 9", "is not gzip"),
@@ -266,6 +286,81 @@ def test_unusable_files_name_the_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.bin", "a.npy", "a.jsonl.gz", "a.parquet"])
+def test_a_git_lfs_pointer_is_no_corpus(tmp_path, name):
+    pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 9\n" % (b"a" * 64)
+    with pytest.raises(InputError, match=f"{name} is a Git LFS pointer"):
+        read(write(tmp_path, {name: pointer}), vocabulary=50257, encoder=ENCODER)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "doubt"),
+    [
+        ("a.txt", "5 7\n", "list of token ids"),
+        ("a.txt", ", ".join(map(str, _IDS)), "list of token ids"),
+        ("a.csv", "id,text\n1,w5", "one text, with its header"),
+        ("a.txt", "1984 was w5", None),
+        ("a.txt", "[1] w5\n[2] w7", None),
+        ("a.txt", '{"w5": "' + "w7 " * 3000 + '"}\nw1 w2', None),
+    ],
+    ids=range(6),
+)
+def test_text_that_may_be_no_prose_is_encoded_with_one_warning(tmp_path, name, text, doubt):
+    write(tmp_path, {name: text.encode(), f"b{name}": text.encode()})
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert read(tmp_path, encoder=ENCODER) == ENCODER.encode([text, text])
+    said = [(w.category, name in str(w.message) and doubt in str(w.message)) for w in caught]
+    assert said == ([(CodebookWarning, True)] if doubt else [])
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt", "a.bin"])
+def test_a_field_is_refused_only_if_no_file_has_fields(tmp_path, name):
+    write(tmp_path, {name: b"\5\0" if name == "a.bin" else b"5"})
+    with pytest.raises(InputError, match=f"names 'body', but .*{name} has no fields"):
+        read(tmp_path, text_field="body")
+    write(tmp_path, {"part0": b'{"body": [7]}'})
+    assert read(tmp_path, text_field="body") == [[5], [7]]
+    assert count_files([tmp_path / name], 100, text_field="body").tokens == 1
+
+
+def test_json_lines_under_another_name_are_not_one_document(tmp_path):
+    write(tmp_path, {"a.txt": JSONL, "b.txt": b"w1"})
+    assert list(map(is_plain_text, list_files([tmp_path]))) == [False, True]
+
+
+def test_a_megatron_data_set_may_be_named_by_its_prefix(tmp_path):
+    assert read(write(tmp_path, MANY["megatron 16"]) / "a") == DOCUMENTS
+
+
+@pytest.mark.parametrize(
+    ("corpus", "documents"),
+    [
+        (UserDict(input_ids=[[1, 2], [3]], attention_mask=[[1, 1], [1]]), [[1, 2], [3]]),
+        ({"input_ids": [1, 2]}, [[1, 2]]),
+        ({"text": ["w1 w2", "w3"]}, [[1, 2], [3]]),
+        ({"text": "w1 w2"}, [[1, 2]]),
+    ],
+)
+def test_a_mapping_gives_the_documents_in_its_field(corpus, documents):
+    assert [ids.tolist() for ids in documents_in(read_corpus(corpus, 100, ENCODER))] == documents
+
+
+@pytest.mark.parametrize(
+    ("corpus", "field", "cause"),
+    [
+        (["hello world"], None, r'a string is a path: give text as \[\{"text"'),
+        ("Why?", None, "a string is a path"),
+        (["missing.txt"], None, "does not exist$"),
+        ({"train": [[1]]}, None, "a dict, has no field .*; it has 'train'"),
+        ([[1, 2]], "body", "have no fields"),
+    ],
+)
+def test_mistakes_in_python_are_named(corpus, field, cause):
+    with pytest.raises(InputError, match=cause):
+        read_corpus(corpus, 100, ENCODER, field)
 
 
 def test_an_array_of_objects_is_never_unpickled(tmp_path):

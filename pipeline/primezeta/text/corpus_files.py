@@ -53,6 +53,9 @@ def _expand(entry: str, base: Path) -> list[Path]:
     # Unlike Path's, this test takes a name that is too long for a file.
     if os.path.exists(path):  # noqa: PTH110
         files = list(_walk(path)) if path.is_dir() else [path]
+    elif os.path.exists(f"{path}.idx"):  # noqa: PTH110
+        # Megatron names a data set by what its two files' names share.
+        files = [Path(f"{path}.idx")]
     else:
         # Path.glob refuses absolute patterns, and matches hidden names.
         matches = glob.glob(str(pattern), root_dir=base, recursive=True)  # noqa: PTH207

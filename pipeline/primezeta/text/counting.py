@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from primezeta.errors import InputError
 from primezeta.numerics.threads import available_cores
 from primezeta.text.batches import Batch, Ids, Totals
-from primezeta.text.corpus import Corpus, read_corpus, read_files
+from primezeta.text.corpus import Corpus, Reading, read_corpus, read_parts
 from primezeta.text.encoder import Encoder
+from primezeta.text.encoding import encode_parts
 from primezeta.text.merging import count_shared, merge_backwards
 from primezeta.text.pair_counts import MAX_PAIRS, PAIR_BYTES, Counted, PairCounts
 from primezeta.text.stored_counts import read_counts, read_counts_digest, write_counts
@@ -47,8 +48,9 @@ def count_files(
     text_field: str | None = None,
     threads: int | None = None,
 ) -> Counted:
-    """Count files that `list_files` gave."""
-    return _count(read_files(files, vocabulary, encoder, text_field, threads), vocabulary, threads)
+    """Count some of the files that `list_files` gave. Only the others may have `text_field`."""
+    parts = read_parts(files, Reading(vocabulary, encoder is not None, text_field))
+    return _count(encode_parts(parts, vocabulary, encoder, threads), vocabulary, threads)
 
 
 def count_corpus(

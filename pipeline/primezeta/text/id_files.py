@@ -1,5 +1,6 @@
 """Files of ids alone: arrays, the `.bin` files of training frameworks, and numbers as text."""
 
+import codecs
 import re
 import struct
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from primezeta.errors import InputError
+from primezeta.files.checksums import HEAD_BYTES, refuse_placeholder
 from primezeta.text.batches import END_OF_DOCUMENT, Batch, Ids, check_ids, in_batches
 from primezeta.text.corpus_files import companions
 
@@ -16,6 +18,18 @@ _LLM_C_HEADER_BYTES = 1024
 _LLM_C_FORMATS = {20240520: (1, "<u2"), 20240801: (7, "<u4")}
 _MEGATRON_HEADER = struct.Struct("<9sQBQQ")
 _MEGATRON_TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
+
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive, as torch.save and numpy.savez write",
+    struct.pack("<I", 20240522): "one of llm.c's multiple-choice evaluation files",
+    struct.pack("<I", 20240326): "one of llm.c's models",
+    b"PAR1": "Parquet",
+    b"\x1f\x8b\x08": "compressed with gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+}
+# Fewer ids than half of this can spell text by chance.
+_FEWEST_TEXT_BYTES = 16
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\ufffd]")
 
 _SEPARATORS = ' \t\n,;"'
 # As in 17, 17.0 and numpy.savetxt's 1.700e+01. "1,024" and "1.000" may hold thousands separators.
@@ -54,8 +68,12 @@ def read_bin(file: Path, stream: BinaryIO, vocabulary: int) -> Iterator[Batch]:
         kind, ends = _megatron_index(indexes[0])
         _check_size(file, size, int(ends[-1]) * kind.itemsize, indexes[0].name)
         return _stored(stream, 0, kind, ends)
-    magic, version, count = struct.unpack("<3I", stream.read(12).ljust(12, b"\0"))
+    head = stream.read(HEAD_BYTES)
+    if head.startswith(np.lib.format.MAGIC_PREFIX):
+        return read_npy(file, stream)
+    magic, version, count = struct.unpack_from("<3I", head.ljust(12, b"\0"))
     if magic not in _LLM_C_FORMATS:
+        _refuse_other_formats(file, head)
         return _headerless(file, stream, size, vocabulary)
     known, code = _LLM_C_FORMATS[magic]
     kind = np.dtype(code)
@@ -75,6 +93,27 @@ def read_listed_ids(file: Path, stretches: Iterable[str]) -> Iterator[Batch]:
         line, held = line + text.count("\n"), text[cut:]
     yield Batch(_listed_ids(held, file, line))
     yield END_OF_DOCUMENT
+
+
+def lists_ids(start: str) -> bool:
+    """Whether a text that begins so would be read as ids if there were no tokenizer."""
+    try:
+        # Only the first batch, which leaves out a last word that may have been cut.
+        return len(next(read_listed_ids(Path(), [start])).ids) > 0
+    except InputError:
+        return False
+
+
+def _refuse_other_formats(file: Path, head: bytes) -> None:
+    """Any bytes make ids, and a large vocabulary has most of them."""
+    for magic, what in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            raise InputError(f"{file} is {what}, not bare token ids")
+    text = codecs.getincrementaldecoder("utf-8")("replace").decode(head)
+    if len(head) >= _FEWEST_TEXT_BYTES and not _CONTROL_CHARACTER.search(text):
+        raise InputError(
+            f"{file} holds text, and a .bin must hold binary token ids: rename it to .txt or .jsonl"
+        )
 
 
 def _stored(stream: BinaryIO, offset: int, kind: np.dtype[Any], ends: Ids) -> Iterator[Batch]:
@@ -111,16 +150,17 @@ def _headerless(file: Path, stream: BinaryIO, size: int, vocabulary: int) -> Ite
 
 def _are_halves(values: Ids) -> bool:
     """Whether these look like the low and high halves of ids twice as wide."""
-    if len(values) < 4 or len(values) % 2:
-        return False
-    low, high = int(values[:4096:2].max()), int(values[1:4096:2].max())
     # No vocabulary has ids whose high half passes 63. A few values can be that small by chance.
+    if len(values) < 4 or len(values) % 2 or values[1:4096:2].max() >= 64:
+        return False
+    low, high = int(values[::2].max()), int(values[1::2].max())
     return low > 1024 * high and high < (64 if len(values) >= 32 else 1)
 
 
 def _megatron_index(index: Path) -> tuple[np.dtype[Any], Ids]:
     """The type of the ids, and where each document ends. A document may have many sequences."""
     data = index.read_bytes()
+    refuse_placeholder(index, data)
     header = data[: _MEGATRON_HEADER.size].ljust(_MEGATRON_HEADER.size, b"\0")
     magic, version, code, sequences, documents = _MEGATRON_HEADER.unpack(header)
     if magic != b"MMIDIDX\0\0" or version != 1:

@@ -1,12 +1,14 @@
 """A document a row: JSON Lines, JSON, Parquet, and whatever a Python program iterates over."""
 
 import json
+import re
 import reprlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 
@@ -17,6 +19,13 @@ from primezeta.text.batches import NO_IDS, Batch, Ids, Part, blocks_of, check_id
 MAX_JSON_CHARACTERS = 1 << 28
 """The longest line of JSON Lines, or `.json` file of one value. Either is parsed whole."""
 _PARQUET_BATCH_BYTES = 1 << 20
+_WHOLE_LIST_OF_IDS = re.compile(r"\s*\[[^\[\]]*\]\s*")
+
+
+class Text(Protocol):
+    def read(self, size: int, /) -> str: ...
+
+    def readline(self, size: int, /) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -89,22 +98,24 @@ def read_rows(rows: Iterable[tuple[int, Any]], label: str, reading: Reading) -> 
     yield from gathered()
 
 
-def read_json(file: Path, text: TextIO, reading: Reading, *, lines: bool) -> Iterator[Part]:
-    """With `lines` false, a file that starts as a list is one value; any other is JSON Lines."""
+def read_json(file: Path, text: Text, reading: Reading, *, lines: bool) -> Iterator[Part]:
+    """With `lines` false, the file may also be one list, of rows or of ids."""
 
     def rows() -> Iterator[tuple[int, Any]]:
-        first = not lines
-        for number, line in enumerate(iter(partial(text.readline, limit), ""), start=1):
-            if line.isspace():
-                continue
-            if first and line.lstrip().startswith("["):
-                whole = "\n" * (number - 1) + line + text.read(limit)
-                items = _parse(whole, file, None)
-                flat = not items or isinstance(items[0], int | float)
-                yield from enumerate([items] if flat else items, start=1)
-                return
-            first = False
-            yield number, _parse(line, file, number)
+        numbered = enumerate(iter(partial(text.readline, limit), ""), start=1)
+        filled = ((number, line) for number, line in numbered if not line.isspace())
+        start = list(islice(filled, 2))
+        if lines or not _is_one_list([line for _, line in start]):
+            for number, line in chain(start, filled):
+                yield number, _parse(line, file, number)
+            return
+        whole, reached = "", 0
+        for number, line in start:
+            # Blank lines are put back, so that an error's line number is right.
+            whole, reached = whole + "\n" * (number - reached - 1) + line, number
+        items = _parse(whole + text.read(limit), file, None)
+        flat = not items or isinstance(items[0], int | float)
+        yield from enumerate([items] if flat else items, start=1)
 
     limit = MAX_JSON_CHARACTERS + 1
     return read_rows(rows(), f"{file}, {'line' if lines else 'row'}", reading)
@@ -142,6 +153,13 @@ def read_parquet(file: Path, stream: BinaryIO, reading: Reading) -> Iterator[Par
             yield from split_batch(Batch(to_numpy(ids), offsets[1:] - offsets[0]))
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{file} is truncated, damaged or not Parquet: {error}") from None
+
+
+def _is_one_list(start: list[str]) -> bool:
+    """Whether the first two lines begin one list, rather than a list a line."""
+    if not start or not start[0].lstrip().startswith("["):
+        return False
+    return len(start) == 1 or _WHOLE_LIST_OF_IDS.fullmatch(start[0]) is None
 
 
 def _parse(text: str, file: Path, line: int | None) -> Any:

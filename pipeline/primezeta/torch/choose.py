@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Self
 
 from torch import Tensor
@@ -9,7 +10,15 @@ from torch import Tensor
 from primezeta.errors import InputError
 from primezeta.store.codebook import Codebook
 from primezeta.terminal import printable
-from primezeta.torch.names import Role, answers_to, inner_layers, lies_apart, shared_name, unwrapped
+from primezeta.torch.names import (
+    Role,
+    answers_to,
+    inner_layers,
+    is_optimizer_state,
+    lies_apart,
+    shared_name,
+    unwrapped,
+)
 
 _MOST_LISTED = 6
 _KEY_OPTION = "--key (key= in Python)"
@@ -119,7 +128,15 @@ def choose(
             for entry in outer
             if entry not in candidates and any(_rivals(entry, c, wanted) for c in candidates)
         ]
-        chosen = _only_one(candidates + rivals, where)
+        # What is kept beside a model holds the table whatever the model does, so no name or
+        # shape is trusted to rule out the model's own tensors.
+        rivals += [
+            entry
+            for entry in everything
+            if entry not in candidates
+            and all(_could_replace(entry, c) and lies_apart(c.name, entry.name) for c in candidates)
+        ]
+        chosen = _only_one(list(dict.fromkeys(candidates + rivals)), where)
         return [entry for entry in chosen if entry not in loose]
 
     tokens = [entry for entry in _having(outer, Role.TOKENS) if len(entry.shape) in (1, 2)]
@@ -152,7 +169,7 @@ def choose(
             )
     if emptied := [entry for entry in outer if _is_emptied(entry)]:
         raise InputError(f"in {where}, {emptied[0].why_no_matrix()}")
-    likely = [entry for entry in matrices if entry.role is not Role.UNRELATED]
+    likely = [entry for entry in matrices if entry.role not in (Role.UNRELATED, Role.DOUBTFUL)]
     offered = _suggestions(likely if _fitting(likely, wanted) else entries, wanted)
     raise NoEmbeddingError(f"{where} has no input embedding under a known name{offered}")
 
@@ -167,24 +184,37 @@ def _by_key(entries: Sequence[Entry], where: str, wanted: Wanted | None, key: st
 
 def _rivals(other: Entry, candidate: Entry, wanted: Wanted | None) -> bool:
     """Whether the model could look its tokens up in `other` rather than in `candidate`."""
-    if other.role is Role.UNRELATED or len(candidate.shape) != 2:
+    if other.role in (Role.UNRELATED, Role.HEAD) or len(candidate.shape) != 2:
         return False
-    # What is kept beside a model holds the table whatever the model does, so it yields to more.
-    spare = lies_apart(candidate.name, other.name)
-    if other.role is Role.HEAD and not spare:
-        return False
-    if len(other.shape) != 2:
-        return _is_emptied(other) or (other.role is Role.TOKENS and len(other.shape) == 1)
     rows, width = (wanted.rows, wanted.width) if wanted else candidate.shape
+    full_shape = tuple(size for size in other.shape if size != 1) in (
+        candidate.shape,
+        (rows, width),
+    )
+    if full_shape or other.role is Role.DOUBTFUL:
+        return full_shape
+    if other.role is Role.TOKENS and (len(other.shape) == 1 or other.shape == (width, rows)):
+        return True
+    if len(other.shape) != 2:
+        return _hides_its_shape(other)
     enough_rows, same_width = other.shape[0] >= rows, other.shape[1] == width
     if other.role is Role.TOKENS:
         # Within one model, a table of quite another shape serves images, sound or the like.
         elsewhere = other.name.partition(".")[0] != candidate.name.partition(".")[0]
-        return spare or same_width or other.shape[0] == rows or (enough_rows and elsewhere)
-    # A codebook's own file has `roots` beside its `table`.
-    if spare and other.role is not Role.HEAD and other.name != "roots":
-        return same_width or other.shape[0] == rows
+        return same_width or other.shape[0] == rows or (enough_rows and elsewhere)
     return enough_rows and same_width
+
+
+def _could_replace(other: Entry, spare: Entry) -> bool:
+    """Whether `other` is a model's matrix, or could have one within it."""
+    # A codebook's own file has `roots` beside its `table`.
+    if is_optimizer_state(other.name) or other.name == "roots":
+        return False
+    return len(other.shape) > 1 or prod(other.shape) >= prod(spare.shape) or _hides_its_shape(other)
+
+
+def _hides_its_shape(entry: Entry) -> bool:
+    return _is_emptied(entry) or "flat_param" in entry.name
 
 
 def _is_emptied(entry: Entry) -> bool:

@@ -45,7 +45,8 @@ def _loose_tensors(module: nn.Module, prefix: str = "") -> list[Entry]:
     entries = [
         Entry(name, tuple(tensor.shape), role, partial(_whole, tensor), memory=id(tensor))
         for name, tensor in own
-        if (role := role_of(name)) is not Role.COPY and not nn.parameter.is_lazy(tensor)
+        if ((role := role_of(name)) is not Role.COPY or tensor.requires_grad)
+        and not nn.parameter.is_lazy(tensor)
     ]
     for name, child in module.named_children():
         entries += _loose_tensors(child, f"{prefix}.{name}".removeprefix("."))

@@ -10,7 +10,7 @@ import numpy as np
 from primezeta.errors import DamagedFileError, InputError, VerificationError
 from primezeta.numerics.matrix import Matrix
 from primezeta.torch.choose import Wanted
-from primezeta.torch.files.checkpoint import is_main_weights, open_checkpoint
+from primezeta.torch.files.checkpoint import is_of_main_model, open_checkpoint
 from primezeta.torch.files.hub import download_embedding, is_hub_name
 
 _TOKENIZER_FILE = re.compile(r"tokenizer\.json|vocab\.(json|txt)|.*\.(model|tiktoken)")
@@ -88,6 +88,6 @@ def _open_npy(path: Path) -> Matrix:
 
 def _model_folder(path: Path) -> str | None:
     """A tokenizer belongs to the model in its folder, not to any file that lies beside it."""
-    folder = path.parent if path.is_file() and is_main_weights(path.name) else path
+    folder = path.parent if path.is_file() and is_of_main_model(path.name) else path
     found = folder.is_dir() and any(_TOKENIZER_FILE.fullmatch(p.name) for p in folder.iterdir())
     return str(folder) if found else None

@@ -16,6 +16,8 @@ class Role(Enum):
     HEAD = auto()
     UNRELATED = auto()
     """Positions, token types, masks or an optimizer's state."""
+    DOUBTFUL = auto()
+    """Ruled out only by a parent's name, which may be a whole model's, as `pos_tagger` is."""
     UNKNOWN = auto()
 
 
@@ -37,10 +39,14 @@ _SPARE_COPY_WORD = re.compile(
     r"|(step|epoch|iter)\d*|snapshot|start|orig|original|prev|previous|saved|copy|before|baseline"
 )
 _OPTIMIZER_WORD = re.compile(r"optim(i[sz]er)?s?\d*")
-_OPTIMIZER_STATE = re.compile(r"(^|\.)(state\.\d+\.\w+|(max_)?exp_avg(_sq)?|momentum_buffer)$")
+_OPTIMIZER_STATE = re.compile(
+    r"(^|\.)(state\.(\d+|.+\.weight)\.(?!weight$)\w+|(max_)?exp_avg(_sq)?|momentum_buffer)$"
+)
 _INNER_WORD = re.compile(
     r"mlp|ffn?|feed|feedforward|attn|attention|mixer|experts?|router|gate|up|down|dense|qkv|ih|hh"
 )
+_LOOKUP_LAYER = re.compile(r"(^|_)(lookup|lut|wte|emb|embed(ding)?s?)_weight$")
+_WHOLE_MODELS = ("model", "encoder", "decoder", "net", "lm", "gpt")
 _STACK_NUMBER = re.compile(r"(?<=\.)\d+(?=\.(?!weight$))")
 _MODEL_KEYS = {"model", "state_dict", "model_state_dict", "model_state"}
 _TABLE_NAMES = ("table", "codebook")
@@ -69,26 +75,32 @@ def role_of(name: str) -> Role:
     *parents, layer = (parts[:-1] if in_layer else parts) or [""]
     words, parent_words = layer.split("_"), "_".join(parents).split("_")
 
-    if _any(_UNRELATED_WORD, words) or _any(_OPTIMIZER_WORD, parent_words):
-        return Role.UNRELATED
-    if _OPTIMIZER_STATE.search(name):
-        return Role.UNRELATED
-    if _any(_HEAD_WORD, words) or layer == "decoder" or "head" in parent_words:
-        return Role.HEAD
-    if _any(_UNRELATED_WORD, parent_words) and not re.search("tok|word|wte", layer):
+    if _any(_UNRELATED_WORD, words) or is_optimizer_state(name):
         return Role.UNRELATED
     # CTRL calls its embedding `w`.
     usual = in_layer and (_TOKEN_LAYER.fullmatch(layer) or parts[-3:-1] == ["transformer", "w"])
     saved_alone = in_layer and not parents and layer in ("", "model", "state_dict")
-    if not (usual or saved_alone or _VAGUE_LAYER.search(layer)):
+    named = usual or saved_alone or _VAGUE_LAYER.search(layer)
+    is_head = _any(_HEAD_WORD, words) or layer == "decoder"
+    if _any(_OPTIMIZER_WORD, parent_words):
+        return Role.DOUBTFUL if (named or in_layer) and not is_head else Role.UNRELATED
+    if is_head or "head" in parent_words:
+        return Role.DOUBTFUL if named and not is_head else Role.HEAD
+    if _any(_UNRELATED_WORD, parent_words) and not re.search("tok|word|wte", layer):
+        return Role.DOUBTFUL
+    if not named:
         return Role.UNKNOWN
     if _any(_SPARE_COPY_WORD, words + parent_words) or parts[-1].endswith(_TABLE_NAMES):
         return Role.COPY
     return Role.TOKENS if usual else Role.EMBEDDING
 
 
+def is_optimizer_state(name: str) -> bool:
+    return _OPTIMIZER_STATE.search(name) is not None
+
+
 def inner_layers(roles: Mapping[str, Role]) -> set[str]:
-    """The tensors that cannot be a token embedding, whatever their shape.
+    """The tensors that are taken for no token embedding, whatever their shape.
 
     They have a bias, are named for attention or a feed-forward layer, or recur in a stack.
     """
@@ -98,8 +110,14 @@ def inner_layers(roles: Mapping[str, Role]) -> set[str]:
     def is_inner(name: str, role: Role) -> bool:
         if name in biased and role not in (Role.TOKENS, Role.HEAD):
             return True
-        return role in (Role.UNKNOWN, Role.HEAD) and (
-            _any(_INNER_WORD, "_".join(_parts(name)[-3:]).split("_"))
+        parts = _parts(name)[-3:]
+        layer = "_".join(parts[-2:])
+        if role not in (Role.UNKNOWN, Role.HEAD, Role.DOUBTFUL) or _LOOKUP_LAYER.search(layer):
+            return False
+        # `dense_model` is a whole model, and `dense` a part of one.
+        inside = [part for part in parts if not part.endswith(_WHOLE_MODELS)]
+        return (
+            _any(_INNER_WORD, "_".join(inside).split("_"))
             or in_stack[_STACK_NUMBER.sub("*", name)] > 1
         )
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from primezeta.files.checksums import sha256_file
-from primezeta.text.corpus_files import companions, list_files
+from primezeta.text.corpus import check_text_field, companions, list_files
 from primezeta.text.tokenizer import TokenMap, tokenizer_files
 from primezeta.workflow import origins
 
@@ -76,6 +76,7 @@ def plan_corpus(
     shards: int | None,
 ) -> PlannedCorpus:
     files = [file.absolute() for file in list_files(entries)]
+    check_text_field(files, text_field)
     tokenizer = (tokens.source, tokens.commit) if tokens else None
     encoding = sorted(map(sha256_file, tokenizer_files(*tokenizer))) if tokenizer else None
     name = _name([sorted(map(absolute_entry, entries)), vocabulary, encoding, text_field])

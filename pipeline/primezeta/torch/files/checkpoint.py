@@ -24,6 +24,9 @@ _NOT_WEIGHTS = re.compile(
     r"([-_]\d+)*\.\w+|\..*"
 )
 _MAIN_WEIGHTS = re.compile(r"(pytorch_)?model\.\w+(\.index\.json)?")
+_MAIN_PART = re.compile(
+    r"(pytorch_)?model(\.[\w-]+)?(-\d+-of-\d+)?(\.\w+)?\.(safetensors|bin)(\.index(\.\w+)?\.json)?"
+)
 _SHARD = re.compile(r".*-\d+-of-\d+\.\w+")
 
 
@@ -104,6 +107,11 @@ def _weights_in(folder: Path) -> list[Weights]:
 def is_main_weights(name: str) -> bool:
     """Whether this is the name under which transformers saves a model."""
     return _MAIN_WEIGHTS.fullmatch(name) is not None
+
+
+def is_of_main_model(name: str) -> bool:
+    """Whether this is the main weights, one of their shards, or a variant such as `fp16`."""
+    return is_main_weights(name) or _MAIN_PART.fullmatch(name) is not None
 
 
 def _is_weight_file(name: str) -> bool:

@@ -32,6 +32,15 @@ class Inert:
         self.state = state
 
 
+def array_shape(value: object) -> tuple[int, ...] | None:
+    """The shape of the NumPy array that `value` stands in for, if it does."""
+    if isinstance(value, Inert) and type(value).__name__.endswith("multiarray._reconstruct"):
+        match value.state:
+            case (_, tuple(shape), _, _, _) if all(type(size) is int for size in shape):
+                return shape
+    return None
+
+
 class _PlainDict:
     """A class, since a pickle makes a subclass of dict by calling its `__new__`."""
 

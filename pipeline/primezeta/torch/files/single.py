@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -13,9 +14,9 @@ from primezeta.files.checksums import refuse_placeholder
 from primezeta.terminal import printable
 from primezeta.torch.choose import Entry
 from primezeta.torch.files.foreign import foreign_format
-from primezeta.torch.files.pickles import Inert, load_safely
+from primezeta.torch.files.pickles import Inert, array_shape, load_safely
 from primezeta.torch.files.weights import Weights, is_step_name, step_counters
-from primezeta.torch.names import role_of
+from primezeta.torch.names import Role, role_of
 
 _DEEPEST_NESTING = 16
 
@@ -73,14 +74,24 @@ def _list_tensors(path: Path, content: object) -> Weights:
         for name, t in leaves
         if isinstance(t, Tensor) and not t.is_nested
     ]
+    # An array may be the live weight, unless it is named as a copy, as `book.table` would be.
+    entries += [
+        Entry(name, shape, role, partial(_refuse_array, name), (path.name,))
+        for name, value in leaves
+        if (shape := array_shape(value)) and all(shape) and (role := role_of(name)) is not Role.COPY
+    ]
     return Weights(path, entries, step_counters(leaves))
+
+
+def _refuse_array(name: str) -> NoReturn:
+    raise InputError(f"{printable(name)} is a pickled NumPy array: save it as a tensor")
 
 
 def _leaves(
     value: object, keys: tuple[str, ...], seen: set[int], path: Path
 ) -> Iterator[tuple[str, object]]:
     """Every value inside nested containers, under its dotted path."""
-    if not isinstance(value, dict | list | tuple | Inert):
+    if not isinstance(value, dict | list | tuple | Inert) or array_shape(value):
         yield ".".join(keys), value
         return
     if id(value) in seen or len(keys) >= _DEEPEST_NESTING:
@@ -94,7 +105,8 @@ def _leaves(
             )
         # Weights that an object keeps may be the live ones. Its numbers are only settings.
         for part in (value.state, value.arguments):
-            yield from ((n, t) for n, t in _leaves(part, keys, seen, path) if isinstance(t, Tensor))
+            inside = _leaves(part, keys, seen, path)
+            yield from ((n, t) for n, t in inside if isinstance(t, Tensor | Inert))
         return
     # `dict.items`, since a pickle can give an OrderedDict an attribute called `items`.
     items = dict.items(value) if isinstance(value, dict) else enumerate(value)

@@ -10,7 +10,14 @@ from typing import NamedTuple, TypeVar
 from primezeta.errors import InputError
 from primezeta.study.tasks.language.settings import LanguageSettings
 from primezeta.text.batches import Ids, Part
-from primezeta.text.corpus import Reading, documents_in, is_plain_text, list_files, read_parts
+from primezeta.text.corpus import (
+    Reading,
+    check_text_field,
+    documents_in,
+    is_plain_text,
+    list_files,
+    read_parts,
+)
 from primezeta.text.corpus_files import entry_path
 
 Item = TypeVar("Item")
@@ -61,6 +68,7 @@ def find_files(settings: LanguageSettings, base: Path) -> CorpusFiles:
 
 def read_units(files: CorpusFiles, settings: LanguageSettings) -> tuple[list[Unit], int]:
     """The units that the study keeps, and the number of empty and null rows."""
+    check_text_field(files.read, settings.text_field)
     reading = Reading(settings.vocabulary, takes_text=True, text_field=settings.text_field)
 
     held = 0
