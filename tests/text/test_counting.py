@@ -84,7 +84,7 @@ def test_any_iterable_of_id_sequences_is_a_corpus(tmp_path):
         assert figures(count_corpus(flat, 50)) == plain_figures(rows[:1])
 
 
-@pytest.mark.parametrize("corpus", [None, 7, b"ab", {"input_ids": [[1]]}, [[[1, 2]]], [".", [1]]])
+@pytest.mark.parametrize("corpus", [None, 7, b"ab", {"input_ids": 1}, [[[1, 2]]], [".", [1]]])
 def test_what_is_no_corpus_is_refused(corpus, tmp_path, monkeypatch):
     (tmp_path / "a.txt").touch()
     monkeypatch.chdir(tmp_path)
