@@ -18,17 +18,12 @@ import torch
 from timing import verdict
 
 import primezeta
-from primezeta.assign.roots import table_from_roots
-from primezeta.assign.sequence import assign_rows
-from primezeta.sources.context import context_vectors
-from primezeta.sources.spread import spread
 from primezeta.study.optimizer import ScheduledAdam
 from primezeta.study.tasks.language.corpus import prepare_corpus, read_documents, read_tokens
 from primezeta.study.tasks.language.model import LanguageModel, seed_of
 from primezeta.study.tasks.language.objective import TrainingLoss, evaluate
 from primezeta.study.tasks.language.settings import LanguageSettings
 from primezeta.study.tasks.language.training import _batches, _windows
-from primezeta.text.counting import count_corpus
 
 VOCABULARY = 4096
 BLOCKS = 32
@@ -38,7 +33,7 @@ LEAST_CLOSED = 0.75
 CORPORA = {"prose": (), "code": (f"{sysconfig.get_path('stdlib')}/*.py",)}
 # The scale and learning rate with the least validation loss among those tried.
 TUNED = {
-    "prose": {"random": (2, 0.005), "gaussian": (0.2, 0.007), "context": (2, 0.01)},
+    "prose": {"random": (1, 0.01), "gaussian": (0.1, 0.006), "context": (2, 0.01)},
     "code": {"random": (1, 0.01), "gaussian": (0.2, 0.01), "context": (1, 0.01)},
 }
 
@@ -46,11 +41,9 @@ TUNED = {
 def frozen_table(start: str, data: Path, seed: int) -> torch.Tensor:
     if start == "random":
         book = primezeta.construct(VOCABULARY, BLOCKS, f"random_injective:{seed}")
-        return torch.tensor(book.table)
-    counts = count_corpus(read_documents(data, "train"), VOCABULARY).pairs
-    vectors = spread(context_vectors(counts, VOCABULARY, BLOCKS), BLOCKS)
-    roots = assign_rows(vectors, counts.frequency_order(VOCABULARY)).roots
-    return torch.tensor(table_from_roots(roots))
+    else:
+        book = primezeta.construct(VOCABULARY, BLOCKS, start, corpus=read_documents(data, "train"))
+    return torch.tensor(book.table)
 
 
 def loss_of(start: str, scale: float, rate: float, seed: int, data: Path, split: str) -> float:

@@ -62,13 +62,17 @@ def for_chunks(
     work: Callable[[slice], None], rows: int, width: int, threads: int | None, activity: str
 ) -> None:
     """Call `work` on each of `chunks_of`, on threads. The first chunk to fail gives the error."""
-    pool = ThreadPoolExecutor(threads or available_cores())
-    try:
-        results = pool.map(work, _chunks(rows, width, _FEWEST_ROWS))
-        for _ in chunks_of(rows, width, activity):
-            next(results)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    from threadpoolctl import threadpool_limits
+
+    # BLAS's own threads would only spin beside these, on the same cores.
+    with threadpool_limits(1, "blas"):
+        pool = ThreadPoolExecutor(threads or available_cores())
+        try:
+            results = pool.map(work, _chunks(rows, width, _FEWEST_ROWS))
+            for _ in chunks_of(rows, width, activity):
+                next(results)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _chunks(rows: int, width: int, fewest: int) -> list[slice]:
