@@ -47,7 +47,7 @@ class Data:
         if source:
             # Not opened until there is text, so that a corpus of ids needs no download.
             opened = cache(partial(open_encoder, *source))
-            encoder = Encoder(lambda texts: opened().encode(texts), sha256="")
+            encoder = Encoder(lambda texts: opened().encode(texts))
         return count_corpus(self.corpus, recipe.vocabulary, encoder, self.text_field, threads).pairs
 
     def for_rebuild(

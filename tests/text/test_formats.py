@@ -120,7 +120,7 @@ def test_special_tokens_are_cut_up_if_the_settings_say_so(tmp_path):
     whole = open_encoder(write(tmp_path, tokenizer_config={"pad_token": "<img>"}))
     write(tmp_path, tokenizer_config={"pad_token": "<img>", "split_special_tokens": True})
     assert_agrees(tmp_path, transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path))
-    assert open_encoder(tmp_path).sha256 != whole.sha256
+    assert open_encoder(tmp_path).encode(TEXTS) != whole.encode(TEXTS)
 
 
 @pytest.mark.parametrize("name", ["GPT2Tokenizer", "PreTrainedTokenizerFast"])
@@ -156,7 +156,7 @@ def test_dropout_truncation_and_padding_are_off(tmp_path):
     tokenizer.enable_padding(length=3)
     tokenizer.save(str(path))
     for encoder in (open_encoder(path), encoder_of(tokenizer)):
-        assert (encoder.encode(TEXTS), encoder.sha256) == (plain.encode(TEXTS), plain.sha256)
+        assert encoder.encode(TEXTS) == plain.encode(TEXTS)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,6 @@ def test_a_sentencepiece_model_keeps_its_ids_and_finds_added_tokens(tmp_path):
         [*model.encode("the"), 90, 2, *model.encode("dog"), 91],
         [],
     ]
-    assert open_encoder(tmp_path).sha256 != open_encoder(path).sha256
 
 
 def test_a_tokenizer_class_needs_transformers_and_its_own_code_is_not_run(tmp_path, monkeypatch):
@@ -239,7 +238,8 @@ def test_a_bom_line_ends_and_empty_lines_change_nothing(tmp_path, save, settings
     tokens, encoder = read_tokenizer(tmp_path), open_encoder(tmp_path)
     for path in tmp_path.iterdir():
         path.write_text(path.read_text("utf-8") + "\n\n", encoding="utf-8-sig", newline=newline)
-    assert (read_tokenizer(tmp_path), open_encoder(tmp_path).sha256) == (tokens, encoder.sha256)
+    assert read_tokenizer(tmp_path) == tokens
+    assert open_encoder(tmp_path).encode(TEXTS) == encoder.encode(TEXTS)
 
 
 @pytest.mark.parametrize(

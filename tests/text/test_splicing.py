@@ -55,7 +55,7 @@ def in_blocks(text, encoder, longest=None):
         assert longest is None or max(map(len, texts)) <= longest
         return encoder.encode(texts)
 
-    (ids,) = documents_in(read_corpus([{"text": text}], 10**6, Encoder(encode, "")))
+    (ids,) = documents_in(read_corpus([{"text": text}], 10**6, Encoder(encode)))
     return ids.tolist()
 
 
@@ -80,6 +80,6 @@ def test_a_stretch_that_no_cut_leaves_alone_is_encoded_whole_up_to_a_limit(monke
     monkeypatch.setattr(splicing, "MAX_UNCUT_CHARACTERS", 12_000)
     around = "one three " * 2000
     text = f"{around}{'x' * 7000} {around}"
-    assert in_blocks(text, Encoder(encode, ""), 12_000) == encode([text])[0]
+    assert in_blocks(text, Encoder(encode), 12_000) == encode([text])[0]
     with pytest.raises(InputError, match="limit of 12,000 characters"):
-        in_blocks(around + "x" * 20_000, Encoder(encode, ""))
+        in_blocks(around + "x" * 20_000, Encoder(encode))

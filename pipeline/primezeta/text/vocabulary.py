@@ -1,7 +1,6 @@
 """The one reader of tokenizers: from a model's files to its tokens and the means to encode text."""
 
 import base64
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -45,8 +44,6 @@ class OtherLibrary(NamedTuple):
     """A tokenizer that the `tokenizers` library does not run."""
 
     encode: BatchEncode
-    identity: bytes
-    """Whatever decides the ids besides the tokens' text."""
     caveat: str | None = None
 
 
@@ -111,9 +108,8 @@ def _as_its_class_reads_it(files: ModelFiles, own: Vocabulary) -> Vocabulary:
     def encode(texts: Sequence[str]) -> list[list[int]]:
         return [converted.encode(text, add_special_tokens=False, verbose=False) for text in texts]
 
-    identity = b"".join(path.read_bytes() for path in files.paths)
     texts = _by_id(files.tokenizer, ids)
-    return Vocabulary(texts, min(converted.vocab_size, len(texts)), OtherLibrary(encode, identity))
+    return Vocabulary(texts, min(converted.vocab_size, len(texts)), OtherLibrary(encode))
 
 
 def _apply_switches(tokenizer: tokenizers.Tokenizer, files: ModelFiles) -> None:
@@ -198,7 +194,7 @@ def _read_bpe(
             f"encode text, give the model's folder or its {TOKENIZER}"
         )
 
-    return vocabulary._replace(tokenizer=OtherLibrary(refuse, b""))
+    return vocabulary._replace(tokenizer=OtherLibrary(refuse))
 
 
 def _read_merges(path: Path) -> list[tuple[str, str]]:
@@ -238,7 +234,7 @@ def _read_sentencepiece(path: Path, content: bytes, added: AddedTokens) -> Vocab
         path,
         {piece: n for n, piece in enumerate(pieces)},
         added._replace(numbered=control | added.numbered),
-        OtherLibrary(lambda texts: model.encode(list(texts)), content),
+        OtherLibrary(lambda texts: model.encode(list(texts))),
     )
 
 
@@ -276,7 +272,6 @@ def _read_tiktoken(path: Path, content: bytes, added: AddedTokens) -> Vocabulary
     fillers = {n: AddedToken(content=f"<|reserved_token_{n}|>", special=True) for n in skipped}
     library = OtherLibrary(
         lambda texts: encoding().encode_ordinary_batch(list(texts)),
-        _TIKTOKEN_WORDS.encode(),
         f"{path} does not say how text is cut into words, so it is cut as cl100k_base and Llama 3 "
         f"do it. For a model that differs, give its {TOKENIZER}",
     )
@@ -296,10 +291,7 @@ def _of_other_library(
             by_id[ids[token.content]] = token
             free += token.content not in base
     whole = {n: token for n, token in by_id.items() if not (added.split_special and token.special)}
-    settings = json.dumps({n: token.model_dump() for n, token in whole.items()}, sort_keys=True)
-    library = library._replace(
-        encode=finding_added(library.encode, whole), identity=library.identity + settings.encode()
-    )
+    library = library._replace(encode=finding_added(library.encode, whole))
     return Vocabulary(_by_id(path, base, ids), added_from, library)
 
 

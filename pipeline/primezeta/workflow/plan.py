@@ -18,7 +18,7 @@ from primezeta.text.stored_counts import read_counts_digest
 from primezeta.workflow.builds import UNCOUNTED, Build, builds_of
 from primezeta.workflow.corpora import DESCRIPTION, PlannedCorpus
 from primezeta.workflow.settings import Settings
-from primezeta.workflow.studies import PlannedStudy, open_studies
+from primezeta.workflow.studies import PlannedStudy, as_fixed, open_studies
 
 PROVED = ".proved"
 """An empty file beside a report, which says that every arm of the report has its receipt."""
@@ -65,7 +65,7 @@ class Plan:
         if saved_in:
             with suppress(DamagedFileError):  # This job may be the one that writes the counts.
                 self.read_counts(saved_in, self.corpora)
-        files = open_studies(settings.studies)
+        files = [as_fixed(f, saved_in) if saved_in else f for f in open_studies(settings.studies)]
         self.studies = {file.name: PlannedStudy(file, self.out, self._add) for file in files}
         for study in self.studies.values():
             study.codebooks()

@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,13 +15,14 @@ from primezeta.files.source_hash import source_hash
 from primezeta.recipe import Recipe
 from primezeta.store.layout import CHECKSUMS
 from primezeta.study import layout
+from primezeta.study.design import Study
 from primezeta.study.runner import RUNS, RunResult
-from primezeta.study.source import StudyFile, open_study
+from primezeta.study.source import StudyFile, open_study, read_fixed
 from primezeta.terminal import announce
 from primezeta.workflow.checksum_files import StaleFileError, checksum_file, fault_in
 
 # A recipe fixes its table, so only the code that prepares data and trains can change a run.
-_TRAINING_CODE = ("primezeta.study.", "primezeta.nn.", "primezeta.text.")
+_TRAINING_CODE = tuple(f"primezeta.{part}." for part in ("study", "nn", "torch", "text"))
 
 
 @dataclass(frozen=True)
@@ -88,19 +89,23 @@ class PlannedStudy:
     def faults(self, root: Path) -> Iterator[tuple[Path, DamagedFileError]]:
         """The outputs that exist, and cannot be kept."""
         study, folder = self.file.study, layout.study_folder(root, self.file.name)
-        runs = set(layout.run_files(study, folder))
+        runs = layout.run_files(study, folder)
+        # Release 1 wrote no checksum files. Its runs are kept if they can be read.
+        unrecorded = {run for run in runs if not checksum_file(run).exists() and _runs(run)}
+        if unrecorded and not all(run.exists() for run in runs):
+            announce(
+                f"warning: nothing says which code made {len(unrecorded)} of the runs in {folder}. "
+                "They are kept beside the new ones: delete them if the training code has changed."
+            )
         for path in (folder / output.relative_to(self.folder) for output in self.outputs()):
-            # Release 1 wrote no checksum files. Its runs are kept if they can be read.
-            if path in runs and not checksum_file(path).exists() and _runs(path):
-                continue
-            if path.exists() and (fault := fault_in(path, self.origin)):
+            if path.exists() and path not in unrecorded and (fault := fault_in(path, self.origin)):
                 yield path, fault
         if self._fixed_data(folder) != self.file.data_sha256:
             for name in (layout.PREPARED, layout.DIAGNOSTICS):
                 yield folder / name, StaleFileError("the data has changed")
 
     def set_aside(self, root: Path, faults: Mapping[Path, DamagedFileError], dry_run: bool) -> None:
-        """Remove the runs that are to be trained again, without losing what other code found."""
+        """Remove the runs that are to be trained again. Stale results are first copied aside."""
         folder = layout.study_folder(root, self.file.name)
         runs = [run for run in layout.run_files(self.file.study, folder) if run in faults]
         if stale := sum(isinstance(faults[run], StaleFileError) for run in runs):
@@ -121,6 +126,14 @@ class PlannedStudy:
         with suppress(OSError, ValueError):
             return (folder / layout.DATA_FINGERPRINT).read_text() or None
         return None
+
+
+def as_fixed(file: StudyFile, root: Path) -> StudyFile:
+    """The study as its folder has it, if it does. Its file may be edited while jobs are queued."""
+    with suppress(OSError, InputError):
+        if isinstance(study := read_fixed(layout.study_folder(root, file.name)), Study):
+            return replace(file, study=study.with_code(file.path.parent))
+    return file
 
 
 def open_studies(names: Iterable[str]) -> list[StudyFile]:

@@ -25,8 +25,8 @@ def needs(output, files):
     """An input function: `files` of a study and the wildcards, whose dates may not matter.
 
     Copying a folder, or writing the same table again, is no reason to train again, so the inputs
-    of a sound output are `ancient`. Not always: Snakemake would then overlook a job that has to
-    run after another. With `output` None, the whole study has to be sound.
+    are `ancient` while `output` (or, if None, the whole study) is intact and up to date. If they
+    always were, Snakemake would overlook a job that has to run after another.
     """
 
     def inputs(wildcards):

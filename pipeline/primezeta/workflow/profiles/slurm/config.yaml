@@ -3,6 +3,8 @@
 executor: slurm
 jobs: 64
 local-cores: 1
+# A job that asks for more cores than a node has would wait for ever. Raise this to use more.
+max-threads: 2
 latency-wait: 60
 default-resources:
   runtime: 120 # minutes
