@@ -42,6 +42,8 @@ def run_workflow(
     """Check `settings`, then build `targets`."""
     plan = Plan(parse_settings(settings))
     preflight.refuse_unbuildable(plan, plan.out)
+    for study in plan.studies.values():
+        study.refuse_other_design(plan.out)
     # Our own locks replace Snakemake's, which outlive a killed build.
     options = [
         "--nolock",
