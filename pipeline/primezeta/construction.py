@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -86,9 +87,13 @@ def construct(
         recipe = replace(recipe, tokenizer_sha256=tokens.sha256)
         notes += tokens.warnings
     inputs = Inputs(own, data(recipe, threads=threads))
+    with ThreadPoolExecutor(1) as pool:
+        if recipe.needs == "corpus" and threads != 1:
+            # The digest takes as long as an address table, and is not needed until the end.
+            pool.submit(getattr, inputs.counts, "sha256")
+        rows = compute_rows(recipe, inputs, threads)
     if digest := inputs.data_sha256:
-        recipe = recipe.with_data(digest)
-    rows = compute_rows(recipe, inputs, threads)
+        rows = replace(rows, recipe=recipe.with_data(digest))
     for note in filter(None, [*notes, quick_warning(rows)]):
         warnings.warn(note, CodebookWarning, stacklevel=2)
     return Codebook(**vars(rows), tokens=tokens)

@@ -28,7 +28,7 @@ def address_rows(
     vocabulary = len(fallback_cells)
     if not len(counts.count):
         raise InputError("the corpus is empty: no document has two tokens or more")
-    if max(counts.first.max(), counts.second.max()) >= vocabulary:
+    if max(counts.first[-1], counts.second.max()) >= vocabulary:
         raise InputError(f"the corpus has an id outside 0..{vocabulary - 1}")
     if (pairs := int(counts.count.sum())) < vocabulary:
         warnings.warn(
@@ -45,6 +45,7 @@ def address_rows(
         counts.second,
         counts.count,
         fallback_cells,
+        np.zeros((2, 16, vocabulary), np.int64),
         cells,
         ways,
     )
@@ -61,7 +62,9 @@ def address_rows(
     return roots, ways
 
 
-@kernel(*map(reads, ("i4", "i4", "i8", "i4", "i8", "u1")), writes("u1"), writes("u1"))
+@kernel(
+    *map(reads, ("i4", "i4", "i8", "i4", "i8", "u1")), writes("i8", 3), writes("u1"), writes("u1")
+)
 def _choose_cells(
     order: Ints,
     stands_for: Ints,
@@ -69,33 +72,44 @@ def _choose_cells(
     followers: Ints,
     count: Longs,
     fallback_cells: Bytes,
+    pulls: Longs,
     cells: Bytes,
     ways: Bytes,
 ) -> None:
     # The distance of two cells is a sum over their two ends, so each end is weighed on its own:
-    # pulls[t, end, r] is how often a placed token with root r at that end precedes t.
-    pulls, costs = np.zeros((len(order), 2, 16), np.int64), np.empty((2, 16), np.int64)
+    # pulls[end, r, t] is how often a placed token with root r at that end precedes t.
+    pull, costs = np.empty((2, 16), np.int64), np.empty((2, 16), np.int64)
     room = np.full(CELLS, -(-len(order) // CELLS))
     for token in order:
-        pull, fallback = pulls[token], np.int64(fallback_cells[token])
-        falls_back = not pull[0].sum()
+        fallback, falls_back = np.int64(fallback_cells[token]), True
+        for end in range(2):
+            for root in range(16):
+                pull[end, root] = pulls[end, root, token]
+                falls_back &= pull[end, root] == 0
         if falls_back:
             pull[0, fallback >> 4] = pull[1, fallback & 15] = 1
         costs[:] = 0
         for end in range(2):
             for root in range(16):
-                if pull[end, root]:
+                weight = pull[end, root]
+                if weight:
                     for other in range(16):
-                        costs[end, other] += pull[end, root] * ROOT_L1[root, other]
+                        costs[end, other] += weight * ROOT_L1[root, other]
         best, least = 0, 1 << 62
-        for cell in range(CELLS):
-            cost = costs[0, cell >> 4] + costs[1, cell & 15]
-            if room[cell] and cost < least:
-                best, least = cell, cost
+        nearest_last = costs[1].min()
+        for first in range(16):
+            if costs[0, first] + nearest_last < least:
+                for last in range(16):
+                    cost = costs[0, first] + costs[1, last]
+                    if room[16 * first + last] and cost < least:
+                        best, least = 16 * first + last, cost
         room[best] -= 1
         cells[token] = best
         near = IN_FALLBACK if best == fallback else NEAR_FALLBACK
         ways[token] = near if falls_back else BY_PREDECESSORS
-        for pair in range(starts[stands_for[token]], starts[stands_for[token] + 1]):
-            pulls[followers[pair], 0, best >> 4] += count[pair]
-            pulls[followers[pair], 1, best & 15] += count[pair]
+        by_first, by_last = pulls[0, best >> 4], pulls[1, best & 15]
+        start, stop = starts[stands_for[token]], starts[stands_for[token] + 1]
+        # Unsigned, so that Numba does not check each index for being negative.
+        for pair in range(np.uint64(start), np.uint64(stop)):
+            by_first[np.uint32(followers[pair])] += count[pair]
+            by_last[np.uint32(followers[pair])] += count[pair]

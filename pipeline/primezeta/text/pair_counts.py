@@ -30,8 +30,9 @@ class PairCounts:
 
     def frequencies(self, vocabulary: int) -> NDArray[np.int64]:
         """How often each token follows another."""
-        # Sums of whole numbers below 2^53 are exact in binary64.
-        return np.bincount(self.second, self.count, vocabulary).astype(np.int64)
+        totals = np.zeros(vocabulary, np.int64)
+        np.add.at(totals, self.second, self.count)
+        return totals
 
     def frequency_order(self, vocabulary: int) -> NDArray[np.int32]:
         """The ids from the commonest to the rarest, the lower id first on a tie."""
