@@ -92,6 +92,7 @@ def time_text(folder: Path, scale: float) -> None:
         peer, ours = best_times(
             partial(tokenizer.encode_batch_fast, batch, add_special_tokens=False),
             partial(count_files, [folder / name], VOCABULARY, encoder),
+            rounds=6,
         )
         print(
             f"  {name:<17} {ours:.2f} s ÷ {peer:.2f} s = {ours / peer:.2f}  "

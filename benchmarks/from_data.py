@@ -93,6 +93,7 @@ def time_address(folder: Path, scale: float) -> None:
     counting, whole = best_times(
         partial(count_corpus, file, VOCABULARY),
         partial(table, VOCABULARY, 32, "address_structured", corpus=file),
+        rounds=6,
     )
     show("what address_structured adds ÷ counting", whole - counting, counting, AGAINST_COUNTING)
 
@@ -121,7 +122,7 @@ def time_growth(folder: Path, scale: float) -> None:
             partial(table, size, blocks, arm, **data_for(arm, folder, size, 8 * blocks))
             for size in sizes
         )
-        (short,), (long,) = best_times(tenth, rounds=2), best_times(whole, rounds=1)
+        (short,), (long,) = best_times(tenth, rounds=2), best_times(whole, rounds=1, seconds=3)
         show(f"{arm} at {sizes[1]} × {blocks} ÷ a tenth of it", long, short, AGAINST_A_TENTH)
 
 

@@ -14,7 +14,7 @@ Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 
-BY_PREDECESSORS, NEAR_FALLBACK, IN_FALLBACK = range(3)
+BY_PREDECESSORS, NEAR_FALLBACK, IN_FALLBACK, _UNPLACED = range(4)
 """How a token came by its cell."""
 
 
@@ -37,7 +37,7 @@ def address_rows(
             CodebookWarning,
             stacklevel=2,
         )
-    cells, ways = np.empty((2, vocabulary), np.uint8)
+    cells, ways = np.full((2, vocabulary), _UNPLACED, np.uint8)
     _choose_cells(
         counts.frequency_order(vocabulary),
         np.argsort(stand_ins).astype(np.int32),
@@ -45,7 +45,8 @@ def address_rows(
         counts.second,
         counts.count,
         fallback_cells,
-        np.zeros((2, 16, vocabulary), np.int64),
+        # Padded, or a token's 32 sums would compete for one place in the processor's cache.
+        np.zeros((2, 16, vocabulary + 72), np.int64),
         cells,
         ways,
     )
@@ -111,5 +112,7 @@ def _choose_cells(
         start, stop = starts[stands_for[token]], starts[stands_for[token] + 1]
         # Unsigned, so that Numba does not check each index for being negative.
         for pair in range(np.uint64(start), np.uint64(stop)):
-            by_first[np.uint32(followers[pair])] += count[pair]
-            by_last[np.uint32(followers[pair])] += count[pair]
+            follower = np.uint32(followers[pair])
+            if ways[follower] == _UNPLACED:
+                by_first[follower] += count[pair]
+                by_last[follower] += count[pair]

@@ -93,7 +93,8 @@ def read_rows(rows: Iterable[tuple[int, Any]], label: str, reading: Reading) -> 
             texts.append(row)
             size += len(row)
         size += 1
-        if size > batches.BLOCK_CHARACTERS:
+        # Short texts go several blocks at a time, which the tokenizer shares among its threads.
+        if size > 4 * batches.BLOCK_CHARACTERS:
             yield from gathered()
     yield from gathered()
 
