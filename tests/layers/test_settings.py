@@ -85,16 +85,28 @@ def test_a_layer_that_is_given_its_score_in_each_call_takes_any_state():
     assert gate().load_state_dict(gate(0.5).state_dict()).missing_keys == []
 
 
+@pytest.mark.filterwarnings("error:.*_extra_state")
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_state_survives_safetensors_casts_and_averaging(name):
     layer, _ = build(name)
     state = load(save(layer.state_dict()))
-    for change in (torch.Tensor.bfloat16, lambda tensor: 0.3 * tensor + 0.7 * tensor):
+    for change in (
+        torch.Tensor.bfloat16,
+        lambda tensor: 0.3 * tensor + 0.7 * tensor,
+        lambda tensor: sum([tensor] * 3) / 3,
+        lambda tensor: torch.stack([tensor] * 3).mean(0),
+        lambda tensor: tensor.clone().mul_(0.999).add_(tensor, alpha=0.001),
+        lambda tensor: tensor.clone().copy_(0.9998 * tensor + (1 - 0.9998) * tensor),
+    ):
         result = layer.load_state_dict({key: change(tensor) for key, tensor in state.items()})
         assert (result.missing_keys, result.unexpected_keys) == ([], [])
 
 
-@pytest.mark.parametrize("record", [torch.zeros(3), torch.ones(2, 2), "text"])
-def test_a_damaged_record_is_named(record):
-    with pytest.raises(InputError, match="_extra_state for PESiLU is damaged"):
-        pz.PESiLU().load_state_dict({"_extra_state": record})
+@pytest.mark.parametrize(
+    "change", [torch.zeros_like, lambda t: 0.8 * t, lambda t: t / 0, lambda t: t[None], str]
+)
+def test_a_record_that_cannot_be_read_is_named_and_the_weights_load(change):
+    layer, state = pz.ResidualPESiLU(), pz.ResidualPESiLU(alpha=2).state_dict()
+    with pytest.warns(UserWarning, match="_extra_state for ResidualPESiLU cannot be read"):
+        layer.load_state_dict(state | {"_extra_state": change(state["_extra_state"])})
+    assert layer.alpha == 2

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from typing import Any
 
 import torch
@@ -21,7 +22,11 @@ class SettingsError(InputError, RuntimeError):
 
 
 class Recorded(Tracked, SeesLoading, FollowsDevice):
-    """The record is JSON in a uint8 tensor: safetensors stores that, and no cast rounds it."""
+    """The record is JSON, a byte in each value of a tensor, which safetensors can store.
+
+    It is float32, because code that averages every value of a `state_dict` would overflow or
+    truncate integers, or fail on them. No 16-bit type rounds a byte.
+    """
 
     _recorded = ""
     """The attributes that decide the output, beside those that the base classes list."""
@@ -48,7 +53,7 @@ class Recorded(Tracked, SeesLoading, FollowsDevice):
 
     def get_extra_state(self) -> Tensor:
         text = json.dumps(self._record(), sort_keys=True)
-        return torch.tensor(list(text.encode()), dtype=torch.uint8, device=self._record_device)
+        return torch.tensor(list(text.encode()), dtype=torch.float32, device=self._record_device)
 
     def set_extra_state(self, state: Tensor) -> None:
         self._check_record(state, type(self).__name__)
@@ -74,8 +79,14 @@ class Recorded(Tracked, SeesLoading, FollowsDevice):
         try:
             # Rounded, because code that averages checkpoints averages this too.
             saved = dict(json.loads(bytes(map(round, state.tolist()))))
-        except (AttributeError, TypeError, ValueError):
-            raise SettingsError(f"the state_dict's {_KEY} for {name} is damaged") from None
+        except (AttributeError, OverflowError, TypeError, ValueError):
+            # Code that shrinks, prunes or perturbs every value has not changed the settings.
+            warnings.warn(
+                f"the state_dict's {_KEY} for {name} cannot be read, so its settings are not "
+                "checked: leave that key out of any arithmetic on the weights",
+                stacklevel=2,
+            )
+            return
         differences = [
             f"{key} {saved.get(key, 'not fixed')} (here {value})"
             for key, value in self._record().items()
