@@ -77,6 +77,18 @@ def test_an_adapted_head_can_be_tied_again_and_merged_without_its_embedding():
     model.tie_weights()
     assert model.lm_head.base.weight is model.transformer.wte.weight
     assert pz.merge_adapters(model) == ["lm_head"]
+    assert not model.config.tie_word_embeddings
+    model.tie_weights()
+    assert_close(logits(model), wanted)
+
+
+def test_merging_other_layers_leaves_the_head_tied():
+    model = transformer("gpt2")
+    model.transformer.h[0].mlp.c_fc = adapted(model.transformer.h[0].mlp.c_fc)
+    wanted, config = logits(model), model.config
+    pz.merge_adapters(model)
+    assert model.config is config
+    assert config.tie_word_embeddings
     assert_close(logits(model), wanted)
 
 

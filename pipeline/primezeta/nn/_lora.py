@@ -15,6 +15,7 @@ from primezeta.nn._budgets import BudgetedBlocks
 from primezeta.nn._lora_weight import adapted_weight
 from primezeta.nn._scores import Score
 from primezeta.nn._tensors import has_values, working_dtype
+from primezeta.nn._ties import settle_ties
 from primezeta.nn._weights import BlockOptions, Mode, Normalize
 
 
@@ -156,6 +157,8 @@ class PrimeLoRA(BudgetedBlocks):
 def merge_adapters(model: nn.Module) -> list[str]:
     """Replace each `PrimeLoRA` in `model` by its `merge()`; return their names.
 
+    A merged head is no longer tied to the embedding, and a transformers model is told so.
+
     >>> merge_adapters(nn.Sequential(PrimeLoRA(nn.Linear(2, 2), rank=1, score=0.5)))
     ['0']
     """
@@ -169,4 +172,8 @@ def merge_adapters(model: nn.Module) -> list[str]:
     merged = {layer: layer.merge() for layer in found.values()}
     for name, layer in found.items():
         model.set_submodule(name, merged[layer])
+    # What still has an old weight was tied to it, and tying again would undo the merge.
+    left = {weight for weight in model.parameters() if weight.dim() > 1}
+    if untied := [name for name, layer in found.items() if not left.isdisjoint(layer.parameters())]:
+        settle_ties(model, untied)
     return list(found)

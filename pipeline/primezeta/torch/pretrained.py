@@ -12,8 +12,8 @@ import primezeta.nn as layers
 from primezeta.errors import InputError
 from primezeta.nn._architecture import is_within
 from primezeta.nn._saving import RECORD_KEY, REFUSAL_KEY, describe, track, type_path
+from primezeta.nn._ties import settle_ties
 from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
-from primezeta.torch.ties import settle_ties
 
 Prepare = Callable[[Any], object]
 

@@ -15,9 +15,9 @@ from primezeta.nn._architecture import (
     pretrained_parts,
     same_factor,
 )
+from primezeta.nn._ties import claimed_ties
 from primezeta.torch.modules import FrozenCodebookEmbedding
 from primezeta.torch.names import unwrapped
-from primezeta.torch.ties import claimed_ties
 
 
 def names_of(model: nn.Module, layers: Collection[nn.Module]) -> dict[str, Any]:
