@@ -130,6 +130,13 @@ def test_the_padding_row_is_the_one_that_was_loaded(book):
         assert layer.padding_idx == pickle.loads(pickle.dumps(layer)).padding_idx == row
 
 
+def test_an_average_of_states_has_the_same_roots(book):
+    layer = FrozenCodebookEmbedding(book, padding_row=1)
+    roots = layer.roots.clone()
+    layer.load_state_dict({key: 0.99999 * value for key, value in layer.state_dict().items()})
+    assert torch.equal(layer.roots, roots)
+
+
 def test_a_state_with_a_factor_or_a_map_fits_only_a_layer_with_one(book):
     plain = FrozenCodebookEmbedding(book)
     others = FrozenCodebookEmbedding(book, factor=2), ProjectedCodebookEmbedding(book, WIDTH)

@@ -167,8 +167,10 @@ class FrozenCodebookEmbedding(_Restorable, Tracked, SeesLoading):
 
     def _before_loading(self, state: dict[str, Any], prefix: str) -> None:
         # Without `strict`, as in a resumed `Trainer`, torch would only report the odd key.
-        if f"{prefix}roots" not in state:
+        if (roots := state.get(f"{prefix}roots")) is None:
             return
+        if roots.is_floating_point():  # An average of checkpoints. Copying would make 6.9999 a 6.
+            state[f"{prefix}roots"] = roots.round().to(torch.uint8)
         own = self.state_dict()
         for part in ("factor", "projection.weight"):
             if (part in own) != (prefix + part in state):
