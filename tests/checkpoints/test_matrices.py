@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 from checkpoints.helpers import ROWS, WIDTH, expected
 from primezeta import InputError
-from primezeta.torch import FrozenCodebookEmbedding
+from primezeta.torch import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
 from primezeta.torch.matrices import open_matrix
 
 COMMIT = "c0" * 20
@@ -38,6 +38,15 @@ def test_a_single_matrix_under_any_name(tmp_path, name, dtype):
     assert (matrix.name, f"torch.{matrix.dtype}") == (name, str(dtype))
     matrix.rows(slice(None))[:] = 0
     assert np.array_equal(matrix.rows(slice(None)), values.double())
+
+
+def test_a_projection_is_not_left_out_in_silence(book, tmp_path, capsys):
+    for layer in (FrozenCodebookEmbedding(book), ProjectedCodebookEmbedding(book, 48)):
+        save_file(
+            {f"wte.{k}": v for k, v in layer.state_dict().items()}, tmp_path / "m.safetensors"
+        )
+        assert open_matrix(tmp_path / "m.safetensors").shape == (ROWS, WIDTH)
+        assert ("map is not read" in capsys.readouterr().err) == hasattr(layer, "projection")
 
 
 def test_a_models_folder_brings_its_tokenizer(book, tmp_path):

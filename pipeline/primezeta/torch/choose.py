@@ -41,6 +41,8 @@ class Entry:
     """Equal for names that are known to share their values, as tied weights do."""
     read_root_vectors: Callable[[], Tensor] | None = None
     """Set for the roots-only form: `read` gives root numbers, and `shape` is the expanded one."""
+    is_projected: bool = False
+    """Whether the file has a learned map that follows these roots."""
 
     def __str__(self) -> str:
         return f"{printable(self.name)} {list(self.shape)}"

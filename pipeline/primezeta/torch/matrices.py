@@ -9,7 +9,9 @@ import numpy as np
 
 from primezeta.errors import DamagedFileError, InputError, VerificationError
 from primezeta.numerics.matrix import Matrix
+from primezeta.terminal import say
 from primezeta.torch.choose import Wanted
+from primezeta.torch.embedding import Embedding
 from primezeta.torch.files.checkpoint import is_of_main_model, open_checkpoint
 from primezeta.torch.files.hub import download_embedding, is_hub_name
 
@@ -52,7 +54,7 @@ def _open_hub_model(
     if inline and revision not in (None, inline):
         raise InputError(f"{source} names a revision, and so does {revision!r}: give one")
     embedding, commit = download_embedding(name, inline or revision, wanted, key)
-    return replace(embedding.as_matrix(), model=name, commit=commit)
+    return replace(_as_matrix(embedding), model=name, commit=commit)
 
 
 def _open_path(source: str, key: str | None, revision: str | None, wanted: Wanted | None) -> Matrix:
@@ -64,7 +66,16 @@ def _open_path(source: str, key: str | None, revision: str | None, wanted: Wante
             raise InputError(f"{path} holds one array without a name, so it has no {key!r}")
         return _open_npy(path)
     embedding = open_checkpoint(path, wanted, key, lone_matrix=True).embedding
-    return replace(embedding.as_matrix(), model=_model_folder(path))
+    return replace(_as_matrix(embedding), model=_model_folder(path))
+
+
+def _as_matrix(embedding: Embedding) -> Matrix:
+    if embedding.entry.is_projected:
+        say(
+            f"warning: {embedding.label} is the frozen half of a projected table, and its learned "
+            "map is not read: to measure both, save the model after fold_embedding"
+        )
+    return embedding.as_matrix()
 
 
 def _is_npy(path: Path) -> bool:

@@ -81,6 +81,7 @@ def _with_roots_expanded(entries: list[Entry]) -> list[Entry]:
         for entry in entries
         if entry.name.rpartition(".")[2] == "root_vectors" and entry.shape == (ZERO_ROOT + 1, 8)
     }
+    names = {entry.name for entry in entries}
     return [
         replace(
             entry,
@@ -88,6 +89,7 @@ def _with_roots_expanded(entries: list[Entry]) -> list[Entry]:
             role=Role.TOKENS if entry.role in (Role.UNKNOWN, Role.EMBEDDING) else entry.role,
             memory=entry.memory and (entry.memory, vectors[entry.name].memory),
             read_root_vectors=vectors[entry.name].read,
+            is_projected=entry.name.removesuffix("roots") + "projection.weight" in names,
         )
         if entry.name in vectors and len(entry.shape) == 2
         else entry
