@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import sentencepiece
@@ -133,7 +134,8 @@ def test_the_config_may_ask_for_a_leading_space(tmp_path, name):
 
 def test_the_config_may_keep_capitals(tmp_path):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "The"]
-    transformers.BertTokenizer({word: n for n, word in enumerate(words)}).save_pretrained(tmp_path)
+    ids = {word: n for n, word in enumerate(words)}
+    transformers.BertTokenizer(ids, do_lower_case=True).save_pretrained(tmp_path)
     assert open_encoder(tmp_path).encode(["The"]) == [[5]]
     edit_json(tmp_path / "tokenizer_config.json", lambda file: file.update(do_lower_case=False))
     assert_agrees(tmp_path, transformers.AutoTokenizer.from_pretrained(tmp_path))
@@ -177,9 +179,14 @@ def test_a_bpe_pair_is_read_from_either_file_or_the_folder(tmp_path, names):
 
 def test_a_tiktoken_file_is_read_as_transformers_converts_it(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
+    # Older versions of tiktoken need another package to read a local file.
+    monkeypatch.setattr("tiktoken.load.read_file", lambda path: Path(path).read_bytes())
     save_tiktoken(tmp_path)
     write(tmp_path, tokenizer_config={"added_tokens_decoder": {"302": IMG}})
-    assert_agrees(tmp_path, transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path))
+    reference = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path)
+    if reference.backend_tokenizer.pre_tokenizer is None:
+        pytest.skip("this transformers drops the spaces of a tiktoken file, as 5.0 does")
+    assert_agrees(tmp_path, reference)
     assert "does not say how text is cut into words" in capsys.readouterr().err
 
 

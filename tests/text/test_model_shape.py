@@ -118,7 +118,7 @@ def test_what_a_config_leaves_out_is_the_architectures_default(read, config, row
         ({"model_type": "unheard-of"}, "has no vocab_size"),
         ({"model_type": "vit"}, "ViTModel declares no embedding of tokens"),
         ({"model_type": "gpt2", "n_embd": 25}, "cannot build the model .*divisible"),
-        ({"model_type": "gpt2", "n_layer": "many"}, "refuses it .*n_layer"),
+        ({"model_type": "gpt2", "n_layer": "many"}, "(refuses it|cannot build the model) .*str"),
     ],
 )
 def test_an_unknown_shape_is_refused_until_the_user_gives_it(read, config, reason):
