@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import accelerate
 import numpy as np
 import pytest
 import torch
@@ -83,6 +84,24 @@ def test_where_a_learned_value_started_does_not_matter():
 
 def test_a_layer_that_is_given_its_score_in_each_call_takes_any_state():
     assert gate().load_state_dict(gate(0.5).state_dict()).missing_keys == []
+
+
+@pytest.mark.parametrize("place", ["cpu", "disk"])
+@pytest.mark.parametrize("kind", [pz.PESiLU, pz.ResidualPESiLU])
+def test_accelerate_loads_a_model_into_empty_weights(tmp_path, kind, place):
+    def make():
+        return nn.Sequential(nn.Linear(4, 4), kind(), nn.Linear(4, 4))
+
+    model, x, path = make(), torch.linspace(-2, 2, 4), tmp_path / "model.safetensors"
+    path.write_bytes(save(model.state_dict(), {"format": "pt"}))
+    with accelerate.init_empty_weights():
+        empty = make()
+    places = {"0": "cpu", "1": place, "2": place}
+    loaded = accelerate.load_checkpoint_and_dispatch(
+        empty, str(path), places, offload_folder=tmp_path / "offload"
+    )
+    assert torch.equal(loaded(x), model(x))
+    assert loaded.state_dict().keys() == model.state_dict().keys()
 
 
 @pytest.mark.filterwarnings("error:.*_extra_state")

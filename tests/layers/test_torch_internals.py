@@ -115,3 +115,11 @@ def private_names_of_torch(file):
 def test_no_other_file_uses_private_names_of_torch():
     files = Path(primezeta.__file__).parent.rglob("*.py")
     assert [file.name for file in files if private_names_of_torch(file)] == ["_torch_internals.py"]
+
+
+def test_a_reserved_buffer_is_empty_until_it_is_assigned():
+    module = torch.nn.Module()
+    internals.reserve_buffer(module, "later")
+    assert module.state_dict() == {}
+    module.later = torch.ones(1)
+    assert [name for name, _ in module.named_buffers()] == ["later"]

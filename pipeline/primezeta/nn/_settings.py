@@ -11,7 +11,7 @@ from torch import Tensor
 from primezeta.errors import InputError
 from primezeta.nn._saving import Tracked, settings_of
 from primezeta.nn._tensors import Device, resolve_device
-from primezeta.nn._torch_internals import FollowsDevice, SeesLoading
+from primezeta.nn._torch_internals import FollowsDevice, SeesLoading, reserve_buffer
 
 _KEY = "_extra_state"
 _LONGEST_LIST = 32
@@ -35,6 +35,8 @@ class Recorded(Tracked, SeesLoading, FollowsDevice):
     def __init__(self, device: Device = None) -> None:
         super().__init__()
         self._place(resolve_device(device))
+        # accelerate's loader takes every key for a parameter or a buffer.
+        reserve_buffer(self, _KEY)
 
     def _placed_on(self) -> torch.device:
         return self._record_device

@@ -41,6 +41,11 @@ def assume_constant_result(function: Function) -> Function:
     return function
 
 
+def reserve_buffer(module: nn.Module, name: str) -> None:
+    """As `register_buffer(name, None)`, which refuses the name of a property."""
+    module._buffers[name] = None
+
+
 class FollowsDevice(nn.Module):
     """A module that is told where `.to()` and its kin move it, even if it has no tensors."""
 
