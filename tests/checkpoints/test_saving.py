@@ -247,6 +247,8 @@ def test_an_edited_record_is_refused(book, tmp_path, old, new, cause):
 
 
 def test_missing_files_and_weights_are_named(book, tmp_path):
+    with pytest.raises(InputError, match="mistyped does not exist"):
+        from_pretrained(tmp_path / "mistyped")
     with pytest.raises(InputError, match=r"no config\.json"):
         from_pretrained(tmp_path)
     replace_embedding(model := transformer("llama"), book, projected=True)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -13,6 +14,7 @@ from primezeta.errors import InputError
 from primezeta.nn._architecture import is_within
 from primezeta.nn._saving import RECORD_KEY, REFUSAL_KEY, describe, track, type_path
 from primezeta.nn._ties import settle_ties
+from primezeta.torch.files.hub import is_hub_name
 from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
 
 Prepare = Callable[[Any], object]
@@ -69,7 +71,12 @@ def from_pretrained(
     if clash := options.keys() & {"config", "trust_remote_code"}:
         raise InputError(f"{min(clash)}= is not taken: give a model_class, and settings by name")
     hub = {name: options[name] for name in options.keys() & _HUB_OPTIONS}
-    saved, _ = PreTrainedConfig.get_config_dict(path, **hub)
+    try:
+        saved, _ = PreTrainedConfig.get_config_dict(path, **hub)
+    except OSError:
+        if Path(path).exists() or is_hub_name(str(path)):
+            raise
+        raise InputError(f"{path} does not exist") from None
     if not saved:
         raise InputError(f"{path} has no config.json: give a folder that save_pretrained wrote")
     record = _read_record(saved, path)
