@@ -23,4 +23,4 @@ contrasts:
   - {arm: zeta, against: random}
   - {arm: shifted, against: random}
   - {arm: zeta, against: shuffled}
-  - {arm: zeta, against: no_counts, role: positive_control}
+  - {arm: no_counts, against: zeta, role: positive_control}
