@@ -114,3 +114,11 @@ def test_a_fault_in_the_runs_is_named(old, new, message):
 
 def test_such_a_study_cannot_be_trained(cli):
     assert "give its runs with --results" in cli("study", "mine.yaml").err
+
+
+def test_files_joined_end_to_end_need_the_same_columns():
+    joined = RUNS.replace("base,1337", "\ufeffArm,Seed,loss,accuracy,note\nbase,1337")
+    assert read(joined).comparisons == read(RUNS).comparisons
+    assert "Left out" not in read(joined).about.data
+    with pytest.raises(InputError, match="line 5 is a second header that differs"):
+        read(joined.replace("Seed,loss,accuracy", "Seed,accuracy,loss"))

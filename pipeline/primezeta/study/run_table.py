@@ -133,10 +133,18 @@ def _csv(path: Path, content: bytes) -> RunTable:
         above, separator, header = _find_header(path, lines)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         for row in ([cell.strip() for cell in cells] for cells in reader):
-            # Files that were joined end to end repeat their header.
-            if not any(row) or row == header or (row[0].startswith("#") and not any(row[1:])):
+            if not any(row) or (row[0].startswith("#") and not any(row[1:])):
                 continue
             place = f"line {above + reader.line_num}"
+            # Files that were joined end to end repeat their header, and its byte order mark.
+            names = [cell.lstrip("\ufeff").strip('"') for cell in row]
+            if _is_header(names):
+                if list(map(normal, names)) != list(map(normal, header)):
+                    raise InputError(
+                        f"{path}, {place} is a second header that differs from the first: give "
+                        "all the runs the same columns, in the same order"
+                    )
+                continue
             width = max(at + 1 for at, name in enumerate(header) if name)
             if len(row) < width or any(row[width:]):
                 raise InputError(f"{path}, {place} has {len(row)} cells, and the header {width}")
@@ -148,11 +156,15 @@ def _csv(path: Path, content: bytes) -> RunTable:
     return RunTable(path, header, rows, places)
 
 
+def _is_header(cells: Sequence[str]) -> bool:
+    return {"arm", "seed"} <= set(map(normal, cells))
+
+
 def _find_header(path: Path, lines: io.StringIO) -> tuple[int, str, list[str]]:
     """Read past any title. Returns the header's line number, its separator and its names."""
     for number, line in enumerate(islice(lines, _TITLE_LINES), start=1):
         for separator in ",;\t|":
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if {"arm", "seed"} <= set(map(normal, cells)):
+            if _is_header(cells):
                 return number, separator, [cell.strip() for cell in cells]
     raise InputError(f"{path} has no header with the columns `arm` and `seed`, between commas")
