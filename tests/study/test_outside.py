@@ -122,3 +122,10 @@ def test_files_joined_end_to_end_need_the_same_columns():
     assert "Left out" not in read(joined).about.data
     with pytest.raises(InputError, match="line 5 is a second header that differs"):
         read(joined.replace("Seed,loss,accuracy", "Seed,accuracy,loss"))
+
+
+def test_a_task_says_which_way_is_better_in_any_letter_case():
+    study = STUDY.replace("higher_is_better: accuracy", "task: language_model")
+    Path("mine.yaml").write_text(study.replace("accuracy", "Top1"))
+    results = read(RUNS.replace("accuracy", "Top1"))
+    assert [item.verdict for item in results.comparisons] == ["better", "better"]
