@@ -129,3 +129,17 @@ def test_a_task_says_which_way_is_better_in_any_letter_case():
     Path("mine.yaml").write_text(study.replace("accuracy", "Top1"))
     results = read(RUNS.replace("accuracy", "Top1"))
     assert [item.verdict for item in results.comparisons] == ["better", "better"]
+
+
+def with_column(name, cells):
+    lines = zip(RUNS.splitlines(), [name, *cells], strict=True)
+    return "".join(f"{line},{cell}\n" for line, cell in lines)
+
+
+@pytest.mark.parametrize("mark", ["True", "1", "loss spike"])
+def test_a_run_marked_as_diverged_leaves_its_contrasts_undecided(mark):
+    finished = ["", "False", "0", "no", "NaN", "0.0"]
+    assert read(with_column("Diverged", finished)).comparisons == read(RUNS).comparisons
+    results = read(with_column("Diverged", [mark, *finished[1:]]))
+    assert [item.verdict for item in results.comparisons] == ["undecided", "undecided"]
+    assert results.runs[1]["diverged"] == f"line 2 has diverged {mark!r}"

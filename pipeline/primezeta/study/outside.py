@@ -1,6 +1,7 @@
 """Verdicts for runs that were trained elsewhere."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -20,6 +21,8 @@ from primezeta.study.task import Metric
 from primezeta.terminal import say
 
 _NAMED = 12
+_LACKS = "has no finite"
+_FINISHED = re.compile(r"|-|0([.,]0*)?|f|false|n|no|nan|#?n/?a|null|none", re.IGNORECASE)
 
 
 def judge_runs(study_file: str, runs_file: Path, out: Path) -> Path:
@@ -50,11 +53,17 @@ def read_results(path: Path, runs_file: Path) -> Results:
         if name and normal(name) not in {*judged, *RUN_COLUMNS} and table.is_numeric(name):
             values[name] = table.numbers(name)
 
+    marks = table.column("diverged") if table.has("diverged") else [""] * len(table.rows)
     runs: list[Row] = []
     for at, (arm, seed) in enumerate(zip(table.column("arm"), table.seeds(), strict=True)):
         found = {name: column[at] for name, column in values.items()}
         lacking = [name for name in study.smallest_difference if found[name] is None]
-        why = f"{table.places[at]} has no finite {', '.join(lacking)}" if lacking else None
+        why = f"{table.places[at]} {_LACKS} {', '.join(lacking)}" if lacking else None
+        # Our own note, in a runs.parquet that is read again, is about some metrics only.
+        if not _FINISHED.fullmatch(marks[at]) and _LACKS not in marks[at]:
+            # The last finite values of a run that blew up are not a result.
+            why = f"{table.places[at]} has diverged {marks[at]!r:.80}"
+            found = dict.fromkeys(found)
         about_run = {"arm": arm, "seed": seed, "split": "test", "diverged": why}
         runs.append({"study_sha256": study.sha256} | about_run | found)
     if faults := _unpaired(table, runs, study.arms):
