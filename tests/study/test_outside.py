@@ -143,3 +143,9 @@ def test_a_run_marked_as_diverged_leaves_its_contrasts_undecided(mark):
     results = read(with_column("Diverged", [mark, *finished[1:]]))
     assert [item.verdict for item in results.comparisons] == ["undecided", "undecided"]
     assert results.runs[1]["diverged"] == f"line 2 has diverged {mark!r}"
+
+
+def test_runs_measured_on_different_splits_are_not_paired():
+    assert read(with_column("split", ["val", "Val"] * 3)).comparisons == read(RUNS).comparisons
+    with pytest.raises(InputError, match="line 5: seed 1337 has the split 'val' here and 'train'"):
+        read(with_column("split", ["train"] * 3 + ["val"] * 3))

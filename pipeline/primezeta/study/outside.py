@@ -70,6 +70,7 @@ def read_results(path: Path, runs_file: Path) -> Results:
         # A misspelt name shows as a missing seed.
         note = f". Left out were {left_out}" if left_out else ""
         raise InputError(f"{runs_file} needs one run for each condition and seed: {faults}{note}")
+    _check_splits(table)
     if (count := len(runs) // len(study.arms)) < 2:
         raise InputError(f"{runs_file} has only one seed: an interval needs two or more")
     if seeds is not None and str(seeds) != str(count):
@@ -147,6 +148,19 @@ def _unpaired(table: RunTable, runs: Sequence[Row], arms: Sequence[str]) -> str:
         if missing := [seed for seed in seeds if (arm, seed) not in places]:
             faults.append(f"{arm} lacks seed {_some(missing)}")
     return _some(faults, "; ")
+
+
+def _check_splits(table: RunTable) -> None:
+    """Where no split is `test`, every row is kept, and a pair may have been measured on two."""
+    if not table.has("split"):
+        return
+    first: dict[int, str] = {}
+    for place, seed, split in zip(table.places, table.seeds(), table.column("split"), strict=True):
+        if normal(first.setdefault(seed, split)) != normal(split):
+            raise InputError(
+                f"{table.path}, {place}: seed {seed} has the split {split!r:.40} here and "
+                f"{first[seed]!r:.40} above: measure its runs on the same data"
+            )
 
 
 def _some(items: Iterable[object], separator: str = ", ") -> str:
