@@ -149,3 +149,10 @@ def test_runs_measured_on_different_splits_are_not_paired():
     assert read(with_column("split", ["val", "Val"] * 3)).comparisons == read(RUNS).comparisons
     with pytest.raises(InputError, match="line 5: seed 1337 has the split 'val' here and 'train'"):
         read(with_column("split", ["train"] * 3 + ["val"] * 3))
+
+
+def test_an_empty_row_of_parquet_is_skipped():
+    expected = read(RUNS).comparisons
+    Path("runs.csv").write_text(RUNS + ",,,,\n")
+    pq.write_table(pyarrow.csv.read_csv("runs.csv"), "runs.parquet")
+    assert read_results(Path("mine.yaml"), Path("runs.parquet")).comparisons == expected

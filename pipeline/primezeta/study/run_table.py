@@ -119,7 +119,9 @@ def _parquet(path: Path, content: bytes) -> RunTable:
         raise DamagedFileError(f"{path} is truncated or damaged: {error}") from None
     # A float's text reads back as the same float.
     rows = [["" if v is None else str(v).strip() for v in r] for r in zip(*columns, strict=True)]
-    return RunTable(path, table.column_names, rows, [f"row {n + 1}" for n in range(len(rows))])
+    places = [f"row {n + 1}" for n in range(len(rows))]
+    filled = [any(cell not in ("", "nan") for cell in row) for row in rows]
+    return RunTable(path, table.column_names, rows, places).keeping(filled)
 
 
 def _csv(path: Path, content: bytes) -> RunTable:
