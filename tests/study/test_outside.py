@@ -156,3 +156,10 @@ def test_an_empty_row_of_parquet_is_skipped():
     Path("runs.csv").write_text(RUNS + ",,,,\n")
     pq.write_table(pyarrow.csv.read_csv("runs.csv"), "runs.parquet")
     assert read_results(Path("mine.yaml"), Path("runs.parquet")).comparisons == expected
+
+
+def test_a_seed_may_be_as_long_as_parquet_can_hold(cli):
+    assert read(RUNS.replace("1337", str(2**63 - 1))).runs[2]["seed"] == 2**63 - 1
+    assert cli("study", "mine.yaml", "--results", "runs.csv").status == 0
+    with pytest.raises(InputError, match="needs over 63 bits"):
+        read(RUNS.replace("1337", str(2**63)))

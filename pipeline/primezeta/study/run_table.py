@@ -20,7 +20,7 @@ _TITLE_LINES = 100
 _NO_VALUE = re.compile(r"|[-+]?(nan|inf|infinity)|#?n/?a|null|none|diverged", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_SEED = re.compile(r"(-?\d{1,18})([.,]0{1,2})?")
+_SEED = re.compile(r"(-?\d{1,100})([.,]0{1,2})?")
 
 
 def normal(name: str) -> str:
@@ -56,7 +56,11 @@ class RunTable:
         for place, cell in zip(self.places, self.column("seed"), strict=True):
             if not (found := _SEED.fullmatch(cell)):
                 raise InputError(f"{self.path}, {place}: seed {cell!r:.40} is not a whole number")
-            seeds.append(int(found[1]))
+            if abs(seed := int(found[1])) >= 2**63:
+                raise InputError(
+                    f"{self.path}, {place}: seed {seed} needs over 63 bits: renumber it"
+                )
+            seeds.append(seed)
         return seeds
 
     def numbers(self, name: str) -> list[float | None]:
