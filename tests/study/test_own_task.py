@@ -103,3 +103,10 @@ def test_only_a_run_on_a_gpu_asks_for_one(write, cli, tmp_path):
     jobs.prepare(design_file, origin, str(path))
     with pytest.raises(InputError, match="asks for device cuda:99"):
         jobs.train(design_file, origin, tmp_path / "run.json", "other", [], code=tmp_path)
+
+
+@pytest.mark.parametrize("metrics", ['["gain"]', '{"gain": "my gain"}'])
+def test_metrics_of_another_form_are_refused_before_any_run(write, tmp_path, metrics):
+    (tmp_path / "own_task.py").write_text(f"{MODULE}\nMine.metrics = {metrics}")
+    with pytest.raises(InputError, match="`metrics` of own_task:Mine must be like"):
+        open_study(write())

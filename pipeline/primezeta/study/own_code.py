@@ -4,14 +4,14 @@ import ast
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Any
 
 from primezeta.errors import InputError
-from primezeta.study.task import Task, TaskSettings
+from primezeta.study.task import Metric, Task, TaskSettings
 
 _imported: dict[str, Path] = {}
 """The folder that each top-level module was last taken from."""
@@ -78,6 +78,9 @@ def _instance(found: object, name: str) -> Task[Any]:
         raise InputError(f"the `settings` of {name} must be a subclass of TaskSettings")
     if not getattr(found, "metrics", None):
         raise InputError(f"the task {name} has no `metrics`")
+    metrics: object = found.metrics
+    if not isinstance(metrics, Mapping) or not all(isinstance(m, Metric) for m in metrics.values()):
+        raise InputError(f'the `metrics` of {name} must be like {{"loss": Metric("test loss")}}')
     return found
 
 
