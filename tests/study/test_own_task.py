@@ -9,6 +9,7 @@ import yaml
 
 from primezeta.errors import InputError
 from primezeta.study.results import Results
+from primezeta.study.runner import Runner
 from primezeta.study.source import open_study
 from primezeta.workflow.jobs import study as jobs
 from primezeta.workflow.studies import PlannedStudy
@@ -110,3 +111,21 @@ def test_metrics_of_another_form_are_refused_before_any_run(write, tmp_path, met
     (tmp_path / "own_task.py").write_text(f"{MODULE}\nMine.metrics = {metrics}")
     with pytest.raises(InputError, match="`metrics` of own_task:Mine must be like"):
         open_study(write())
+
+
+@pytest.fixture
+def run_once(write, tmp_path):
+    def run(body):
+        (tmp_path / "own_task.py").write_text(MODULE.replace("from own_helper import BEST", body))
+        return Runner(open_study(write()).study, tmp_path, {}).test("base", 0, [])
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("1.5", "must return a dict of metrics, not 1.5"), ("{'gain': None}", "None for gain")],
+)
+def test_a_result_that_is_not_a_dict_of_numbers_is_named(run_once, value, message):
+    with pytest.raises(InputError, match=message):
+        run_once(f"return {value}")

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import SupportsFloat
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -103,9 +104,9 @@ class Runner:
         # Gradients that underflow to subnormal numbers slow a CPU several times over.
         torch.set_flush_denormal(True)
         try:
-            metrics, diverged = study.runner.train(run), None
+            metrics, diverged = _as_numbers(study.runner.train(run), study.task), None
             due = study.smallest_difference if split == "test" else [study.primary_metric]
-            if missing := [name for name in due if name not in (metrics or {})]:
+            if missing := [name for name in due if name not in metrics]:
                 raise InputError(f"`train` of {study.task} did not return {', '.join(missing)}")
             for name, value in metrics.items():
                 if not math.isfinite(value):
@@ -129,6 +130,16 @@ class Runner:
             cpu_seconds=round(self.charged - before, 2),
             hardware=f"{processor}, {torch.get_num_threads()} thread(s), torch {torch.__version__}",
         )
+
+
+def _as_numbers(returned: object, task: str) -> dict[str, float]:
+    metrics = {} if returned is None else returned
+    if not isinstance(metrics, Mapping):
+        raise InputError(f"`train` of {task} must return a dict of metrics, not {metrics!r:.40}")
+    for name, value in metrics.items():
+        if not isinstance(value, SupportsFloat):
+            raise InputError(f"`train` of {task} returned {value!r:.40} for {name}: give a number")
+    return {name: float(value) for name, value in metrics.items()}
 
 
 def _accelerator(device: str) -> str:
