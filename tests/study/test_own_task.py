@@ -129,3 +129,14 @@ def run_once(write, tmp_path):
 def test_a_result_that_is_not_a_dict_of_numbers_is_named(run_once, value, message):
     with pytest.raises(InputError, match=message):
         run_once(f"return {value}")
+
+
+def test_a_fact_is_kept_as_text(run_once):
+    run = run_once("run.facts['parameters'] = 12; return {'gain': 2}")
+    assert (run.facts, run.metrics) == ({"parameters": "12"}, {"gain": 2.0})
+
+
+@pytest.mark.parametrize("name", ["gain", "seed"])
+def test_a_fact_cannot_replace_a_column(run_once, name):
+    with pytest.raises(InputError, match=f"cannot hold {name}"):
+        run_once(f"run.facts['{name}'] = '1'; return {{'gain': 2}}")

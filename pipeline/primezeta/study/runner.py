@@ -12,7 +12,7 @@ from typing import SupportsFloat
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from primezeta.errors import InputError
-from primezeta.study.design import Study
+from primezeta.study.design import RUN_COLUMNS, Study
 from primezeta.study.search import Point, Tried, best_point, untried_neighbours
 from primezeta.study.task import DivergedError, Run, Split
 
@@ -115,6 +115,8 @@ class Runner:
             metrics, diverged = {}, str(error)
         finally:
             torch.set_flush_denormal(False)
+        if taken := run.facts.keys() & {*RUN_COLUMNS, *study.runner.metrics}:
+            raise InputError(f"`run.facts` cannot hold {min(taken)}, a column that every run has")
         before, self.charged = self.charged, time.process_time()
         return RunResult(
             study_sha256=study.sha256,
@@ -126,7 +128,7 @@ class Runner:
             diverged=diverged,
             metrics=metrics,
             curve=run.curve,
-            facts=run.facts,
+            facts={key: str(value) for key, value in run.facts.items()},
             cpu_seconds=round(self.charged - before, 2),
             hardware=f"{processor}, {torch.get_num_threads()} thread(s), torch {torch.__version__}",
         )
