@@ -98,9 +98,8 @@ def _read_design(path: Path) -> tuple[OutsideStudy, Mapping[str, Metric], object
     known = open_task(str(content["task"]), path.parent)[0].metrics if "task" in content else {}
     # Columns match in any letter case, so Top1 must keep the direction of the task's top1.
     spelt = {normal(name): metric for name, metric in known.items()}
-    known = {m: spelt[normal(m)] for m in study.smallest_difference if normal(m) in spelt} | {
-        **known
-    }
+    as_typed = {m: spelt[normal(m)] for m in study.smallest_difference if normal(m) in spelt}
+    known = {**as_typed, **known}
     higher = [m for m in study.smallest_difference if m in known and not known[m].lower_is_better]
     higher = list(dict.fromkeys([*study.higher_is_better, *higher]))
     return study.model_copy(update={"higher_is_better": higher}), known, content.get("seeds")

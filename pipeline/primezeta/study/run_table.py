@@ -137,6 +137,7 @@ def _csv(path: Path, content: bytes) -> RunTable:
     rows, places = [], []
     try:
         above, separator, header = _find_header(path, lines)
+        width = max(at + 1 for at, name in enumerate(header) if name)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         for row in ([cell.strip() for cell in cells] for cells in reader):
             if not any(row) or (row[0].startswith("#") and not any(row[1:])):
@@ -151,7 +152,6 @@ def _csv(path: Path, content: bytes) -> RunTable:
                         "all the runs the same columns, in the same order"
                     )
                 continue
-            width = max(at + 1 for at, name in enumerate(header) if name)
             if len(row) < width or any(row[width:]):
                 raise InputError(f"{path}, {place} has {len(row)} cells, and the header {width}")
             rows.append(row)
