@@ -10,7 +10,6 @@ a minute of one core for prose and half of that for code. It needs the `study` e
 import argparse
 import sysconfig
 import tempfile
-from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
@@ -18,19 +17,18 @@ import torch
 from timing import verdict
 
 import primezeta
-from primezeta.study.optimizer import ScheduledAdam
-from primezeta.study.tasks.language.corpus import prepare_corpus, read_documents, read_tokens
-from primezeta.study.tasks.language.model import LanguageModel, seed_of
-from primezeta.study.tasks.language.objective import TrainingLoss, evaluate
+from primezeta.study.task import Run, Split
+from primezeta.study.tasks.language import TASK
 from primezeta.study.tasks.language.settings import LanguageSettings
-from primezeta.study.tasks.language.training import _batches, _windows
 
-VOCABULARY = 4096
-BLOCKS = 32
-NEGATIVES = 512
-HELD_OUT_WINDOWS = 1024
 LEAST_CLOSED = 0.75
 CORPORA = {"prose": (), "code": (f"{sysconfig.get_path('stdlib')}/*.py",)}
+SHARED = {"tied_head": False, "negatives": 512, "evaluation_tokens": 65_536}
+STARTS = {
+    "random": {"table": "random_injective", "blocks": 32, "freeze": True},
+    "gaussian": {"table": "gaussian"},
+    "context": {"table": "context", "blocks": 32, "freeze": True},
+}
 # The scale and learning rate with the least validation loss among those tried.
 TUNED = {
     "prose": {"random": (1, 0.01), "gaussian": (0.1, 0.006), "context": (2, 0.01)},
@@ -38,42 +36,19 @@ TUNED = {
 }
 
 
-def frozen_table(start: str, data: Path, seed: int) -> torch.Tensor:
-    if start == "random":
-        book = primezeta.construct(VOCABULARY, BLOCKS, f"random_injective:{seed}")
-    else:
-        book = primezeta.construct(VOCABULARY, BLOCKS, start, corpus=read_documents(data, "train"))
-    return torch.tensor(book.table)
-
-
-def loss_of(start: str, scale: float, rate: float, seed: int, data: Path, split: str) -> float:
-    frozen = start != "gaussian"
-    settings = LanguageSettings(
-        blocks=BLOCKS if frozen else 8, scale=scale, tied_head=False, freeze=frozen
-    )
-    tokens = torch.from_numpy(read_tokens(data, "train"))
-    counts = torch.bincount(tokens, minlength=VOCABULARY).float()
-    model = LanguageModel(settings, seed, counts)
-    if frozen:
-        model.embedding.weight.copy_(scale * frozen_table(start, data, seed))
-
-    windows = _windows(tokens, settings.context)
-    steps = len(windows) // settings.batch
-    optimizer = ScheduledAdam(model.parameters(), rate, steps)
-    criterion = TrainingLoss(counts, NEGATIVES, seed_of("negatives", seed))
-    for batch in islice(_batches(windows, settings.batch, seed), steps):
-        features, targets = model(batch[:, :-1]), batch[:, 1:].flatten()
-        optimizer.step(criterion(features, model.head, model.bias, targets))
-
-    held_out = _windows(torch.from_numpy(read_tokens(data, split)), settings.context)
-    count = min(len(held_out), HELD_OUT_WINDOWS)
-    return evaluate(model, held_out[torch.arange(count) * len(held_out) // count].long())["loss"]
+def loss_of(settings: LanguageSettings, rate: float, seed: int, data: Path, split: Split) -> float:
+    codebook = TASK.table_from_data(settings, seed, data)
+    if recipe := TASK.recipe(settings, seed):
+        book = primezeta.construct(recipe.vocabulary, recipe.blocks, recipe.arm)
+        codebook = book.save(data.parent / recipe.key)
+    steps = TASK.steps_in_a_pass(settings, data)
+    return TASK.train(Run(settings, seed, rate, steps, split, "cpu", data, codebook))["loss"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", choices=CORPORA)
-    parser.add_argument("--only", choices=TUNED["prose"], help="train from this start alone")
+    parser.add_argument("--only", choices=STARTS, help="train from this start alone")
     parser.add_argument("--scale", type=float, help="in place of the tuned one")
     parser.add_argument("--rate", type=float, help="in place of the tuned one")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
@@ -84,13 +59,14 @@ def main() -> None:
 
     means = {}
     with tempfile.TemporaryDirectory() as name:
-        data = Path(name)
-        settings = LanguageSettings(corpus=CORPORA[given.corpus], scale=1, tied_head=False)
-        print(prepare_corpus(settings, data, data)["Train split"])
-        for start in [given.only] if given.only else TUNED[given.corpus]:
+        data, shared = Path(name, "data"), SHARED | {"corpus": CORPORA[given.corpus]}
+        data.mkdir()
+        print(TASK.prepare(LanguageSettings(**shared, scale=1), data, data)["Train split"])
+        for start in [given.only] if given.only else STARTS:
             scale, rate = TUNED[given.corpus][start]
             scale, rate = given.scale or scale, given.rate or rate
-            losses = [loss_of(start, scale, rate, seed, data, given.split) for seed in given.seeds]
+            settings = LanguageSettings(**shared, **STARTS[start], scale=scale)
+            losses = [loss_of(settings, rate, seed, data, given.split) for seed in given.seeds]
             means[start] = fmean(losses)
             figures = " ".join(f"{loss:.4f}" for loss in losses)
             print(f"{start:<9} scale {scale:<4} rate {rate:<6} {figures}", flush=True)
