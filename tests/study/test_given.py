@@ -84,7 +84,7 @@ def test_a_matrix_is_scaled_and_keeps_its_own_width(base):
     [
         ({"table": "short.npy"}, "299 rows, but `vocabulary` is 300"),
         ({"table": "zero.npy"}, "cannot be scaled"),
-        ({"table": "./missing.npy"}, "missing.npy"),
+        ({"table": "./missing.npy"}, r"^\S*missing.npy does not exist"),
         ({"table": "book"}, r"For a folder, write \./book"),
         ({"table": "mine.npy", "tied_head": True}, "a tied head needs width 20"),
         ({"model": LLAMA, "layers": 3}, "`model` has its own layers"),

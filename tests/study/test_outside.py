@@ -83,7 +83,7 @@ def test_a_file_as_people_save_it_gives_the_same_verdicts(text):
     assert read(text).comparisons == read(RUNS).comparisons
 
 
-@pytest.mark.parametrize("cell", ["", "NaN", "inf"])
+@pytest.mark.parametrize("cell", ["", "NaN", "inf", "1.7976931348623157e308"])
 def test_a_run_without_a_value_leaves_its_contrast_undecided(cell):
     results = read(RUNS.replace("4.01", cell))
     assert [item.verdict for item in results.comparisons] == ["undecided", "better"]

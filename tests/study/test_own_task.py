@@ -131,6 +131,19 @@ def test_a_result_that_is_not_a_dict_of_numbers_is_named(run_once, value, messag
         run_once(f"return {value}")
 
 
+def test_a_curve_takes_whole_steps_of_any_type(run_once):
+    assert run_once("run.record(2.0, 3); return {'gain': 2}").curve == [(2, 3.0)]
+
+
+def test_a_fractional_step_is_named(run_once):
+    with pytest.raises(InputError, match=r"whole steps, and was given 0\.5"):
+        run_once("run.record(0.5, 3)")
+
+
+def test_the_largest_float_counts_as_diverged(run_once):
+    assert run_once("return {'gain': -1.79e308}").diverged == "gain was -1.79e+308 after training"
+
+
 def test_a_fact_is_kept_as_text(run_once):
     run = run_once("run.facts['parameters'] = 12; return {'gain': 2}")
     assert (run.facts, run.metrics) == ({"parameters": "12"}, {"gain": 2.0})

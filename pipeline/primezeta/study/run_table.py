@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ import pyarrow.parquet as pq
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.files.checksums import read_limited, refuse_placeholder
 from primezeta.study.design import MAX_RUNS, hint
+from primezeta.study.task import is_finite
 
 _TITLE_LINES = 100
 _NO_VALUE = re.compile(r"|[-+]?(nan|inf|infinity)|#?n/?a|null|none|diverged", re.IGNORECASE)
@@ -80,7 +80,7 @@ class RunTable:
                 raise InputError(f"{where} is ambiguous: write a decimal point, and no commas")
             else:
                 value = float(cell.replace(",", "."))
-                values.append(value if math.isfinite(value) else None)
+                values.append(value if is_finite(value) else None)
         return values
 
     def is_numeric(self, name: str) -> bool:

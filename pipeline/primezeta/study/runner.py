@@ -1,6 +1,5 @@
 """Making runs, and choosing a condition's learning rate and scale from its search."""
 
-import math
 import platform
 import re
 import time
@@ -14,7 +13,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from primezeta.errors import InputError
 from primezeta.study.design import RUN_COLUMNS, Study
 from primezeta.study.search import Point, Tried, best_point, untried_neighbours
-from primezeta.study.task import DivergedError, Run, Split
+from primezeta.study.task import DivergedError, Run, Split, is_finite
 
 
 class RunResult(BaseModel):
@@ -109,7 +108,7 @@ class Runner:
             if missing := [name for name in due if name not in metrics]:
                 raise InputError(f"`train` of {study.task} did not return {', '.join(missing)}")
             for name, value in metrics.items():
-                if not math.isfinite(value):
+                if not is_finite(value):
                     raise DivergedError(f"{name} was {value} after training")
         except DivergedError as error:
             metrics, diverged = {}, str(error)

@@ -1,6 +1,5 @@
 """What a task gives the instrument, and what the instrument gives a task."""
 
-import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, field_validator
 
+from primezeta.errors import InputError
 from primezeta.files.validation import as_typed
 from primezeta.recipe import Recipe
 
@@ -50,6 +50,11 @@ class DivergedError(Exception):
     """Training left the finite numbers. The run is recorded as diverged."""
 
 
+def is_finite(value: float) -> bool:
+    """`nan_to_num` writes infinity as the largest float, and sums of those would overflow."""
+    return abs(value) < 1e300
+
+
 @dataclass
 class Run(Generic[Settings]):
     """One training run. Everything random in it must follow from `seed`, in any condition."""
@@ -71,12 +76,14 @@ class Run(Generic[Settings]):
 
     def record(self, step: int, value: float) -> None:
         """Add a point to the learning curve. A value that is not finite ends the run."""
+        if not float(step).is_integer():
+            raise InputError(f"`run.record` counts in whole steps, and was given {step}")
         self.check(step, value)
-        self.curve.append((step, value))
+        self.curve.append((int(step), float(value)))
 
     def check(self, step: int, loss: float) -> None:
         """End the run as diverged unless `loss` is finite."""
-        if not math.isfinite(loss):
+        if not is_finite(loss):
             raise DivergedError(f"the loss was {loss} at step {step}")
 
 

@@ -59,7 +59,9 @@ def _open_hub_model(
 
 def _open_path(source: str, key: str | None, revision: str | None, wanted: Wanted | None) -> Matrix:
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown ~user)
-    if revision is not None and path.exists():
+    if not path.exists():
+        raise DamagedFileError(f"{path} does not exist")
+    if revision is not None:
         raise InputError(f"a revision needs a Hugging Face name, but {source} is a local path")
     if _is_npy(path):
         if key is not None:
