@@ -1,10 +1,11 @@
 question: Does a table placed by how tokens are used train a better language model than its controls and a tuned Gaussian table?
 task: language_model
-seeds: 7
+seeds: 6
 passes: 1
 learning_rates: [0.005, 0.01]
-scales: [0.3, 1.0]
-extra_searches: 6
+scales: [0.1, 0.3, 1.0]
+extra_searches: 5
+one_job_per: arm
 
 settings:
   vocabulary: 4096
@@ -27,7 +28,6 @@ arms:
   frozen-context: {table: context, blocks: 32, freeze: true}
   frozen-shuffled: {table: context_shuffled, blocks: 32, freeze: true}
   frozen-random: {table: random_injective, blocks: 32, freeze: true}
-  frozen-prime_zeta: {table: prime_zeta, blocks: 32, freeze: true}
 
 primary_metric: loss
 smallest_difference: {loss: 0.02, transfer_loss: 0.02, top1: 0.005, top8: 0.005}
@@ -45,6 +45,4 @@ contrasts:
   - {arm: frozen-random, against: gaussian, role: positive_control}
 
   - {arm: trainable-prime_zeta, against: trainable-random, role: secondary}
-  - {arm: frozen-prime_zeta, against: frozen-random, role: secondary}
   - {arm: trainable-random, against: gaussian, role: secondary}
-  - {arm: frozen-prime_zeta, against: gaussian, role: secondary}

@@ -3,8 +3,9 @@ task: language_model
 seeds: 6
 passes: 1
 learning_rates: [0.005, 0.01]
-scales: [0.3, 1.0]
-extra_searches: 6
+scales: [0.1, 0.3, 1.0]
+extra_searches: 5
+one_job_per: arm
 
 settings:
   vocabulary: 4096
