@@ -66,3 +66,16 @@ def test_a_study_without_the_new_keys_never_leaves_its_rates():
     results = finish(design({"other": {"best_rate": 100}}))
     assert list(results.tried("other")) == [(0.01, None), (0.1, None), (1, None)]
     assert "scale" not in results.runs[0]
+
+
+def test_each_run_is_announced_before_the_next_begins(monkeypatch, capsys):
+    said, train = [], Scripted.train
+
+    def listening(task, run):
+        said.append(capsys.readouterr().err)
+        return train(task, run)
+
+    monkeypatch.setattr(Scripted, "train", listening)
+    finish(design())
+    assert said[2] == "base, seed 6, rate 0.1, validation: error 60\n"
+    assert all(said[1:])

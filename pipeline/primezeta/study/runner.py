@@ -14,6 +14,7 @@ from primezeta.errors import InputError
 from primezeta.study.design import RUN_COLUMNS, Study
 from primezeta.study.search import Point, Tried, best_point, untried_neighbours
 from primezeta.study.task import DivergedError, Run, Split, is_finite
+from primezeta.terminal import announce
 
 
 class RunResult(BaseModel):
@@ -116,6 +117,10 @@ class Runner:
             torch.set_flush_denormal(False)
         if taken := run.facts.keys() & {*RUN_COLUMNS, *study.runner.metrics}:
             raise InputError(f"`run.facts` cannot hold {min(taken)}, a column that every run has")
+        outcome = diverged or f"{study.primary_metric} {metrics[study.primary_metric]:.4g}"
+        rate = f", rate {point.rate:g}" if point.rate else ""
+        scale = f", scale {point.scale:g}" if point.scale else ""
+        announce(f"{arm}, seed {seed}{rate}{scale}, {split}: {outcome}")
         before, self.charged = self.charged, time.process_time()
         return RunResult(
             study_sha256=study.sha256,

@@ -21,7 +21,6 @@ from primezeta.study.design import Study
 from primezeta.study.runner import RUNS, Runner, RunResult
 from primezeta.study.source import open_study, read_fixed
 from primezeta.study.task import Diagnostic
-from primezeta.terminal import announce
 from primezeta.workflow.checksum_files import record, recorded_path
 
 _DIAGNOSTICS = TypeAdapter(list[Diagnostic])
@@ -76,12 +75,6 @@ def train(
         results = [runner.test(arm, seed, searched)]
     else:
         results = [runner.search(arm, point, seed)]
-    for run in results:
-        name = runner.study.primary_metric
-        outcome = run.diverged or f"{name} {run.metrics[name]:.4g}"
-        rate = f", rate {run.learning_rate:g}" if run.learning_rate else ""
-        scale = f", scale {run.scale:g}" if run.scale else ""
-        announce(f"{arm}, seed {run.seed}{rate}{scale}, {run.split}: {outcome}")
     with recorded_path(out, origin) as partial:
         partial.write_bytes(RUNS.dump_json(results))
 
