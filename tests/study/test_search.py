@@ -62,6 +62,19 @@ def test_a_condition_with_its_own_scale_keeps_it(search):
     assert [row[1] for row in table.rows] == ["0.5", "1", "2", "its own"]
 
 
+def test_a_condition_with_its_own_rate_searches_only_the_scale(search):
+    chosen, points, results = search({"learning_rate": "1e-3"}, extra_searches=4)
+    assert (chosen, points) == ({(0.001, 1)}, 3)
+    assert results.comparisons[0].difference == pytest.approx(math.log(100))
+    assert "edge" not in summary.headline(results)
+
+
+@pytest.mark.parametrize("rate", [0, True, "fast", [0.1, 0.2]])
+def test_an_own_rate_must_be_one_positive_number(search, rate):
+    with pytest.raises(ValueError, match="condition other: learning_rate: "):
+        search({"learning_rate": rate})
+
+
 def test_a_study_without_the_new_keys_never_leaves_its_rates():
     results = finish(design({"other": {"best_rate": 100}}))
     assert list(results.tried("other")) == [(0.01, None), (0.1, None), (1, None)]

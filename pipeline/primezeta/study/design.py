@@ -13,6 +13,7 @@ from pydantic import (
     JsonValue,
     PrivateAttr,
     RootModel,
+    TypeAdapter,
     WrapValidator,
     model_validator,
 )
@@ -43,6 +44,9 @@ RUN_COLUMNS = (
 Role: TypeAlias = Literal["primary", "secondary", "positive_control"]
 ArmName = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), AS_TYPED]
+
+_OWN_RATE = "learning_rate"
+_RATE = TypeAdapter(Positive)
 
 
 def _unconverted(typed: Any, validate: Callable[[Any], Any]) -> Any:
@@ -100,7 +104,7 @@ class Study(_Design):
     settings: dict[str, Setting] = Field(default={})
     """The task's settings, for all conditions."""
     arms: Annotated[dict[ArmName, dict[str, Setting]], Field(min_length=2)]
-    """Each condition's name, and the settings that it changes."""
+    """Each condition's name, and the settings that it changes. It may fix its `learning_rate`."""
     primary_metric: str
     smallest_difference: dict[str, Positive]
     """The smallest difference of interest, for each metric that gets verdicts."""
@@ -149,7 +153,8 @@ class Study(_Design):
             raise InputError(f"{self.task} does not count passes: give `steps`")
         if self.scales and "scale" not in task.settings.model_fields:
             raise InputError(f"{self.task} has no setting `scale` for `scales` to search")
-        for arm, changes in self.arms.items():
+        for arm in self.arms:
+            changes = self._changes(arm)
             for key in (*self.settings, *changes):
                 _check_known("setting", key, task.settings.model_fields)
             for key in task.shared_settings:
@@ -173,17 +178,29 @@ class Study(_Design):
     @property
     def run_count(self) -> int:
         """The most runs that it can make."""
-        sizes = (max(1, len(self.learning_rates)) * len(self._scales(arm)) for arm in self.arms)
+        sizes = (len(self._rates(arm)) * len(self._scales(arm)) for arm in self.arms)
         points = sum(size + self.extra_searches for size in sizes if size > 1)
         return len(self.arms) * self.seeds + points * self.search_seeds
+
+    def _changes(self, arm: str) -> dict[str, JsonValue]:
+        """The task's settings that the condition changes: all of its keys, but for its rate."""
+        changes, task = dict(self.arms[arm]), self.runner
+        if task.trains and _OWN_RATE not in task.settings.model_fields:
+            changes.pop(_OWN_RATE, None)
+        return changes
+
+    def _rates(self, arm: str) -> Sequence[float]:
+        if _OWN_RATE not in self.arms[arm]:
+            return self.learning_rates or [0.0]
+        with validating(f"condition {arm}: {_OWN_RATE}"):
+            return [_RATE.validate_python(self.arms[arm][_OWN_RATE])]
 
     def _scales(self, arm: str) -> Sequence[float | None]:
         return self.scales if self.scales and "scale" not in self.arms[arm] else [None]
 
     def grid(self, arm: str) -> list[Point]:
         """The points that the condition's search starts with."""
-        rates = self.learning_rates or [0.0]
-        return [Point(rate, scale) for scale in self._scales(arm) for rate in rates]
+        return [Point(rate, scale) for scale in self._scales(arm) for rate in self._rates(arm)]
 
     @property
     def seeds_of_search(self) -> range:
@@ -196,7 +213,7 @@ class Study(_Design):
 
     def arm_settings(self, arm: str | None = None, scale: float | None = None) -> Any:
         """The task's settings for a condition; the first's by default, for what all share."""
-        changes = self.arms[arm or next(iter(self.arms))]
+        changes = self._changes(arm or next(iter(self.arms)))
         searched = {"scale": scale or self.scales[0]} if self.scales else {}
         return self.runner.settings.model_validate(self.settings | searched | changes)
 
