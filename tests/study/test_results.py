@@ -34,6 +34,16 @@ def test_published_results_come_from_the_packaged_study_file(folder):
     assert stored == [item.verdict for item in results.comparisons]
 
 
+@pytest.mark.parametrize("folder", PUBLISHED, ids=lambda folder: folder.name)
+def test_a_finding_quotes_only_decimals_that_its_tables_hold(folder):
+    page, finding = ((folder / name).read_text("utf-8") for name in ("README.md", "finding.txt"))
+    assert decimals(finding) <= decimals(page[page.index("## Primary contrasts") :])
+
+
+def decimals(text):
+    return set(re.findall(r"\d+\.\d+", text))
+
+
 def rewrite_runs(folder, change):
     rows = pq.read_table(folder / "runs.parquet").to_pylist()
     pq.write_table(pa.Table.from_pylist(change(rows)), folder / "runs.parquet")
@@ -50,8 +60,11 @@ def test_publishing_copies_the_tables_and_the_page_follows_them(tmp_path):
 
     lower = lambda rows: [r | {"error": r["error"] - 3 * (r["arm"] == "other")} for r in rows]  # noqa: E731
     rewrite_runs(tmp_path / "results/trial", lower)
-    verdicts = render_pages(tmp_path)[tmp_path / "docs/results.md"]
-    assert "| other − base | -2.000 [-2.000, -2.000] | better |" in verdicts
+    (tmp_path / "results/trial/finding.txt").write_bytes(b"\xef\xbb\xbfYes,\r\n<i>far</i>.\r\n")
+    own, verdicts = render_pages(tmp_path).values()
+    assert "| other | base | -2.000 [-2.000, -2.000] | 0.000 | better |" in own
+    assert "1 better, on error with δ = 0.1." in verdicts
+    assert all(r"Yes, \<i\>far\</i\>." in page for page in (own, verdicts))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ From the repository's root: python -m primezeta.study.publish [STUDY_FOLDER]...
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,14 +17,16 @@ from primezeta.study.results import Results
 from primezeta.terminal import printable, say
 
 MADE_BY = "<!-- Made by `python -m primezeta.study.publish` from results/. Do not edit. -->"
+FINDING = "finding.txt"
+"""Beside a study's data, if someone wrote it: the answer in words."""
 INTRODUCTION = f"""\
 # Results
 
 {MADE_BY}
 
-These are the primary verdicts of each study. Its name leads to its full tables and its data.
-A contrast is one condition minus another, and δ is the smallest difference of interest.
-[Studies](studies.md) defines the verdicts, and says how to repeat a study or run your own.
+Each study's name leads to its full tables and its data. A verdict is on one planned contrast, with
+δ the smallest difference of interest. [Studies](studies.md) defines the verdicts, and says how to
+repeat a study or run your own.
 
 The models are small and briefly trained. A verdict holds for its study's model, data and budget,
 and the 95% interval covers the variation between seeds only. uor-r4's integer learner was not run,
@@ -47,29 +49,36 @@ def render_pages(root: Path) -> dict[Path, str]:
     """The page of verdicts, and the page of each study beside its data."""
     folders = [path.parent for path in sorted(root.glob("results/*/study.json"))]
     studies = {folder: Results.read(folder) for folder in folders}
-    rows = [row for results in studies.values() for row in _verdict_rows(results)]
-    verdicts = _table(["Study, and its contrasts", "Difference [interval]", "Verdict"], rows)
-    pages = {folder / "README.md": _study_page(results) for folder, results in studies.items()}
+    findings = {folder: _finding(folder / FINDING) for folder in folders}
+    rows = [_verdict_row(studies[folder], findings[folder]) for folder in folders]
+    verdicts = _table(["Study", "Finding", "Primary verdicts"], rows)
+    pages = {f / "README.md": _study_page(studies[f], findings[f]) for f in folders}
     return {
         path: "\n\n".join(block for block in blocks if block) + "\n"
         for path, blocks in (pages | {root / "docs/results.md": [INTRODUCTION, verdicts]}).items()
     }
 
 
-def _verdict_rows(results: Results) -> Iterator[list[str]]:
+def _finding(path: Path) -> str:
+    try:
+        return " ".join(path.read_text(encoding="utf-8-sig").split()) if path.exists() else ""
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8: save it as that") from None
+
+
+def _verdict_row(results: Results, finding: str) -> list[str]:
     study = results.study
     link = f"**[{_text(results.name)}](../results/{quote(results.name)}/README.md)**"
     margin = study.smallest_difference[study.primary_metric]
-    metric = f"{results.metrics[study.primary_metric].label}, δ = {margin:g}"
-    cautions = " ".join(summary.cautions(results) + summary.edges(results))
-    yield [f"{link}: {_text(study.question)}", _text(metric), _text(cautions)]
-    for arm, against, estimate, _, verdict in summary.verdict_tables(results)[0].rows:
-        yield [_text(f"{arm} − {against}"), estimate, verdict]
+    label = results.metrics[study.primary_metric].label
+    tally = f"{summary.tally(results)}, on {label} with δ = {margin:g}."
+    verdicts = " ".join([*summary.cautions(results), tally, *summary.edges(results)])
+    return [f"{link}: {_text(study.question)}", _text(finding), _text(verdicts)]
 
 
-def _study_page(results: Results) -> list[str]:
+def _study_page(results: Results, finding: str) -> list[str]:
     blocks = [f"# {_text(results.name)}", MADE_BY]
-    blocks.append(f"{_text(results.study.question)} [Design](study.json).")
+    blocks += [f"{_text(results.study.question)} [Design](study.json).", _text(finding)]
     blocks += [_text(summary.headline(results)), summary.HOW_TO_READ]
     for table in summary.verdict_tables(results) + summary.detail_tables(results):
         rows = [list(map(_text, row)) for row in table.rows]

@@ -65,14 +65,18 @@ def _barely_learned(results: Results) -> Iterator[str]:
                 )
 
 
+def tally(results: Results) -> str:
+    """Such as "2 better, 1 undecided"."""
+    verdicts = Counter(item.verdict for item in on_primary_metric(results, "primary"))
+    return ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+
+
 def outcome(results: Results) -> str:
     """The primary verdicts in a sentence, and how the runs went."""
-    study = results.study
-    verdicts = Counter(item.verdict for item in on_primary_metric(results, "primary"))
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+    study, counted = results.study, tally(results)
     label = results.metrics[study.primary_metric].label
     margin = study.smallest_difference[study.primary_metric]
-    text = f"Primary contrasts on {label}, smallest difference of interest {margin:g}: {tally}."
+    text = f"Primary contrasts on {label}, smallest difference of interest {margin:g}: {counted}."
     controls = on_primary_metric(results, "positive_control")
     if controls and not failed_controls(study, controls):
         text += " The positive control came out worse, as it must."
