@@ -31,7 +31,7 @@ STARTS = {
 }
 # The scale and learning rate with the least validation loss among those tried.
 TUNED = {
-    "prose": {"random": (1, 0.01), "gaussian": (0.1, 0.006), "context": (2, 0.01)},
+    "prose": {"random": (1, 0.01), "gaussian": (0.1, 0.005), "context": (1, 0.005)},
     "code": {"random": (1, 0.01), "gaussian": (0.2, 0.01), "context": (1, 0.01)},
 }
 

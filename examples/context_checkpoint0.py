@@ -18,7 +18,7 @@ from tokenizers import ByteLevelBPETokenizer
 import primezeta
 from primezeta.torch import initialize
 
-TOKENS, WIDTH, SCALE = 4096, 64, 0.1
+TOKENS, WIDTH, SCALE = 4096, 64, 0.3
 
 
 def run(*arguments: object) -> None:
