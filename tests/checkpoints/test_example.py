@@ -16,5 +16,5 @@ def test_gpt2_passes_at_step_0_and_fails_at_step_1(tmp_path, capfd):
 def test_text_becomes_a_verified_checkpoint_0(tmp_path, capfd):
     runpy.run_path(str(EXAMPLE.with_name("context_checkpoint0.py")))["main"](tmp_path, "19[0-2]*")
     out = capfd.readouterr().out
-    assert "matches: embed_tokens.weight holds the table at scale 0.1" in out
+    assert "matches: embed_tokens.weight holds the table at scale 0.3" in out
     assert "checked against  a rebuild" in out
