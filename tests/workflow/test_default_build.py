@@ -84,7 +84,7 @@ def test_the_readme_example_runs(built, monkeypatch):
     monkeypatch.chdir(built)
     names = {}
     exec(code, names)
-    assert np.allclose(names["model"].weight.detach(), 0.02 * names["book"].table)
+    assert np.allclose(names["model"].weight.detach(), 0.1 * names["book"].table)
 
 
 def test_a_second_run_does_nothing(built):

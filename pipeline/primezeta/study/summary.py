@@ -168,9 +168,9 @@ def _arm_table(results: Results) -> Table:
     chosen = _chosen_heading(results)
     for arm in results.study.arms:
         tests = results.tests(arm)
-        edge = " (edge)" if _is_at_edge(results, arm) else ""
+        remarks = _own_scale(results, arm) + (" (edge)" if _is_at_edge(results, arm) else "")
         rows.append(
-            [arm, *(_point(point_of(tests[0])) + edge for _ in chosen)]
+            [arm, *(_point(point_of(tests[0])) + remarks for _ in chosen)]
             + [_spread(results.scores[arm, name], item.decimals) for name, item in metrics.items()]
             + [str(sum(run["diverged"] is not None for run in tests))]
         )
@@ -179,6 +179,12 @@ def _arm_table(results: Results) -> Table:
         note += " (edge): the search did not look past this choice, so a better one may lie there."
     labels = [item.label for item in metrics.values()]
     return Table("Conditions", note, ["Condition", *chosen, *labels, "Diverged"], rows)
+
+
+def _own_scale(results: Results, arm: str) -> str:
+    study = results.study
+    scale = study.arms[arm].get("scale") if isinstance(study, Study) else None
+    return "" if scale is None else f", at its own scale {scale}"
 
 
 def _chosen_heading(results: Results) -> list[str]:
