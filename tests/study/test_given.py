@@ -94,6 +94,7 @@ def test_a_matrix_is_scaled_and_keeps_its_own_width(base):
         ({"model": {"model_type": "lama"}}, "not 'lama'"),
         ({"model": {"model_type": "llama"}}, "over a study's limit"),
         ({"model": LLAMA | {"model_type": "granite", "logits_scaling": 4.0}}, "scales, caps"),
+        ({"model": LLAMA | {"model_type": "qwen2"}}, "not state: .*num_key_value_heads 32"),
     ],
 )
 def test_a_table_or_model_that_does_not_fit_is_refused(base, changes, message):

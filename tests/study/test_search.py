@@ -76,6 +76,19 @@ def test_an_own_rate_must_be_one_positive_number(search, rate):
         search({"learning_rate": rate})
 
 
+def test_an_own_rate_is_not_confused_with_a_setting_of_that_name(monkeypatch):
+    class RatedSettings(ScriptedSettings):
+        learning_rate: float = 1
+
+    class Rated(Scripted):
+        settings = RatedSettings
+
+    monkeypatch.setattr("study.helpers.TASK", Rated())
+    assert len(finish(design(settings={"learning_rate": 2})).tried("other")) == 3
+    with pytest.raises(ValueError, match="condition other could be the rate of its runs, or"):
+        finish(design({"other": {"learning_rate": 2}}))
+
+
 def test_a_study_without_the_new_keys_never_leaves_its_rates():
     results = finish(design({"other": {"best_rate": 100}}))
     assert list(results.tried("other")) == [(0.01, None), (0.1, None), (1, None)]

@@ -185,8 +185,13 @@ class Study(_Design):
     def _changes(self, arm: str) -> dict[str, JsonValue]:
         """The task's settings that the condition changes: all of its keys, but for its rate."""
         changes, task = dict(self.arms[arm]), self.runner
-        if task.trains and _OWN_RATE not in task.settings.model_fields:
-            changes.pop(_OWN_RATE, None)
+        if task.trains and _OWN_RATE in changes:
+            if _OWN_RATE in task.settings.model_fields:
+                raise InputError(
+                    f"{_OWN_RATE} in condition {arm} could be the rate of its runs, or the setting "
+                    f"of {self.task}: rename that setting"
+                )
+            del changes[_OWN_RATE]
         return changes
 
     def _rates(self, arm: str) -> Sequence[float]:

@@ -60,7 +60,7 @@ def prepare_model(
         )
     whole = _build(fields, settings)
     settings.check_tie(table_width, whole.get_input_embeddings().embedding_dim)
-    _check_parts(whole, settings)
+    _check_parts(whole, fields, settings)
     text = json.dumps(fields, sort_keys=True)
     write_atomically(_copy(settings, data), text)
     count -= whole.get_input_embeddings().weight.numel()
@@ -125,7 +125,7 @@ def _build(fields: dict[str, Any], settings: LanguageSettings) -> Any:
 
 
 @torch.no_grad()
-def _check_parts(whole: Any, settings: LanguageSettings) -> None:
+def _check_parts(whole: Any, fields: dict[str, Any], settings: LanguageSettings) -> None:
     """A run calls the table, body and head one by one, which has to give the model's own logits."""
     name, head = type(whole).__name__, whole.eval().get_output_embeddings()
     head.weight.normal_(std=30 / head.in_features**0.5)  # So that a cap on the logits shows.
@@ -136,7 +136,8 @@ def _check_parts(whole: Any, settings: LanguageSettings) -> None:
         features = whole.base_model(inputs_embeds=rows, use_cache=False)[0]
         logits = whole(tokens[:1], use_cache=False).logits[0]
     except Exception as error:
-        raise InputError(f"{name} fails on {settings.context} tokens: {error!s:.300}") from None
+        failure = f"{name} fails on {settings.context} tokens: {error!s:.300}"
+        raise InputError(failure + _unstated_sizes(whole.config, fields)) from None
     if not torch.allclose(features[0, :-1], features[1, :-1], atol=1e-4):
         raise InputError(f"{name} is not causal: it would see the tokens that it predicts")
     if not torch.allclose(head(features[0]), logits, atol=0.05):
@@ -144,6 +145,16 @@ def _check_parts(whole: Any, settings: LanguageSettings) -> None:
             f"{name} scales, caps or transforms its logits, which a study does not: turn that off "
             "in its config"
         )
+
+
+def _unstated_sizes(config: Any, fields: dict[str, Any]) -> str:
+    """A size left at the default of a large model is the usual reason why a small one fails."""
+    sizes = [
+        f"{key} {value}"
+        for key, value in vars(config).items()
+        if type(value) is int and key not in (*fields, "vocab_size") and not key.endswith("_id")
+    ]
+    return f"\nCheck the sizes that `model` does not state: {', '.join(sizes)}" if sizes else ""
 
 
 @contextmanager
