@@ -136,3 +136,8 @@ def test_control_characters_in_a_question_stay_text_in_the_report(tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert r"Is \x1b[2J \u202e&lt;b&gt; better?" in page
     assert not {"\x1b", "\u202e"} & set(page)
+
+
+def test_a_run_records_the_instruction_set_that_decides_its_rounding(monkeypatch):
+    monkeypatch.setattr("torch.backends.cpu.get_cpu_capability", lambda: "VSX")
+    assert all("(VSX)" in run["hardware"] for run in finish(design()).runs)

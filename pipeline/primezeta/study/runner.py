@@ -158,7 +158,11 @@ def _accelerator(device: str) -> str:
 
 
 def _processor() -> str:
+    import torch
+
     # platform.processor() is empty on Linux.
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    return found[1] if found else platform.processor() or platform.machine()
+    name = found[1] if found else platform.processor() or platform.machine()
+    # Processors of one name can round differently, and a run's figures follow.
+    return f"{name} ({torch.backends.cpu.get_cpu_capability()})"
