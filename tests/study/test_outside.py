@@ -97,6 +97,8 @@ def test_a_run_without_a_value_leaves_its_contrast_undecided(cell):
         ("base,7,", "base,42,", r"base repeats seed 42 \(line 6, line 7\)"),
         ("base,7,", "base,1.000,", "line 7: seed '1.000' is not a whole number"),
         ("base,7,", "bse,7,", "base lacks seed 7. Left out were the runs of bse"),
+        ("base,7,", '"b\nse",7,', r"the runs of b\\nse, which"),
+        ("base,", '"b\nse",', r"did you mean b\\nse"),
         ("base,7,", ",7,", "line 7: `arm` is empty"),
         ("base", "bases", "no run of 'base': did you mean bases"),
         ("loss", "los", "no column 'loss': did you mean los"),

@@ -25,6 +25,7 @@ from primezeta.study.own_code import OwnCode, import_task, parse_name
 from primezeta.study.search import Point
 from primezeta.study.task import Task
 from primezeta.study.tasks import TASKS, find_task
+from primezeta.terminal import printable
 
 MAX_RUNS = 10_000
 NAME_PATTERN = "[a-z0-9][a-z0-9_-]{0,63}"
@@ -302,4 +303,5 @@ def _check_known(kind: str, name: str, known: Collection[str]) -> None:
 
 def hint(kind: str, name: str, known: Collection[str]) -> str:
     close = difflib.get_close_matches(name, list(known), n=1)
-    return f"did you mean {close[0]}?" if close else f"the {kind}s are {', '.join(known)}"
+    advice = f"did you mean {close[0]}?" if close else f"the {kind}s are {', '.join(known)}"
+    return printable(advice)

@@ -18,7 +18,7 @@ from primezeta.study.results import About, Results, Row
 from primezeta.study.run_table import RunTable, normal, read_run_table
 from primezeta.study.source import study_path
 from primezeta.study.task import Metric
-from primezeta.terminal import say
+from primezeta.terminal import printable, say
 
 _NAMED = 12
 _LACKS = "has no finite"
@@ -163,6 +163,6 @@ def _check_splits(table: RunTable) -> None:
 
 
 def _some(items: Iterable[object], separator: str = ", ") -> str:
-    names = list(map(str, items))
+    names = list(map(printable, items))
     more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
     return separator.join(names[:_NAMED]) + more
