@@ -1,11 +1,26 @@
 import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 # The suite runs on several workers; each keeps to one thread.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+TESTS = Path(__file__).parent
+SLOW_FOLDERS = [TESTS / name for name in ("workflow", "study", "layers", "checkpoints")]
+
+
+def pytest_configure(config):
+    patch = pytest.MonkeyPatch()
+    patch.setenv("PYTHONPATH", str(TESTS / "startup"), prepend=os.pathsep)
+    config.add_cleanup(patch.undo)
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files come first, so that no worker idles while another ends on one."""
+    items.sort(key=lambda item: item.path.parent not in SLOW_FOLDERS)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -146,7 +147,7 @@ def test_a_tokenizer_reserved_tokens_and_own_ordinates(cli, tmp_path):
 
 def test_changed_code_reruns_but_never_replaces_a_table(cli, tmp_path, monkeypatch):
     package = shutil.copytree(Path(primezeta.__file__).parent, tmp_path / "code/primezeta")
-    monkeypatch.setenv("PYTHONPATH", str(package.parent))
+    monkeypatch.setenv("PYTHONPATH", str(package.parent), prepend=os.pathsep)
     flags = [*SHAPE, "--arm", "random_injective"]
     assert cli("build", *flags).status == 0
     folder = tmp_path / "artifacts/v4096_b4/random_injective_seed_0"

@@ -106,7 +106,7 @@ def test_runs_are_never_redone_on_changed_data(copy, cli):
 
 def test_changed_training_code_trains_again_and_keeps_the_old_results(copy, cli, monkeypatch):
     package = shutil.copytree(Path(primezeta.__file__).parent, Path("code/primezeta").absolute())
-    monkeypatch.setenv("PYTHONPATH", str(package.parent))
+    monkeypatch.setenv("PYTHONPATH", str(package.parent), prepend=os.pathsep)
     optimizer = package / "study/optimizer.py"
     optimizer.write_text(optimizer.read_text().replace("0.99", "0.5"))
     old = runs()
