@@ -1,4 +1,4 @@
-from primezeta.files.config import read_config
+from primezeta._util.config import read_config
 from primezeta.workflow import SNAKEFILE
 from primezeta.workflow.snakefile_support import plain_errors
 from primezeta.workflow.snakemake_internals import Internals

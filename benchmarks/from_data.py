@@ -25,7 +25,7 @@ from sklearn.utils.extmath import randomized_svd
 from timing import best_times, verdict
 
 import primezeta
-from primezeta.sources.context import context_rank
+from primezeta.tables.sources.context import context_rank
 from primezeta.text.counting import count_corpus
 
 VOCABULARY = 50257

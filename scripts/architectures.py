@@ -23,11 +23,11 @@ from unittest import mock
 import torch
 from transformers.models.auto import modeling_auto
 
+from primezeta._util.terminal import progress
 from primezeta.errors import InputError
-from primezeta.terminal import progress
-from primezeta.text import model_shape
-from primezeta.text.meta_model import built_shape, no_hub_kernels
-from primezeta.text.transformers_calls import contained
+from primezeta.inputs.tokenizer import model_shape
+from primezeta.inputs.tokenizer.meta_model import built_shape, no_hub_kernels
+from primezeta.inputs.tokenizer.transformers_calls import contained
 
 WIDTH_KEYS = ("word_embed_proj_dim", "input_embedding_size", "embedding_size", "hidden_size")
 WIDTH_KEYS += ("n_embd", "n_embed", "d_model", "dim", "emb_dim")

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from primezeta import Recipe
-from primezeta.files.atomic import atomic_path
-from primezeta.files.source_hash import source_hash
+from primezeta._util.atomic import atomic_path
+from primezeta._util.source_hash import source_hash
 from store.helpers import build
 
 
@@ -27,7 +27,7 @@ def folder(tmp_path):
 
 KERNEL = """
 import numpy as np
-from primezeta.numerics.compiled import kernel, reads
+from primezeta._util.compiled import kernel, reads
 
 @kernel(reads("f8"))
 def first(values):
@@ -86,7 +86,7 @@ def test_a_full_disk_is_named_with_the_file(cli, folder, tmp_path, monkeypatch, 
 
 KILLED = """
 import os, pathlib, sys
-from primezeta.files.atomic import atomic_path
+from primezeta._util.atomic import atomic_path
 with atomic_path(pathlib.Path(sys.argv[1])):
     os._exit(0)
 """
@@ -105,4 +105,4 @@ def test_a_killed_writers_file_is_removed_and_a_live_ones_is_not(cli, folder, tm
 
 def test_code_that_cannot_be_found_is_not_hashed_as_nothing():
     with pytest.raises(ModuleNotFoundError, match=r"primezeta\.moved"):
-        source_hash("primezeta.rows", "primezeta.moved")
+        source_hash("primezeta.tables.rows", "primezeta.moved")

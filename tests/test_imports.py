@@ -13,9 +13,7 @@ import primezeta
 
 PACKAGE = Path(primezeta.__file__).parent
 LOW_TO_HIGH = """
-    errors terminal files limits numerics text assign sources arms recipe stored_recipe rows census
-    store report release nn torch data loading construction study workflow schemas cli __main__
-    __init__
+    errors _util inputs text tables census store nn torch api study workflow cli __main__ __init__
 """.split()  # noqa: SIM905
 FILES = {
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file

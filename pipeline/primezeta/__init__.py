@@ -14,8 +14,8 @@ from primezeta.errors import (
 if TYPE_CHECKING:
     from primezeta.construction import construct
     from primezeta.loading import load
-    from primezeta.recipe import Recipe
     from primezeta.store.codebook import Codebook
+    from primezeta.tables.recipe import Recipe
 
 __all__ = [
     "Codebook",
@@ -32,7 +32,7 @@ __all__ = [
 # Imported on first use, so that a job or a command pays only for what it needs.
 _LAZY = {
     "Codebook": "primezeta.store.codebook",
-    "Recipe": "primezeta.recipe",
+    "Recipe": "primezeta.tables.recipe",
     "construct": "primezeta.construction",
     "load": "primezeta.loading",
 }

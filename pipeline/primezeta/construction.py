@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from primezeta.census.advice import quick_warning, with_automatic_stride
-from primezeta.data import Data
 from primezeta.errors import CodebookWarning, InputError
-from primezeta.recipe import Recipe, ignored_settings, whole_number
-from primezeta.rows import Inputs, compute_rows
-from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
+from primezeta.inputs.corpus.reader import Corpus
 from primezeta.store.codebook import Codebook
-from primezeta.text.corpus import Corpus
+from primezeta.tables.data import Data
+from primezeta.tables.recipe import Recipe, ignored_settings, whole_number
+from primezeta.tables.rows import Inputs, compute_rows
+from primezeta.tables.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
 
 
 def construct(

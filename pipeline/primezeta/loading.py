@@ -3,11 +3,11 @@
 import os
 from typing import Any
 
-from primezeta.data import Data
 from primezeta.errors import InputError
+from primezeta.inputs.corpus.reader import Corpus
 from primezeta.store.codebook import Codebook
 from primezeta.store.loader import load_with_contents
-from primezeta.text.corpus import Corpus
+from primezeta.tables.data import Data
 
 
 def load(

@@ -4,8 +4,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from primezeta import Recipe
 from primezeta.census.counts import take_census
+from primezeta.census.report.tables import ArmView
 from primezeta.construction import construct_recipe
-from primezeta.report.tables import ArmView
 from primezeta.store.writer import write_codebook
 
 DEFAULT_ARMS = (

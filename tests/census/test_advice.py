@@ -7,7 +7,7 @@ from census.helpers import view
 from primezeta import Recipe, construct
 from primezeta.census.advice import build_warnings, curing_stride, has_near_duplicates
 from primezeta.census.counts import take_census
-from primezeta.report.findings import separation
+from primezeta.census.report.findings import separation
 
 
 def census_and_warnings(*shape, **settings):

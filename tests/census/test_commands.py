@@ -8,7 +8,7 @@ import pytest
 
 from census.helpers import view, word_tokenizer, write_arm
 from primezeta.census.corpus import corpus_census
-from primezeta.text.tokenizer import read_tokenizer
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
 
 WORDS = ["\x1b[2J[bold]\u202e\n", *(f"w{number}" for number in range(2, 300))]
 

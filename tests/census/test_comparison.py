@@ -3,8 +3,8 @@ import pytest
 
 from census.helpers import DEFAULT_ARMS, view
 from primezeta import InputError
-from primezeta.assign.roots import table_from_roots
 from primezeta.census.comparison import compare, difference
+from primezeta.tables.assign.roots import table_from_roots
 
 
 def figures(found):

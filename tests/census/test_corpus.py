@@ -6,9 +6,9 @@ import pytest
 
 from census.helpers import view
 from primezeta import InputError
-from primezeta.assign.roots import ROOTS
 from primezeta.census.corpus import admission_of_counts, corpus_census
-from primezeta.text import batches
+from primezeta.inputs.corpus import batches
+from primezeta.tables.assign.roots import ROOTS
 from primezeta.text.counting import count_corpus
 
 

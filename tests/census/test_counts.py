@@ -11,11 +11,11 @@ import pytest
 
 from census.helpers import view
 from primezeta import construct
-from primezeta.assign import aliases
-from primezeta.assign.sequence import Assignment
 from primezeta.census import neighbours
 from primezeta.census.counts import census_of_roots, take_census
 from primezeta.census.model import Census
+from primezeta.tables.assign import aliases
+from primezeta.tables.assign.sequence import Assignment
 
 
 def clustered_roots(vocabulary, blocks, seed=0):
@@ -148,7 +148,8 @@ def test_format_1_keeps_its_bytes(shape, sha256):
 
 def test_a_build_job_imports_nothing_heavy():
     code = (
-        "import sys, primezeta.census.counts, primezeta.census.advice, primezeta.report.tables;"
+        "import sys, primezeta.census.counts, primezeta.census.advice;"
+        "import primezeta.census.report.tables;"
         "print(sorted({'numba', 'scipy', 'matplotlib', 'torch', 'pyarrow'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

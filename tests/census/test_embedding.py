@@ -7,11 +7,11 @@ from safetensors.torch import save_file
 
 from census.helpers import view
 from primezeta import InputError
-from primezeta.assign.roots import table_from_roots
 from primezeta.census import embedding
-from primezeta.torch.choose import Entry
-from primezeta.torch.embedding import Embedding
-from primezeta.torch.names import Role
+from primezeta.inputs.weights.choose import Entry
+from primezeta.inputs.weights.embedding import Embedding
+from primezeta.inputs.weights.names import Role
+from primezeta.tables.assign.roots import table_from_roots
 
 
 def count_embedding(name, tensor):

@@ -11,11 +11,11 @@ import torch
 from safetensors.torch import save_file
 
 from census.helpers import view, word_tokenizer, write_arm
-from primezeta.assign.roots import table_from_roots
 from primezeta.census.movement import from_nearest_table, measure
-from primezeta.numerics import matrix
-from primezeta.numerics.matrix import Matrix
-from primezeta.text.tokenizer import read_tokenizer
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
+from primezeta.inputs.weights import matrix
+from primezeta.inputs.weights.matrix import Matrix
+from primezeta.tables.assign.roots import table_from_roots
 
 ARM, ROWS, WIDTH = "random_injective:0", 300, 32
 WORDS = [f"w{token}" for token in range(1, ROWS)]

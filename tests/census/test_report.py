@@ -7,8 +7,8 @@ import pytest
 from census.helpers import DEFAULT_ARMS, view
 from primezeta import InputError
 from primezeta.census.comparison import Comparison
-from primezeta.report import plots as figures
-from primezeta.report.tables import write_report
+from primezeta.census.report import plots as figures
+from primezeta.census.report.tables import write_report
 
 
 class Page(HTMLParser):

@@ -9,7 +9,7 @@ from torch import nn
 
 from checkpoints.helpers import FLOAT_TYPES, ROWS, WIDTH, PlainModel, backward, expected
 from primezeta import InputError, VerificationError
-from primezeta.assign.roots import ROOTS
+from primezeta.tables.assign.roots import ROOTS
 from primezeta.torch import (
     FrozenCodebookEmbedding,
     MismatchError,

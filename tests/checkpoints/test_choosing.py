@@ -20,8 +20,8 @@ from torch import nn
 
 from checkpoints.helpers import ROWS, WIDTH, PlainModel, backward, expected
 from primezeta import DamagedFileError, InputError, VerificationError
+from primezeta.inputs.weights.matrices import open_matrix
 from primezeta.torch import FrozenCodebookEmbedding, initialize, verify_checkpoint, verify_model
-from primezeta.torch.matrices import open_matrix
 
 
 @pytest.fixture

@@ -130,8 +130,8 @@ def test_another_tokenizer_of_the_same_size_fails(cli, tmp_path):
 
     from primezeta import Recipe
     from primezeta.construction import construct_recipe
+    from primezeta.inputs.tokenizer.token_map import read_tokenizer
     from primezeta.store.writer import write_codebook
-    from primezeta.text.tokenizer import read_tokenizer
 
     for order in ("abcd", "abdc"):
         words = models.WordLevel({word: n for n, word in enumerate(order)}, unk_token="a")

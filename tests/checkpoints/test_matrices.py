@@ -10,8 +10,8 @@ from safetensors.torch import save_file
 
 from checkpoints.helpers import ROWS, WIDTH, expected
 from primezeta import InputError
+from primezeta.inputs.weights.matrices import open_matrix
 from primezeta.torch import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
-from primezeta.torch.matrices import open_matrix
 
 COMMIT = "c0" * 20
 

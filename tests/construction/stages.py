@@ -2,11 +2,11 @@
 
 from types import SimpleNamespace
 
-from primezeta.assign.placement import place
-from primezeta.assign.sequence import assign_rows
-from primezeta.rows import channels_of, recipe_ordinates, token_order
-from primezeta.sources.zeta.phases import phases_q29
-from primezeta.sources.zeta.spinors import spinors_q30
+from primezeta.tables.assign.placement import place
+from primezeta.tables.assign.sequence import assign_rows
+from primezeta.tables.rows import channels_of, recipe_ordinates, token_order
+from primezeta.tables.sources.zeta.phases import phases_q29
+from primezeta.tables.sources.zeta.spinors import spinors_q30
 
 
 def run_stages(recipe, ordinates=None, threads=None):

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from primezeta import CodebookWarning, InputError, construct
-from primezeta.assign.roots import cells_of, digest_of
 from primezeta.census.corpus import admission_of_counts
 from primezeta.census.counts import take_census
-from primezeta.numerics.generators import SplitMix64
-from primezeta.sources.address import address_rows
+from primezeta.tables.assign.roots import cells_of, digest_of
+from primezeta.tables.numerics.generators import SplitMix64
+from primezeta.tables.sources.address import address_rows
 from primezeta.text.pair_counts import PairCounts
 
 ENTRIES = json.loads(Path(__file__).with_name("address_digests.json").read_text())

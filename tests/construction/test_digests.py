@@ -8,8 +8,8 @@ import pytest
 import primezeta
 from construction.expected import ENTRIES, EXPECTED, entry_for, recipe_of
 from construction.stages import run_stages
-from primezeta.assign.roots import digest_of
 from primezeta.construction import construct_recipe
+from primezeta.tables.assign.roots import digest_of
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: recipe_of(entry).key)
@@ -53,7 +53,7 @@ numba.njit(lambda: 0)()  # It looks at these functions once, before they are spo
 from primezeta import Recipe
 from primezeta.construction import construct_recipe
 from construction.stages import run_stages
-from primezeta.assign.roots import digest_of
+from primezeta.tables.assign.roots import digest_of
 
 for name in ("sin", "cos", "log", "exp", "pow"):
     for module in (math, np):

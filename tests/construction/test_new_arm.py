@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import primezeta
-from primezeta import arms
+from primezeta.tables import arms
 
 PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 

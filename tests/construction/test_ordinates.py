@@ -6,8 +6,8 @@ import pytest
 
 from construction.expected import EXPECTED, entry_for
 from primezeta import DamagedFileError, InputError, VerificationError, construct
-from primezeta.sources.zeta import certified, ordinates
-from primezeta.sources.zeta.ordinates import pinned_ordinates, read_ordinates, zeta_ordinates
+from primezeta.tables.sources.zeta import certified, ordinates
+from primezeta.tables.sources.zeta.ordinates import pinned_ordinates, read_ordinates, zeta_ordinates
 from primezeta.workflow.jobs.publish import audit_ordinate
 
 FIRST = {1: "14.134725142", 2: "21.022039639", 3: "25.010857580"}

@@ -7,10 +7,10 @@ import pytest
 from construction import reference
 from construction.stages import run_stages
 from primezeta import CodebookWarning, Recipe, construct
-from primezeta.arms import ARMS, Arm
 from primezeta.construction import construct_recipe
-from primezeta.sources.zeta.ordinates import pinned_ordinates
-from primezeta.sources.zeta.primes import first_primes
+from primezeta.tables.arms import ARMS, Arm
+from primezeta.tables.sources.zeta.ordinates import pinned_ordinates
+from primezeta.tables.sources.zeta.primes import first_primes
 
 KINDS = [kind for kind, arm in ARMS.items() if not arm.needs]
 PHASE_KINDS = [kind for kind in KINDS if Arm(kind).has_phases]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from primezeta import InputError, Recipe, construct
-from primezeta.arms import ARMS, Arm
-from primezeta.limits import blocks_for_width
+from primezeta.tables.arms import ARMS, Arm
+from primezeta.tables.limits import blocks_for_width
 
 
 @pytest.mark.parametrize(

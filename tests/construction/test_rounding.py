@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from construction import reference
-from primezeta.assign.placement import place
-from primezeta.limits import MAX_ORDINATE
-from primezeta.numerics import exact, logarithm
-from primezeta.sources.zeta import spinors, vectors
-from primezeta.sources.zeta.channels import Channels
-from primezeta.sources.zeta.phases import angle, phases_q29, round_half_away
+from primezeta.tables.assign.placement import place
+from primezeta.tables.limits import MAX_ORDINATE
+from primezeta.tables.numerics import exact, logarithm
+from primezeta.tables.sources.zeta import spinors, vectors
+from primezeta.tables.sources.zeta.channels import Channels
+from primezeta.tables.sources.zeta.phases import angle, phases_q29, round_half_away
 
 U = 2.0**-53
 SIGMAS = [0.35, -0.35, 0.20, -0.20]

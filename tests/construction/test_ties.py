@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from construction import reference
-from primezeta.assign.passes import quota_pass, uniqueness_pass
-from primezeta.assign.placement import pass_blocks, place
+from primezeta.tables.assign.passes import quota_pass, uniqueness_pass
+from primezeta.tables.assign.placement import pass_blocks, place
 
 
 @pytest.mark.parametrize("unit", [1, 2**30])

@@ -80,7 +80,10 @@ def test_torch_is_all_that_installing_and_verifying_add(run_with, book):
     script = """
 import torch, primezeta, primezeta.nn
 from safetensors.numpy import save_file
-from primezeta.torch import FrozenCodebookEmbedding, initialize, verify_checkpoint, verify_model
+from primezeta.torch import FrozenCodebookEmbedding
+from primezeta.torch import initialize
+from primezeta.torch import verify_checkpoint
+from primezeta.torch import verify_model
 
 book, model = primezeta.load("book"), torch.nn.Embedding(300, 24)
 initialize(model, book, scale=0.02)

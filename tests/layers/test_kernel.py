@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 
 import primezeta.nn as pz
 from layers.helpers import value_and_slope
-from primezeta.files.source_hash import source_hash
+from primezeta._util.source_hash import source_hash
 from primezeta.nn import _op
 from primezeta.nn import functional as PF
 

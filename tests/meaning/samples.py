@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from primezeta.assign.roots import digest_of
-from primezeta.assign.sequence import assign_rows
-from primezeta.numerics.generators import SplitMix64
-from primezeta.sources.context import context_vectors
-from primezeta.sources.given import given_vectors
-from primezeta.sources.ordering import like_order
-from primezeta.sources.spread import spread
+from primezeta.tables.assign.roots import digest_of
+from primezeta.tables.assign.sequence import assign_rows
+from primezeta.tables.numerics.generators import SplitMix64
+from primezeta.tables.sources.context import context_vectors
+from primezeta.tables.sources.given import given_vectors
+from primezeta.tables.sources.ordering import like_order
+from primezeta.tables.sources.spread import spread
 from primezeta.text.pair_counts import PairCounts
 
 KINDS = 8

@@ -5,14 +5,14 @@ import pytest
 
 from meaning.samples import KINDS, Array, corpus_square, counts_of, draws, embedding, roots_of
 from primezeta import CodebookWarning, InputError
-from primezeta.assign.roots import cells_of, table_from_roots
-from primezeta.numerics.directions import leading_directions
-from primezeta.sources.context import context_vectors
-from primezeta.sources.given import given_vectors, vectors_sha256
-from primezeta.sources.ordering import like_order
-from primezeta.sources.similarity import similarity_kept
-from primezeta.sources.spread import spread
-from primezeta.sources.token_vectors import TokenVectors
+from primezeta.tables.assign.roots import cells_of, table_from_roots
+from primezeta.tables.numerics.directions import leading_directions
+from primezeta.tables.sources.context import context_vectors
+from primezeta.tables.sources.given import given_vectors, vectors_sha256
+from primezeta.tables.sources.ordering import like_order
+from primezeta.tables.sources.similarity import similarity_kept
+from primezeta.tables.sources.spread import spread
+from primezeta.tables.sources.token_vectors import TokenVectors
 from primezeta.text.pair_counts import PairCounts
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::primezeta.CodebookWarning")

@@ -13,12 +13,12 @@ import pytest
 
 from meaning import reference
 from meaning.samples import Array, corpus_square, counts_of, digests, draws, embedding, roots_of
-from primezeta.assign.placement import place
-from primezeta.sources.context import context_vectors
-from primezeta.sources.given import given_vectors, vectors_sha256
-from primezeta.sources.ordering import like_order
-from primezeta.sources.spread import spread
-from primezeta.sources.token_vectors import TokenVectors
+from primezeta.tables.assign.placement import place
+from primezeta.tables.sources.context import context_vectors
+from primezeta.tables.sources.given import given_vectors, vectors_sha256
+from primezeta.tables.sources.ordering import like_order
+from primezeta.tables.sources.spread import spread
+from primezeta.tables.sources.token_vectors import TokenVectors
 
 pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning", "ignore::primezeta.CodebookWarning"

@@ -9,9 +9,9 @@ from dataclasses import replace
 from tokenizers import Tokenizer, models
 
 from primezeta import Recipe
-from primezeta.assign.roots import table_from_roots
 from primezeta.construction import construct_recipe
 from primezeta.store.writer import write_codebook
+from primezeta.tables.assign.roots import table_from_roots
 
 SMALL = Recipe(300, 3)
 LFS_POINTER = (

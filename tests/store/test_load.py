@@ -10,12 +10,12 @@ import pytest
 from safetensors.numpy import save_file
 
 from primezeta import DamagedFileError, InputError, Recipe, VerificationError, load
-from primezeta.arms import ARMS
-from primezeta.assign.roots import table_from_roots
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.store.loader import load_token_texts
 from primezeta.store.manifest import read_manifest
 from primezeta.store.pins import check_pin
-from primezeta.text.tokenizer import read_tokenizer
+from primezeta.tables.arms import ARMS
+from primezeta.tables.assign.roots import table_from_roots
 from store.helpers import build, edit_json, reseal, save_tokenizer, swap_two_rows
 
 OTHER = "0" * 64
@@ -35,7 +35,7 @@ OTHER = "0" * 64
     ids=lambda recipe: recipe.key,
 )
 def test_what_is_written_is_loaded_and_rebuilt(tmp_path, recipe, monkeypatch):
-    monkeypatch.setattr("primezeta.rows._CHUNK_BLOCKS", 125)
+    monkeypatch.setattr("primezeta.tables.rows._CHUNK_BLOCKS", 125)
     written = build(tmp_path, recipe)
     loaded = load(str(tmp_path), rebuild=True)
     np.testing.assert_array_equal(loaded.table, written.table, strict=True)

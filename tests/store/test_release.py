@@ -10,10 +10,10 @@ import jsonschema
 import pytest
 
 from primezeta import InputError, Recipe, VerificationError, load
-from primezeta.arms import ARMS
-from primezeta.release.packing import write_release
+from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.store.loader import load_token_texts
-from primezeta.text.tokenizer import TokenMap, read_tokenizer
+from primezeta.store.release.packing import write_release
+from primezeta.tables.arms import ARMS
 from store.helpers import (
     SMALL,
     build,

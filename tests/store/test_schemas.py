@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from primezeta.schemas import all_schemas
+from primezeta.cli.schemas import all_schemas
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 
@@ -17,7 +17,7 @@ def committed(name):
 
 def test_the_committed_schemas_are_the_models():
     files = {path.name: path.read_text("utf-8") for path in SCHEMAS.iterdir()}
-    assert files == all_schemas(), "run `python -m primezeta.schemas schemas`"
+    assert files == all_schemas(), "run `python -m primezeta.cli.schemas schemas`"
 
 
 @pytest.mark.parametrize("name", [name for name in all_schemas() if "schema" in name])

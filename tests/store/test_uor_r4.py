@@ -6,10 +6,10 @@ import pytest
 
 from primezeta import CodebookWarning, InputError, Recipe, VerificationError, construct, load
 from primezeta.construction import construct_recipe
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.store.loader import load_token_texts
 from primezeta.store.token_check import check_tokenizer
 from primezeta.store.uor_r4 import write_uor_r4
-from primezeta.text.tokenizer import read_tokenizer
 from store.helpers import (
     LFS_POINTER,
     SMALL,

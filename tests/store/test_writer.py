@@ -12,10 +12,10 @@ from safetensors.numpy import load_file
 
 import primezeta
 from primezeta import InputError, Recipe
-from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.store import parquet, writer
 from primezeta.store.manifest import read_manifest
-from primezeta.text.tokenizer import read_tokenizer
+from primezeta.tables.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
 from store.helpers import SMALL, build, files_of, save_tokenizer
 
 

@@ -10,9 +10,9 @@ import torch
 import yaml
 
 import primezeta
+from primezeta._util.checksums import sha256_file
 from primezeta.census.corpus import corpus_census
 from primezeta.errors import InputError
-from primezeta.files.checksums import sha256_file
 from primezeta.study import layout, summary
 from primezeta.study.results import Results
 from primezeta.study.source import open_study

@@ -7,10 +7,10 @@ import yaml
 
 from census.helpers import word_tokenizer
 from primezeta.errors import InputError
+from primezeta.inputs.corpus import batches
 from primezeta.study.source import open_study
 from primezeta.study.tasks.language import TASK, documents
 from primezeta.study.tasks.language.corpus import read_documents
-from primezeta.text import batches
 from study.helpers import design
 
 SPLITS = ("train", "validation", "test", "transfer")

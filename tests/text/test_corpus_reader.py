@@ -12,9 +12,14 @@ import pytest
 
 from census.helpers import word_tokenizer
 from primezeta import CodebookWarning, InputError
-from primezeta.text import batches, row_files
-from primezeta.text import corpus as reader
-from primezeta.text.corpus import companions, documents_in, is_plain_text, list_files, read_corpus
+from primezeta.inputs.corpus import batches, reader, row_files
+from primezeta.inputs.corpus.reader import (
+    companions,
+    documents_in,
+    is_plain_text,
+    list_files,
+    read_corpus,
+)
 from primezeta.text.counting import count_files
 from primezeta.text.encoder import encoder_of
 

@@ -12,7 +12,8 @@ import pytest
 
 from primezeta import InputError
 from primezeta.errors import DamagedFileError
-from primezeta.text import batches, counting
+from primezeta.inputs.corpus import batches
+from primezeta.text import counting
 from primezeta.text.counting import (
     count_corpus,
     count_files,

@@ -14,9 +14,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from primezeta import InputError
-from primezeta.text import conversion
+from primezeta.inputs.tokenizer import conversion
+from primezeta.inputs.tokenizer.token_map import fingerprint, read_tokenizer, tokenizer_files
 from primezeta.text.encoder import encoder_of, open_encoder
-from primezeta.text.tokenizer import fingerprint, read_tokenizer, tokenizer_files
 from store.helpers import edit_json
 
 PROSE = [

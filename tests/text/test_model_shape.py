@@ -8,8 +8,8 @@ import torch
 import transformers
 
 from primezeta import InputError
-from primezeta.text import meta_model, model_shape
-from primezeta.text.tokenizer import read_tokenizer
+from primezeta.inputs.tokenizer import meta_model, model_shape
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from store.helpers import save_tokenizer
 
 

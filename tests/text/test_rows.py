@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from primezeta import InputError, Recipe, VerificationError, load
+from primezeta.inputs.tokenizer.token_map import TokenMap, fingerprint, read_tokenizer
 from primezeta.store.loader import load_token_texts
 from primezeta.store.manifest import read_manifest
 from primezeta.store.token_check import check_tokenizer
 from primezeta.study.tasks.language.tokenizer import rows_needed
-from primezeta.text.tokenizer import TokenMap, fingerprint, read_tokenizer
 from store.helpers import build, save_tokenizer
 
 WORDS = [f"w{number}" for number in range(128)]

@@ -7,8 +7,8 @@ import pytest
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 from primezeta import InputError
-from primezeta.text import batches, splicing
-from primezeta.text.corpus import documents_in, read_corpus
+from primezeta.inputs.corpus import batches, splicing
+from primezeta.inputs.corpus.reader import documents_in, read_corpus
 from primezeta.text.encoder import Encoder, encoder_of
 
 _RANDOM = random.Random(0)

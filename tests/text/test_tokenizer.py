@@ -6,9 +6,9 @@ import pytest
 from huggingface_hub import constants, errors
 
 from primezeta import InputError, VerificationError, load
+from primezeta.inputs.tokenizer.token_map import read_tokenizer, tokenizer_files
 from primezeta.store.manifest import read_manifest
 from primezeta.store.token_check import check_tokenizer
-from primezeta.text.tokenizer import read_tokenizer, tokenizer_files
 from store.helpers import LFS_POINTER, build, edit_json, save_tokenizer, sha256
 
 WORDS = ["[UNK]", "Ġthe", "<b>", "é"]

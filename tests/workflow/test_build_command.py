@@ -9,8 +9,8 @@ import pytest
 from tokenizers import Tokenizer, models
 
 import primezeta
-from primezeta.files.config import read_config
-from primezeta.sources.zeta.ordinates import pinned_ordinates
+from primezeta._util.config import read_config
+from primezeta.tables.sources.zeta.ordinates import pinned_ordinates
 from primezeta.workflow.plan import Plan
 from primezeta.workflow.settings import parse_settings
 from store.helpers import save_tokenizer

@@ -6,14 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from primezeta.assign.roots import blocks_for_rows
 from primezeta.census.counts import take_census
 from primezeta.census.model import Census
 from primezeta.census.neighbours import sample_rows
 from primezeta.errors import InputError
-from primezeta.limits import MAX_ZERO_NUMBER
-from primezeta.recipe import Recipe
-from primezeta.rows import Rows, compute_rows
+from primezeta.tables.assign.roots import blocks_for_rows
+from primezeta.tables.limits import MAX_ZERO_NUMBER
+from primezeta.tables.recipe import Recipe
+from primezeta.tables.rows import Rows, compute_rows
 
 _ROUND_STRIDES = tuple(digit * 10**power for power in range(8) for digit in (1, 2, 5))
 # normal_null starts up to 47 strides later; the advice has to suit every arm of a build.

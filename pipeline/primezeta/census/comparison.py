@@ -7,13 +7,13 @@ from typing import Protocol
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from primezeta.assign.roots import ROOT_L1, ROOTS, Roots, cells_of
+from primezeta._util.threads import row_chunks
+from primezeta._util.validation import Sha256
 from primezeta.census.model import Census, Record
 from primezeta.errors import InputError
-from primezeta.files.validation import Sha256
-from primezeta.numerics.threads import row_chunks
-from primezeta.recipe import Recipe
-from primezeta.stored_recipe import FormatVersion, StoredRecipe, format_of
+from primezeta.store.stored_recipe import FormatVersion, StoredRecipe, format_of
+from primezeta.tables.assign.roots import ROOT_L1, ROOTS, Roots, cells_of
+from primezeta.tables.recipe import Recipe
 
 _ROOT_COORDINATES = np.count_nonzero(ROOTS[:, None] != ROOTS, axis=2)
 

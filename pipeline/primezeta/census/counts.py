@@ -6,10 +6,6 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.assign.aliases import alias_representatives, count_distinct_rows
-from primezeta.assign.placement import pass_blocks
-from primezeta.assign.roots import CELLS, Roots, cells_of
-from primezeta.assign.sequence import Assignment
 from primezeta.census import neighbours
 from primezeta.census.model import (
     AliasGroup,
@@ -22,8 +18,12 @@ from primezeta.census.model import (
     Placement,
     Token,
 )
-from primezeta.rows import Rows
-from primezeta.sources.address import BY_PREDECESSORS, IN_FALLBACK
+from primezeta.tables.assign.aliases import alias_representatives, count_distinct_rows
+from primezeta.tables.assign.placement import pass_blocks
+from primezeta.tables.assign.roots import CELLS, Roots, cells_of
+from primezeta.tables.assign.sequence import Assignment
+from primezeta.tables.rows import Rows
+from primezeta.tables.sources.address import BY_PREDECESSORS, IN_FALLBACK
 
 Texts: TypeAlias = Sequence[str | None] | None
 

@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from pydantic import Field
 from scipy.special import betaincinv
 
-from primezeta.assign.aliases import alias_representatives
-from primezeta.assign.roots import Int32Digest, Roots, table_from_roots
 from primezeta.census.counts import Texts, census_of_roots
 from primezeta.census.model import Census, Record
 from primezeta.census.movement import (
@@ -26,8 +24,10 @@ from primezeta.census.movement import (
 )
 from primezeta.census.neighbours import sample_rows
 from primezeta.errors import InputError
-from primezeta.limits import MAX_BLOCKS, MAX_TOKENS, MAX_VALUES
-from primezeta.numerics.matrix import Matrix
+from primezeta.inputs.weights.matrix import Matrix
+from primezeta.tables.assign.aliases import alias_representatives
+from primezeta.tables.assign.roots import Int32Digest, Roots, table_from_roots
+from primezeta.tables.limits import MAX_BLOCKS, MAX_TOKENS, MAX_VALUES
 
 
 class NearestCosines(Record):

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_serializer
 
-from primezeta.assign.roots import CELLS
-from primezeta.files.validation import Sha256
+from primezeta._util.validation import Sha256
+from primezeta.tables.assign.roots import CELLS
 
 CellCounts = Annotated[
     list[NonNegativeInt],

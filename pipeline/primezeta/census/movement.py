@@ -11,11 +11,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.assign.roots import ROOTS, Roots, table_from_roots
+from primezeta._util.validation import StoredModel
 from primezeta.census.model import Token
 from primezeta.errors import InputError
-from primezeta.files.validation import StoredModel
-from primezeta.numerics.matrix import Matrix
+from primezeta.inputs.weights.matrix import Matrix
+from primezeta.tables.assign.roots import ROOTS, Roots, table_from_roots
 
 Rows: TypeAlias = NDArray[np.float64]
 Texts: TypeAlias = Sequence[str | None] | None

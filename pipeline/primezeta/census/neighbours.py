@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.assign.roots import Roots
+from primezeta.tables.assign.roots import Roots
 
 Ids: TypeAlias = NDArray[np.intp]
 Planes: TypeAlias = NDArray[np.unsignedinteger[Any]]

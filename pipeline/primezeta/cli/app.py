@@ -7,8 +7,8 @@ import threading
 import traceback
 import warnings
 
+from primezeta._util.terminal import say
 from primezeta.errors import PrimezetaError
-from primezeta.terminal import say
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from primezeta.arms import ARMS
+from primezeta._util.terminal import printable, say
 from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsKey
 from primezeta.errors import InputError
-from primezeta.terminal import printable, say
+from primezeta.tables.arms import ARMS
 
 _ARMS = ", ".join(kind + ":SEED" * arm.seeded for kind, arm in ARMS.items())
 # A flag replaces the configured value of its own key, and of the key that says the same thing.
@@ -84,9 +84,9 @@ def build(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the jobs; run none.")] = False,
 ) -> None:
     """Build codebooks, and print each one's digest and folder."""
+    from primezeta._util.config import read_config
     from primezeta.census.advice import build_warnings
     from primezeta.census.model import Census
-    from primezeta.files.config import read_config
     from primezeta.store.layout import CENSUS
     from primezeta.store.manifest import read_manifest
     from primezeta.workflow.launch import run_workflow

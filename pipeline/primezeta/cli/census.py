@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from primezeta._util.terminal import printable
 from primezeta.cli.options import Revision
 from primezeta.errors import InputError
-from primezeta.terminal import printable
 
 _Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
@@ -56,9 +56,9 @@ def census(
     """Count the aliases, cells and near-duplicates of a table or of a checkpoint's embedding."""
     import json
 
+    from primezeta.census.report.lines import corpus_lines
     from primezeta.cli import census_inputs as inputs
-    from primezeta.report.lines import corpus_lines
-    from primezeta.text.corpus import list_files
+    from primezeta.inputs.corpus.reader import list_files
 
     source = path or checkpoint
     if source is None or (path and checkpoint):
@@ -109,9 +109,9 @@ def diff(
     import json
 
     from primezeta.census.comparison import compare
+    from primezeta.census.report.lines import comparison_lines
+    from primezeta.census.report.movement import diff_lines
     from primezeta.cli.census_inputs import count_codebooks, is_checkpoint
-    from primezeta.report.lines import comparison_lines
-    from primezeta.report.movement import diff_lines
 
     if len(sources) < 2:
         raise InputError("diff needs two codebooks or more, or a start and a checkpoint")

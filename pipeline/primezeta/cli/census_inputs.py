@@ -8,24 +8,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.assign.roots import Roots
+from primezeta._util.terminal import say
 from primezeta.census.corpus import CorpusCensus, census_of_batches
 from primezeta.census.counts import take_census, with_history
 from primezeta.census.model import Census, Record
+from primezeta.census.report.lines import census_lines, embedding_lines
 from primezeta.errors import InputError
+from primezeta.inputs.corpus.reader import read_files
+from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
+from primezeta.inputs.weights.matrix import Matrix
 from primezeta.loading import load
-from primezeta.numerics.matrix import Matrix
-from primezeta.recipe import Recipe
-from primezeta.report.lines import census_lines, embedding_lines
 from primezeta.store.decoding import stored_census
 from primezeta.store.layout import TENSORS, WEIGHT_SUFFIXES
 from primezeta.store.loader import load_token_texts, load_with_contents
 from primezeta.store.token_check import check_tokenizer
 from primezeta.store.uor_r4 import recorded_tokenizer
-from primezeta.terminal import say
-from primezeta.text.corpus import read_files
+from primezeta.tables.assign.roots import Roots
+from primezeta.tables.recipe import Recipe
 from primezeta.text.encoder import open_encoder
-from primezeta.text.tokenizer import TokenMap, read_tokenizer
 
 _CHECKPOINT_ENDINGS = (*WEIGHT_SUFFIXES, ".index.json", ".distcp", ".metadata")
 # The reader of checkpoints reads these too, or says what they are.
@@ -58,7 +58,7 @@ def is_checkpoint(path: Path) -> bool:
         return path.name != TENSORS
     if path.exists():
         return False
-    from primezeta.torch.files.hub import is_hub_name
+    from primezeta.inputs.weights.hub import is_hub_name
 
     return is_hub_name(str(path))
 
@@ -86,7 +86,7 @@ def count_checkpoint(
     path: Path, key: str | None, tokenizer: str | None, revision: str | None
 ) -> Subject:
     from primezeta.census.embedding import count_embedding
-    from primezeta.torch.matrices import open_matrix
+    from primezeta.inputs.weights.matrices import open_matrix
 
     # A revision is the tokenizer's, unless there is none or it comes from the model itself.
     model_revision = revision if tokenizer in (None, str(path)) else None

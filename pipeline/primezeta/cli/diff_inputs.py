@@ -5,15 +5,20 @@ from pathlib import Path
 
 import torch
 
+from primezeta._util.terminal import say
 from primezeta.census.movement import CheckpointDiff, Side, Texts, from_table, measure
 from primezeta.cli.census_inputs import is_checkpoint, model_tokens, tokens_for
 from primezeta.errors import InputError
+from primezeta.inputs.weights.matrices import open_matrix
+from primezeta.inputs.weights.matrix import Matrix
+from primezeta.inputs.weights.values import (
+    FLOAT_TYPES,
+    checked_scale,
+    required_magnitude,
+    type_name,
+)
 from primezeta.loading import load
-from primezeta.numerics.matrix import Matrix
 from primezeta.store.loader import load_token_texts
-from primezeta.terminal import say
-from primezeta.torch.matrices import open_matrix
-from primezeta.torch.values import FLOAT_TYPES, checked_scale, required_magnitude, type_name
 
 
 def diff_checkpoint(

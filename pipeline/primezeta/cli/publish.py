@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from primezeta._util.terminal import printable, say
 from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsKey
-from primezeta.terminal import printable, say
 
 _Expect = Annotated[
     str | None, typer.Option(metavar="SHA256", help="Stop unless this is the table's digest.")
@@ -60,8 +60,8 @@ def release(
 
     A table from data is rebuilt only if that data is given.
     """
-    from primezeta.data import Data
-    from primezeta.release.packing import write_release
+    from primezeta.store.release.packing import write_release
+    from primezeta.tables.data import Data
 
     data = Data(corpus, text_field, vectors, vectors_key, tokenizer, revision)
     reader = data.for_rebuild if data.check_for([]) else None

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from primezeta._util.terminal import printable
 from primezeta.errors import InputError
-from primezeta.terminal import printable
 
 
 def study(

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from primezeta._util.terminal import printable
 from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsKey
 from primezeta.errors import InputError, VerificationError
-from primezeta.terminal import printable
 
 if TYPE_CHECKING:
     from primezeta.store.codebook import Codebook

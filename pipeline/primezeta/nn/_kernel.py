@@ -23,6 +23,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 from torch import Tensor
 
+from primezeta._util.compiled import cached_njit, helper
 from primezeta.nn._euler import Form
 from primezeta.nn._lanes import (
     WIDTH,
@@ -34,7 +35,6 @@ from primezeta.nn._lanes import (
     minus_abs,
     store,
 )
-from primezeta.numerics.compiled import cached_njit, helper
 
 Lanes = Any
 Floats = NDArray[np.float32]

@@ -46,8 +46,8 @@ def rotate_pairs(x: Tensor, angles: Tensor, layout: Layout = "interleaved") -> T
 
 
 def _certified_ordinates(numbers: range) -> list[float]:
-    from primezeta.limits import MAX_ZERO_NUMBER
-    from primezeta.sources.zeta.ordinates import zeta_ordinates
+    from primezeta.tables.limits import MAX_ZERO_NUMBER
+    from primezeta.tables.sources.zeta.ordinates import zeta_ordinates
 
     if numbers[-1] > MAX_ZERO_NUMBER:
         raise InputError(f"zero number {numbers[-1]:,} is over the limit of {MAX_ZERO_NUMBER:,}")

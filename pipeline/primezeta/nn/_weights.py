@@ -38,7 +38,7 @@ def block_bases(
 
 @assume_constant_result
 def _first_primes(count: int) -> tuple[int, ...]:
-    from primezeta.sources.zeta.primes import first_primes
+    from primezeta.tables.sources.zeta.primes import first_primes
 
     return tuple(first_primes(count).tolist())
 

@@ -9,13 +9,13 @@ from collections.abc import Container, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import cast
 
+from primezeta._util.checksums import HEAD_BYTES, MAX_INDEX_BYTES, damage
+from primezeta._util.terminal import progress_if_long
 from primezeta.errors import DamagedFileError, InputError
-from primezeta.files.checksums import HEAD_BYTES, MAX_INDEX_BYTES, damage
-from primezeta.limits import MAX_BLOCKS, MAX_VALUES
 from primezeta.store.contents import Contents, read_checked
 from primezeta.store.layout import CHECKSUMS, FILE_NAME_PATTERN, MANIFEST, PIECE_VALUES
 from primezeta.store.manifest import MAX_FILES, Manifest, check_index, parse_manifest, size_limit
-from primezeta.terminal import progress_if_long
+from primezeta.tables.limits import MAX_BLOCKS, MAX_VALUES
 
 GZIP_MAGIC = b"\x1f\x8b"
 

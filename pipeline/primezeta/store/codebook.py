@@ -7,14 +7,14 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from primezeta._util.atomic import scratch_beside
 from primezeta.errors import InputError
-from primezeta.files.atomic import scratch_beside
-from primezeta.recipe import Recipe
-from primezeta.rows import Rows, recipe_ordinates
+from primezeta.inputs.tokenizer.token_map import TokenMap
 from primezeta.store.layout import CHECKSUMS
 from primezeta.store.manifest import check_folder, read_manifest
 from primezeta.store.writer import write_codebook
-from primezeta.text.tokenizer import TokenMap
+from primezeta.tables.recipe import Recipe
+from primezeta.tables.rows import Rows, recipe_ordinates
 
 Authority: TypeAlias = Literal["pin", "expect", "rebuild"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from primezeta.files.checksums import HEAD_BYTES, check_size, damage
+from primezeta._util.checksums import HEAD_BYTES, check_size, damage
 from primezeta.store.manifest import FileRecord, Manifest, read_manifest
 
 # Small enough that a piece is hashed while it is still in the processor's cache.

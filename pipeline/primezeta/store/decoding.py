@@ -4,19 +4,19 @@ import re
 
 from pydantic import BaseModel, StrictInt
 
+from primezeta._util.checksums import parse_json_object
+from primezeta._util.validation import validating
 from primezeta.census.model import Census
 from primezeta.errors import DamagedFileError
-from primezeta.files.checksums import parse_json_object
-from primezeta.files.validation import validating
-from primezeta.limits import MAX_ORDINATE
-from primezeta.rows import Rows
-from primezeta.sources.zeta.ordinates import format_ordinates, pinned_ordinates
+from primezeta.inputs.tokenizer.token_map import fingerprint
 from primezeta.store.codebook import Codebook
 from primezeta.store.contents import Contents
 from primezeta.store.invariants import check_counts, check_digest, check_roots
 from primezeta.store.layout import CENSUS, MANIFEST, ORDINATES, PARQUET, TENSORS
 from primezeta.store.tensors import view_tensors
-from primezeta.text.tokenizer import fingerprint
+from primezeta.tables.limits import MAX_ORDINATE
+from primezeta.tables.rows import Rows
+from primezeta.tables.sources.zeta.ordinates import format_ordinates, pinned_ordinates
 
 _ORDINATE_LINE = re.compile(r"^(\d{1,9}) (\d{1,8}\.\d{9})$", re.MULTILINE | re.ASCII)
 

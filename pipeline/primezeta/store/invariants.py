@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from primezeta.assign.aliases import count_distinct_rows
-from primezeta.assign.roots import CELLS, ROOTS, Roots, Table, cells_of, table_from_roots
 from primezeta.errors import DamagedFileError
 from primezeta.store.codebook import Codebook
+from primezeta.tables.assign.aliases import count_distinct_rows
+from primezeta.tables.assign.roots import CELLS, ROOTS, Roots, Table, cells_of, table_from_roots
 
 _CHUNK_BLOCKS = 2**15
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from primezeta._util.checksums import sha256_file
 from primezeta.errors import InputError, VerificationError
-from primezeta.files.checksums import sha256_file
 from primezeta.store.archive import read_archive
 from primezeta.store.codebook import Authority, Codebook
 from primezeta.store.contents import Contents, read_folder

@@ -4,8 +4,8 @@ from enum import Enum
 from itertools import islice
 from pathlib import Path
 
+from primezeta._util.checksums import HEAD_BYTES, refuse_placeholder
 from primezeta.errors import InputError
-from primezeta.files.checksums import HEAD_BYTES, refuse_placeholder
 from primezeta.store.archive import GZIP_MAGIC
 from primezeta.store.layout import CHECKSUMS, MANIFEST, PARQUET, TENSORS
 from primezeta.store.uor_r4 import SCHEMA

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from primezeta.errors import DamagedFileError, InputError
-from primezeta.files.checksums import (
+from primezeta._util.checksums import (
     HEAD_BYTES,
     check_file,
     damage,
@@ -18,8 +17,8 @@ from primezeta.files.checksums import (
     refuse_placeholder,
     sha256_file,
 )
-from primezeta.files.validation import Sha256, StoredModel, validating
-from primezeta.recipe import Recipe
+from primezeta._util.validation import Sha256, StoredModel, validating
+from primezeta.errors import DamagedFileError, InputError
 from primezeta.store.layout import (
     CENSUS,
     CHECKSUMS,
@@ -30,7 +29,8 @@ from primezeta.store.layout import (
     PARQUET,
     TENSORS,
 )
-from primezeta.stored_recipe import FormatVersion, StoredRecipe, format_of
+from primezeta.store.stored_recipe import FormatVersion, StoredRecipe, format_of
+from primezeta.tables.recipe import Recipe
 
 OrdinateOrigin: TypeAlias = Literal["certified", "user"]
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from primezeta.assign.roots import cells_of
+from primezeta._util.arrow import list_type, to_arrow
+from primezeta._util.terminal import progress_if_long
 from primezeta.errors import DamagedFileError
-from primezeta.files.arrow import list_type, to_arrow
-from primezeta.rows import Rows
 from primezeta.store.layout import PIECE_VALUES
-from primezeta.terminal import progress_if_long
+from primezeta.tables.assign.roots import cells_of
+from primezeta.tables.rows import Rows
 
 Primes = NDArray[np.integer[Any]]
 Texts = Sequence[str | None]

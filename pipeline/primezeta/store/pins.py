@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import RootModel, field_validator
 
-from primezeta.arms import ARMS, Arm
+from primezeta._util.checksums import parse_json_object, read_limited
+from primezeta._util.validation import Sha256, StoredModel, validating
 from primezeta.errors import InputError, VerificationError
-from primezeta.files.checksums import parse_json_object, read_limited
-from primezeta.files.validation import Sha256, StoredModel, validating
-from primezeta.recipe import SUFFIX_PATTERN, Recipe
 from primezeta.store.layout import PINS
+from primezeta.tables.arms import ARMS, Arm
+from primezeta.tables.recipe import SUFFIX_PATTERN, Recipe
 
 _LABELS = [Arm(kind).label_pattern for kind in ARMS]
 _KEY = re.compile(rf"v\d+_b\d+{SUFFIX_PATTERN}/({'|'.join(_LABELS)})")

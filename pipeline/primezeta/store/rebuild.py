@@ -6,17 +6,24 @@ from typing import TypeAlias
 
 import numpy as np
 
+from primezeta._util.terminal import progress_if_long
 from primezeta.errors import InputError, VerificationError
-from primezeta.numerics.matrix import Matrix
-from primezeta.recipe import DIGEST_FIELDS, Recipe
-from primezeta.rows import PER_TOKEN_VALUES, Inputs, Rows, channels_of, compute_rows, stage_digest
-from primezeta.sources.zeta.channels import Channels
+from primezeta.inputs.weights.matrix import Matrix
 from primezeta.store.codebook import Codebook
 from primezeta.store.contents import Contents
 from primezeta.store.decoding import decode_texts
 from primezeta.store.layout import MANIFEST, ORDINATES, PARQUET
 from primezeta.store.uor_r4 import is_rebuildable
-from primezeta.terminal import progress_if_long
+from primezeta.tables.recipe import DIGEST_FIELDS, Recipe
+from primezeta.tables.rows import (
+    PER_TOKEN_VALUES,
+    Inputs,
+    Rows,
+    channels_of,
+    compute_rows,
+    stage_digest,
+)
+from primezeta.tables.sources.zeta.channels import Channels
 from primezeta.text.pair_counts import PairCounts
 
 DataReader: TypeAlias = Callable[[Recipe, tuple[str, str] | None], PairCounts | Matrix | None]

@@ -5,11 +5,11 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from primezeta._util.validation import Sha256, StoredModel
 from primezeta.census.movement import Movement
 from primezeta.errors import VerificationError
-from primezeta.files.validation import Sha256, StoredModel
 from primezeta.store.codebook import Authority, Codebook
-from primezeta.stored_recipe import FormatVersion, StoredRecipe, format_of
+from primezeta.store.stored_recipe import FormatVersion, StoredRecipe, format_of
 
 
 class VerifiedTensor(StoredModel):

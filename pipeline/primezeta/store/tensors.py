@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from primezeta.assign.roots import Roots, Table
+from primezeta._util.checksums import parse_json_object
 from primezeta.errors import DamagedFileError
-from primezeta.files.checksums import parse_json_object
-from primezeta.recipe import Recipe
-from primezeta.rows import Rows
+from primezeta.tables.assign.roots import Roots, Table
+from primezeta.tables.recipe import Recipe
+from primezeta.tables.rows import Rows
 
 _LENGTH_BYTES = 8
 

@@ -3,12 +3,12 @@
 from itertools import zip_longest
 from pathlib import Path
 
+from primezeta._util.terminal import say
 from primezeta.errors import InputError, VerificationError
+from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.store.codebook import Codebook
 from primezeta.store.loader import load_token_texts
 from primezeta.store.uor_r4 import recorded_tokenizer
-from primezeta.terminal import say
-from primezeta.text.tokenizer import TokenMap, read_tokenizer
 
 
 def check_tokenizer(book: Codebook, source: str | Path, revision: str | None = None) -> None:

@@ -9,15 +9,15 @@ from typing import Annotated, Final, Literal
 import numpy as np
 from pydantic import Field, StrictInt
 
-from primezeta.assign.aliases import count_distinct_rows
-from primezeta.assign.roots import ROOTS
+from primezeta._util.atomic import write_atomically
+from primezeta._util.checksums import parse_json_object, read_limited, sha256_file
+from primezeta._util.validation import Sha256, StoredModel, validating
 from primezeta.errors import CodebookWarning, DamagedFileError, InputError
-from primezeta.files.atomic import write_atomically
-from primezeta.files.checksums import parse_json_object, read_limited, sha256_file
-from primezeta.files.validation import Sha256, StoredModel, validating
-from primezeta.recipe import Recipe
 from primezeta.store.codebook import Codebook
 from primezeta.store.invariants import check_counts, check_digest, check_roots
+from primezeta.tables.assign.aliases import count_distinct_rows
+from primezeta.tables.assign.roots import ROOTS
+from primezeta.tables.recipe import Recipe
 
 SCHEMA: Final = "uor-r4.codebook-table/1"
 

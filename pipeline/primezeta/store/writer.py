@@ -5,20 +5,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from primezeta._util.atomic import atomic_path
+from primezeta._util.checksums import sha256_file
+from primezeta._util.threads import available_cores
 from primezeta.census.counts import take_census
 from primezeta.errors import InputError
-from primezeta.files.atomic import atomic_path
-from primezeta.files.checksums import sha256_file
-from primezeta.numerics.threads import available_cores
-from primezeta.rows import PER_TOKEN_VALUES, Rows, channels_of, stage_digest
-from primezeta.sources.zeta.channels import Channels
-from primezeta.sources.zeta.ordinates import format_ordinates
+from primezeta.inputs.tokenizer.token_map import TokenMap
 from primezeta.store.contents import Contents
 from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, ORDINATES, PARQUET, TENSORS
 from primezeta.store.manifest import FileRecord, Manifest, TokenizerRecord, ordinate_origin
+from primezeta.store.stored_recipe import format_of
 from primezeta.store.tensors import write_tensors
-from primezeta.stored_recipe import format_of
-from primezeta.text.tokenizer import TokenMap
+from primezeta.tables.rows import PER_TOKEN_VALUES, Rows, channels_of, stage_digest
+from primezeta.tables.sources.zeta.channels import Channels
+from primezeta.tables.sources.zeta.ordinates import format_ordinates
 
 
 def write_codebook(

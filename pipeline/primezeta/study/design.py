@@ -18,14 +18,14 @@ from pydantic import (
     model_validator,
 )
 
+from primezeta._util.terminal import printable
+from primezeta._util.validation import AS_TYPED, StoredModel, validating
 from primezeta.errors import InputError
-from primezeta.files.validation import AS_TYPED, StoredModel, validating
-from primezeta.recipe import Recipe
 from primezeta.study.own_code import OwnCode, import_task, parse_name
 from primezeta.study.search import Point
 from primezeta.study.task import Task
 from primezeta.study.tasks import TASKS, find_task
-from primezeta.terminal import printable
+from primezeta.tables.recipe import Recipe
 
 MAX_RUNS = 10_000
 NAME_PATTERN = "[a-z0-9][a-z0-9_-]{0,63}"

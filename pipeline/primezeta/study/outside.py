@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from primezeta._util.atomic import write_atomically
+from primezeta._util.checksums import sha256_file
+from primezeta._util.config import read_config
+from primezeta._util.terminal import printable, say
+from primezeta._util.validation import validating
 from primezeta.errors import InputError
-from primezeta.files.atomic import write_atomically
-from primezeta.files.checksums import sha256_file
-from primezeta.files.config import read_config
-from primezeta.files.validation import validating
 from primezeta.study import layout
 from primezeta.study.design import RUN_COLUMNS, OutsideStudy, Study, hint, open_task
 from primezeta.study.report import write_report
@@ -18,7 +19,6 @@ from primezeta.study.results import About, Results, Row
 from primezeta.study.run_table import RunTable, normal, read_run_table
 from primezeta.study.source import study_path
 from primezeta.study.task import Metric
-from primezeta.terminal import printable, say
 
 _NAMED = 12
 _LACKS = "has no finite"

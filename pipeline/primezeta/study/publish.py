@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from primezeta._util.atomic import atomic_path, write_atomically
+from primezeta._util.terminal import printable, say
 from primezeta.errors import InputError, PrimezetaError
-from primezeta.files.atomic import atomic_path, write_atomically
 from primezeta.study import summary
 from primezeta.study.layout import RESULT_FILES
 from primezeta.study.results import Results
-from primezeta.terminal import printable, say
 
 MADE_BY = "<!-- Made by `python -m primezeta.study.publish` from results/. Do not edit. -->"
 FINDING = "finding.txt"

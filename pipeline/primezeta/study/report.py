@@ -11,12 +11,12 @@ from statistics import fmean
 import matplotlib
 from matplotlib.figure import Figure
 
-from primezeta.report.page import write_page
+from primezeta._util.terminal import printable
+from primezeta.census.report.page import write_page
 from primezeta.study import summary
 from primezeta.study.results import Results
 from primezeta.study.statistics import failed_controls
 from primezeta.study.summary import ROLE_TITLES, on_primary_metric
-from primezeta.terminal import printable
 
 VERDICT_COLOURS = {
     "better": "#007a5a",

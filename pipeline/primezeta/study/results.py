@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
+from primezeta._util.atomic import atomic_path, write_atomically
+from primezeta._util.checksums import parse_json_object
 from primezeta.errors import DamagedFileError
-from primezeta.files.atomic import atomic_path, write_atomically
-from primezeta.files.checksums import parse_json_object
 from primezeta.study.design import Design, Study
 from primezeta.study.layout import RESULT_FILES
 from primezeta.study.runner import RunResult

@@ -10,11 +10,11 @@ from typing import SupportsFloat
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from primezeta._util.terminal import announce
 from primezeta.errors import InputError
 from primezeta.study.design import RUN_COLUMNS, Study
 from primezeta.study.search import Point, Tried, best_point, untried_neighbours
 from primezeta.study.task import DivergedError, Run, Split, is_finite
-from primezeta.terminal import announce
 
 
 class RunResult(BaseModel):

@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
+from primezeta._util.checksums import parse_json_object, sha256_file
+from primezeta._util.config import read_config
+from primezeta._util.validation import validating
 from primezeta.errors import InputError
-from primezeta.files.checksums import parse_json_object, sha256_file
-from primezeta.files.config import read_config
-from primezeta.files.validation import validating
 from primezeta.study.design import NAME_PATTERN, Design, OutsideStudy, Study
 
 PACKAGED = Path(__file__).parent / "files"

@@ -9,9 +9,9 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, field_validator
 
+from primezeta._util.validation import as_typed
 from primezeta.errors import InputError
-from primezeta.files.validation import as_typed
-from primezeta.recipe import Recipe
+from primezeta.tables.recipe import Recipe
 
 
 def _device(value: object) -> str:

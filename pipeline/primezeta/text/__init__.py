@@ -1,1 +1,1 @@
-"""The only readers of tokenizers, model configs and corpora."""
+"""From text to ids, and from ids to counts of adjacent pairs."""

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.threads import available_cores
 from primezeta.errors import InputError
-from primezeta.numerics.threads import available_cores
-from primezeta.text.batches import Batch, Ids, Totals
-from primezeta.text.corpus import Corpus, Reading, read_corpus, read_parts
+from primezeta.inputs.corpus.batches import Batch, Ids, Totals
+from primezeta.inputs.corpus.encoding import encode_parts
+from primezeta.inputs.corpus.reader import Corpus, Reading, read_corpus, read_parts
 from primezeta.text.encoder import Encoder
-from primezeta.text.encoding import encode_parts
 from primezeta.text.merging import count_shared, merge_backwards
 from primezeta.text.pair_counts import MAX_PAIRS, PAIR_BYTES, Counted, PairCounts
 from primezeta.text.stored_counts import read_counts, read_counts_digest, write_counts

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from primezeta.terminal import say
-from primezeta.text.model_files import find_model_files
+from primezeta._util.terminal import say
+from primezeta.inputs.tokenizer.model_files import find_model_files
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -33,7 +33,7 @@ def encoder_of(tokenizer: "Tokenizer") -> Encoder:
 
 def open_encoder(source: str | Path, revision: str | None = None) -> Encoder:
     """The encoder of a tokenizer's file, a model folder or a Hugging Face name."""
-    from primezeta.text.vocabulary import OtherLibrary, read_vocabulary
+    from primezeta.inputs.tokenizer.vocabulary import OtherLibrary, read_vocabulary
 
     tokenizer = read_vocabulary(find_model_files(str(source), revision)).tokenizer
     if not isinstance(tokenizer, OtherLibrary):

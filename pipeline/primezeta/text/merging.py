@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.numerics.compiled import helper, kernel, reads, writes
+from primezeta._util.compiled import helper, kernel, reads, writes
 
 Tokens = NDArray[np.int32]
 Counts = NDArray[np.int64]

@@ -20,7 +20,7 @@ def write_counts(path: Path, counted: Counted) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from primezeta.files.arrow import to_arrow
+    from primezeta._util.arrow import to_arrow
 
     footer = {_DIGEST: counted.pairs.sha256} | {key: str(getattr(counted, key)) for key in _TOTALS}
     columns = [np.asarray(getattr(counted.pairs, name), kind) for name, kind in _COLUMNS.items()]
@@ -43,7 +43,7 @@ def read_counts_digest(path: Path) -> str:
 
 def read_counts(path: Path) -> Counted:
     """The counts, checked against their digest."""
-    from primezeta.files.arrow import to_numpy
+    from primezeta._util.arrow import to_numpy
 
     with _opened(path) as (file, footer):
         if (rows := file.metadata.num_rows) > MAX_PAIRS:

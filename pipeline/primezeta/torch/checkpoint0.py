@@ -10,10 +10,10 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from primezeta.errors import InputError
+from primezeta.inputs.weights.values import DEFAULT_SCALE
 from primezeta.store.codebook import Codebook
 from primezeta.store.receipt import Receipt
 from primezeta.torch.install import initialize
-from primezeta.torch.values import DEFAULT_SCALE
 from primezeta.torch.verify import verify_checkpoint
 
 # Larger tables are proved in bfloat16, which halves the memory and the disk space.

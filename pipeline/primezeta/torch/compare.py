@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from primezeta.inputs.weights.embedding import Embedding
+from primezeta.inputs.weights.values import row_chunks, scaled
 from primezeta.store.codebook import Codebook
-from primezeta.torch.embedding import Embedding
-from primezeta.torch.values import row_chunks, scaled
 
 _SAMPLED_ROWS = 64
 

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from primezeta.assign.roots import Int32Digest, Roots, table_from_roots
 from primezeta.census.movement import Movement, from_table, nearest_roots, snapping_blocks
+from primezeta.census.report.movement import movement_lines
 from primezeta.errors import InputError
-from primezeta.report.movement import movement_lines
+from primezeta.inputs.weights.values import cast_magnitude, row_chunks, scale_of, scaled, type_name
 from primezeta.store.loader import load_token_texts
 from primezeta.store.receipt import Drift, MismatchError
+from primezeta.tables.assign.roots import Int32Digest, Roots, table_from_roots
 from primezeta.torch.compare import Comparison
-from primezeta.torch.values import cast_magnitude, row_chunks, scale_of, scaled, type_name
 
 # By chance one block in sixteen snaps to its root.
 _UNRELATED_SNAP_SHARE = 2 / 16

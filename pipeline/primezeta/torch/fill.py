@@ -1,22 +1,15 @@
 """Write scaled rows into a weight, whole or sharded."""
 
-import sys
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from primezeta.assign.roots import Roots, table_from_roots
-from primezeta.torch.values import row_chunks, scaled
+from primezeta.inputs.weights.values import is_sharded, row_chunks, scaled
+from primezeta.tables.assign.roots import Roots, table_from_roots
 
 _KEEP = 1  # No table has this value, so it can mark the extra rows.
-
-
-def is_sharded(tensor: Tensor) -> bool:
-    # Importing the module takes a second, and no DTensor exists until someone has.
-    distributed = sys.modules.get("torch.distributed.tensor")
-    return distributed is not None and isinstance(tensor, distributed.DTensor)
 
 
 @torch.no_grad()

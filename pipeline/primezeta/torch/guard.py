@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import torch
 from torch import nn
 
+from primezeta._util.atomic import write_atomically
+from primezeta._util.terminal import say
 from primezeta.errors import InputError
-from primezeta.files.atomic import write_atomically
+from primezeta.inputs.weights.values import DEFAULT_SCALE, checked_scale
 from primezeta.store.codebook import Codebook
 from primezeta.store.receipt import Receipt
-from primezeta.terminal import say
-from primezeta.torch.values import DEFAULT_SCALE, checked_scale
 from primezeta.torch.verify import verify_model
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ import math
 from torch import nn
 
 from primezeta.errors import InputError
+from primezeta.inputs.weights.choose import Wanted
+from primezeta.inputs.weights.values import DEFAULT_SCALE, checked_padding_row, required_magnitude
 from primezeta.nn._saving import track
 from primezeta.store.codebook import Codebook
-from primezeta.torch.choose import Wanted
 from primezeta.torch.fill import fill_weight
 from primezeta.torch.live import Layer, find_layers
 from primezeta.torch.modules import CodebookEmbedding, FrozenCodebookEmbedding
-from primezeta.torch.values import DEFAULT_SCALE, checked_padding_row, required_magnitude
 
 
 def initialize(

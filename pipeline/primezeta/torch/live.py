@@ -8,10 +8,10 @@ from typing import TypeAlias
 from torch import Tensor, nn
 
 from primezeta.errors import InputError
-from primezeta.torch.choose import Entry, Wanted, choose
-from primezeta.torch.fill import is_sharded
+from primezeta.inputs.weights.choose import Entry, Wanted, choose
+from primezeta.inputs.weights.names import Role, role_of, shared_name
+from primezeta.inputs.weights.values import is_sharded
 from primezeta.torch.modules import CodebookEmbedding, FrozenCodebookEmbedding
-from primezeta.torch.names import Role, role_of, shared_name
 
 Layer: TypeAlias = nn.Embedding | nn.EmbeddingBag | FrozenCodebookEmbedding
 

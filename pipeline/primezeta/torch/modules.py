@@ -7,26 +7,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from primezeta.assign.roots import Roots
 from primezeta.errors import InputError
-from primezeta.nn import _checks
-from primezeta.nn._saving import Tracked, track
-from primezeta.nn._settings import SettingsError
-from primezeta.nn._torch_internals import SeesLoading
-from primezeta.store.codebook import Codebook
-from primezeta.torch.choose import Wanted
-from primezeta.torch.fill import fill_weight, is_sharded
-from primezeta.torch.values import (
+from primezeta.inputs.weights.choose import Wanted
+from primezeta.inputs.weights.values import (
     DEFAULT_SCALE,
     ZERO_ROOT,
     cast_magnitude,
     checked_padding_row,
     checked_scale,
     expand_roots,
+    is_sharded,
     required_magnitude,
     root_vectors,
     scale_of,
 )
+from primezeta.nn import _checks
+from primezeta.nn._saving import Tracked, track
+from primezeta.nn._settings import SettingsError
+from primezeta.nn._torch_internals import SeesLoading
+from primezeta.store.codebook import Codebook
+from primezeta.tables.assign.roots import Roots
+from primezeta.torch.fill import fill_weight
 
 
 class _Restorable:

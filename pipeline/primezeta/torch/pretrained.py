@@ -11,10 +11,10 @@ from torch import nn
 
 import primezeta.nn as layers
 from primezeta.errors import InputError
+from primezeta.inputs.weights.hub import is_hub_name
 from primezeta.nn._architecture import is_within
 from primezeta.nn._saving import RECORD_KEY, REFUSAL_KEY, describe, track, type_path
 from primezeta.nn._ties import settle_ties
-from primezeta.torch.files.hub import is_hub_name
 from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
 
 Prepare = Callable[[Any], object]

@@ -6,14 +6,13 @@ import torch
 from torch import nn
 
 from primezeta.errors import InputError
+from primezeta.inputs.weights.choose import Entry, Wanted
+from primezeta.inputs.weights.values import DEFAULT_SCALE, is_sharded, row_chunks
 from primezeta.nn._architecture import factor_of, same_factor
 from primezeta.nn._ties import settle_ties
 from primezeta.store.codebook import Codebook
-from primezeta.torch.choose import Entry, Wanted
-from primezeta.torch.fill import is_sharded
 from primezeta.torch.live import Layer, find_layers
 from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
-from primezeta.torch.values import DEFAULT_SCALE, row_chunks
 from primezeta.torch.wiring import applied_factor, names_of, own_embedding
 
 

@@ -6,23 +6,23 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
+from primezeta._util.terminal import printable
 from primezeta.errors import VerificationError
-from primezeta.store.codebook import Codebook
-from primezeta.store.receipt import MismatchError, Receipt, VerifiedTensor
-from primezeta.terminal import printable
-from primezeta.torch.choose import Entry, Wanted
-from primezeta.torch.compare import Comparison
-from primezeta.torch.diagnose import diagnose
-from primezeta.torch.embedding import Embedding, read_tied
-from primezeta.torch.files.checkpoint import open_checkpoint
-from primezeta.torch.live import find_layers
-from primezeta.torch.values import (
+from primezeta.inputs.weights.checkpoint import open_checkpoint
+from primezeta.inputs.weights.choose import Entry, Wanted
+from primezeta.inputs.weights.embedding import Embedding, read_tied
+from primezeta.inputs.weights.values import (
     cast_magnitude,
     checked_padding_row,
     checked_scale,
     scale_of,
     type_name,
 )
+from primezeta.store.codebook import Codebook
+from primezeta.store.receipt import MismatchError, Receipt, VerifiedTensor
+from primezeta.torch.compare import Comparison
+from primezeta.torch.diagnose import diagnose
+from primezeta.torch.live import find_layers
 from primezeta.torch.wiring import check_wiring
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn
 
 from primezeta.errors import VerificationError
+from primezeta.inputs.weights.names import unwrapped
 from primezeta.nn._architecture import (
     factor_of,
     is_within,
@@ -17,7 +18,6 @@ from primezeta.nn._architecture import (
 )
 from primezeta.nn._ties import claimed_ties
 from primezeta.torch.modules import FrozenCodebookEmbedding
-from primezeta.torch.names import unwrapped
 
 
 def names_of(model: nn.Module, layers: Collection[nn.Module]) -> dict[str, Any]:

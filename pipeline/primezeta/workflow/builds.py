@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from primezeta.census.advice import with_automatic_stride
-from primezeta.data import Data
 from primezeta.errors import InputError
-from primezeta.limits import blocks_for_width
-from primezeta.recipe import Recipe, ignored_settings, joint_suffix
-from primezeta.rows import Inputs, recipe_ordinates
-from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
+from primezeta.inputs.tokenizer.token_map import TokenMap
 from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, ORDINATES, PARQUET, RECEIPT, TENSORS
-from primezeta.stored_recipe import StoredRecipe
-from primezeta.text.tokenizer import TokenMap
+from primezeta.store.stored_recipe import StoredRecipe
+from primezeta.tables.data import Data
+from primezeta.tables.limits import blocks_for_width
+from primezeta.tables.recipe import Recipe, ignored_settings, joint_suffix
+from primezeta.tables.rows import Inputs, recipe_ordinates
+from primezeta.tables.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
 from primezeta.workflow.corpora import PlannedCorpus, plan_corpus
 from primezeta.workflow.settings import CodebookSettings
 

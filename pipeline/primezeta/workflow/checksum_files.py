@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from primezeta._util.atomic import atomic_path, write_atomically
+from primezeta._util.checksums import check_file, sha256_file
 from primezeta.errors import DamagedFileError
-from primezeta.files.atomic import atomic_path, write_atomically
-from primezeta.files.checksums import check_file, sha256_file
 
 
 class StaleFileError(DamagedFileError):

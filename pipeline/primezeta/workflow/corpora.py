@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from primezeta.files.checksums import sha256_file
-from primezeta.text.corpus import check_text_field, companions, list_files
-from primezeta.text.tokenizer import TokenMap, tokenizer_files
+from primezeta._util.checksums import sha256_file
+from primezeta.inputs.corpus.reader import check_text_field, companions, list_files
+from primezeta.inputs.tokenizer.token_map import TokenMap, tokenizer_files
 from primezeta.workflow import origins
 
 DESCRIPTION = "corpus.json"

@@ -19,10 +19,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from primezeta._util.atomic import write_atomically
+from primezeta._util.terminal import announce, say
 from primezeta.errors import PrimezetaError
-from primezeta.files.atomic import write_atomically
-from primezeta.recipe import Recipe
-from primezeta.terminal import announce, say
+from primezeta.tables.recipe import Recipe
 
 FAILURE_FILE = "PRIMEZETA_FAILURE_FILE"
 """Names a file for the exit status and the message of a failure: Snakemake passes on neither."""

@@ -16,9 +16,9 @@ from typing import Any
 import platformdirs
 import psutil
 
+from primezeta._util.atomic import scratch_beside
+from primezeta._util.terminal import ANNOUNCE_ON_STDOUT, say
 from primezeta.errors import InputError, PrimezetaError, VerificationError
-from primezeta.files.atomic import scratch_beside
-from primezeta.terminal import ANNOUNCE_ON_STDOUT, say
 from primezeta.workflow import SNAKEFILE, preflight
 from primezeta.workflow.corpora import absolute_entry
 from primezeta.workflow.job import FAILURE_FILE

@@ -6,8 +6,8 @@ and what it does track is kept in the working folder, where another command cann
 
 from collections.abc import Iterable
 
-from primezeta.files.source_hash import source_hash
-from primezeta.recipe import Recipe
+from primezeta._util.source_hash import source_hash
+from primezeta.tables.recipe import Recipe
 
 
 def _code(job: str) -> str:

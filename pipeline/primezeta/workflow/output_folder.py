@@ -6,10 +6,10 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from primezeta._util.atomic import PARTIAL_SUFFIX, is_being_written, remove
+from primezeta._util.terminal import announce
 from primezeta.errors import DamagedFileError
-from primezeta.files.atomic import PARTIAL_SUFFIX, is_being_written, remove
 from primezeta.store.layout import RECEIPT
-from primezeta.terminal import announce
 from primezeta.workflow import preflight
 from primezeta.workflow.builds import Build
 from primezeta.workflow.checksum_files import StaleFileError, checksum_file

@@ -11,9 +11,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from primezeta._util.atomic import write_atomically
 from primezeta.errors import DamagedFileError, InputError
-from primezeta.files.atomic import write_atomically
-from primezeta.recipe import Recipe
+from primezeta.tables.recipe import Recipe
 from primezeta.text.stored_counts import read_counts_digest
 from primezeta.workflow.builds import UNCOUNTED, Build, builds_of
 from primezeta.workflow.corpora import DESCRIPTION, PlannedCorpus

@@ -8,7 +8,7 @@ from primezeta.errors import DamagedFileError, InputError
 from primezeta.store.layout import CHECKSUMS, MANIFEST
 from primezeta.store.manifest import check_folder, read_manifest
 from primezeta.store.pins import check_pin, is_pinned, pins_for
-from primezeta.stored_recipe import from_stored
+from primezeta.store.stored_recipe import from_stored
 from primezeta.workflow import origins
 from primezeta.workflow.builds import Build
 from primezeta.workflow.checksum_files import StaleFileError, fault_in

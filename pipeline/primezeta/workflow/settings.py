@@ -16,8 +16,8 @@ from pydantic import (
     WrapValidator,
 )
 
+from primezeta._util.validation import AS_TYPED, Whole
 from primezeta.errors import InputError
-from primezeta.files.validation import AS_TYPED, Whole
 
 MAX_SHARDS = 4096
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from primezeta.files.arrow import to_arrow, to_numpy
+from primezeta._util.arrow import to_arrow, to_numpy
 from primezeta.workflow.checksum_files import check_output, recorded_path
 
 Columns = Mapping[str, NDArray[Any]]

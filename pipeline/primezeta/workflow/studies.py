@@ -10,15 +10,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from primezeta._util.source_hash import source_hash
+from primezeta._util.terminal import announce
 from primezeta.errors import DamagedFileError, InputError
-from primezeta.files.source_hash import source_hash
-from primezeta.recipe import Recipe
 from primezeta.store.layout import CHECKSUMS
 from primezeta.study import layout
 from primezeta.study.design import Study
 from primezeta.study.runner import RUNS, RunResult
 from primezeta.study.source import StudyFile, open_study, read_fixed
-from primezeta.terminal import announce
+from primezeta.tables.recipe import Recipe
 from primezeta.workflow.checksum_files import StaleFileError, checksum_file, fault_in
 
 # A recipe fixes its table, so only the code that prepares data and trains can change a run.

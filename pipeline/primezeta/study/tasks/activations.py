@@ -11,8 +11,8 @@ from scipy.optimize import brentq
 from torch import Tensor, nn
 
 from primezeta.nn import PESiLU, ResidualPESiLU, ResidualSigmoidSiLU, SigmoidSiLU
-from primezeta.sources.zeta.primes import first_primes
 from primezeta.study.task import TaskSettings
+from primezeta.tables.sources.zeta.primes import first_primes
 
 Activation: TypeAlias = Literal[
     "identity",

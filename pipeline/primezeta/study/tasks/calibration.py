@@ -10,8 +10,8 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from primezeta._util.atomic import atomic_path
 from primezeta.errors import InputError
-from primezeta.files.atomic import atomic_path
 from primezeta.study.task import Metric, Run, Task
 from primezeta.study.tasks.activations import ActivationSettings, perceptron
 from primezeta.study.tasks.fitting import Stream, fit, seed_weights

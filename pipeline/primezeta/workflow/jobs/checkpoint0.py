@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from primezeta.files.atomic import scratch_beside
+from primezeta._util.atomic import scratch_beside
 from primezeta.loading import load
 from primezeta.store.layout import RECEIPT
 from primezeta.store.manifest import read_manifest

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from primezeta._util.terminal import announce, progress_if_long
 from primezeta.errors import InputError
-from primezeta.terminal import announce, progress_if_long
 from primezeta.text import counting
 from primezeta.text.encoder import open_encoder
 from primezeta.workflow import origins

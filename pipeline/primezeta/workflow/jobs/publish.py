@@ -5,13 +5,13 @@ from pathlib import Path
 
 import mpmath
 
-from primezeta.data import Data
+from primezeta._util.terminal import progress, say
 from primezeta.errors import VerificationError
-from primezeta.numerics.matrix import Matrix
-from primezeta.recipe import Recipe
-from primezeta.release.packing import write_release
-from primezeta.sources.zeta.ordinates import pinned_ordinates
-from primezeta.terminal import progress, say
+from primezeta.inputs.weights.matrix import Matrix
+from primezeta.store.release.packing import write_release
+from primezeta.tables.data import Data
+from primezeta.tables.recipe import Recipe
+from primezeta.tables.sources.zeta.ordinates import pinned_ordinates
 from primezeta.text.counting import read_counts, read_counts_digest
 from primezeta.text.pair_counts import PairCounts
 

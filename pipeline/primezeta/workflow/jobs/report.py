@@ -3,15 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
+from primezeta._util.terminal import say
 from primezeta.census.advice import build_warnings
-from primezeta.report.meaning import meaning_of
-from primezeta.report.tables import ArmView, write_report
-from primezeta.rows import Inputs
+from primezeta.census.report.meaning import meaning_of
+from primezeta.census.report.tables import ArmView, write_report
 from primezeta.store.contents import read_folder
 from primezeta.store.decoding import decode_texts, stored_census, stored_rows
 from primezeta.store.layout import CENSUS, ORDINATES, PARQUET, RECEIPT, TENSORS
 from primezeta.store.pins import is_pinned
-from primezeta.terminal import say
+from primezeta.tables.rows import Inputs
 from primezeta.text.counting import read_counts
 from primezeta.text.pair_counts import PairCounts
 from primezeta.workflow import origins

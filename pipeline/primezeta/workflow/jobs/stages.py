@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.assign.passes import Ints
-from primezeta.assign.placement import pass_blocks, place
-from primezeta.assign.roots import Roots
-from primezeta.assign.sequence import assign_rows
+from primezeta._util.threads import row_chunks, split_evenly
 from primezeta.errors import InputError
-from primezeta.numerics.threads import row_chunks, split_evenly
-from primezeta.recipe import Recipe
-from primezeta.rows import (
+from primezeta.tables.assign.passes import Ints
+from primezeta.tables.assign.placement import pass_blocks, place
+from primezeta.tables.assign.roots import Roots
+from primezeta.tables.assign.sequence import assign_rows
+from primezeta.tables.recipe import Recipe
+from primezeta.tables.rows import (
     PER_TOKEN_VALUES,
     Inputs,
     compute_rows,
@@ -23,9 +23,9 @@ from primezeta.rows import (
     recipe_ordinates,
     token_order,
 )
-from primezeta.sources.token_vectors import TokenVectors
-from primezeta.sources.zeta.channels import Channels
-from primezeta.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
+from primezeta.tables.sources.token_vectors import TokenVectors
+from primezeta.tables.sources.zeta.channels import Channels
+from primezeta.tables.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
 from primezeta.text.stored_counts import read_counts
 from primezeta.workflow import origins
 from primezeta.workflow.stage_files import Columns, read_groups, write_stage

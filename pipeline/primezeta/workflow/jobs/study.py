@@ -11,9 +11,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from primezeta._util.atomic import write_atomically
+from primezeta._util.validation import validating
 from primezeta.errors import InputError
-from primezeta.files.atomic import write_atomically
-from primezeta.files.validation import validating
 from primezeta.store.layout import CHECKSUMS
 from primezeta.store.manifest import read_manifest
 from primezeta.study import layout

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from primezeta.assign.placement import pass_blocks
-from primezeta.assign.roots import Int32Digest
-from primezeta.assign.sequence import Assignment
 from primezeta.errors import DamagedFileError, InputError, VerificationError
-from primezeta.recipe import Recipe
-from primezeta.rows import Rows, compute_rows, recipe_ordinates, rows_from, stage_digest
-from primezeta.sources.zeta.channels import Channels
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.store.layout import CHECKSUMS
 from primezeta.store.manifest import Manifest, read_manifest
 from primezeta.store.pins import check_pin, pins_for
 from primezeta.store.writer import write_codebook
-from primezeta.text.tokenizer import read_tokenizer
+from primezeta.tables.assign.placement import pass_blocks
+from primezeta.tables.assign.roots import Int32Digest
+from primezeta.tables.assign.sequence import Assignment
+from primezeta.tables.recipe import Recipe
+from primezeta.tables.rows import Rows, compute_rows, recipe_ordinates, rows_from, stage_digest
+from primezeta.tables.sources.zeta.channels import Channels
 from primezeta.workflow import origins
 from primezeta.workflow.checksum_files import record
 from primezeta.workflow.jobs import stages as stage_jobs

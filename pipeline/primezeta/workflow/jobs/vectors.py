@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from primezeta.data import Data
+from primezeta._util.threads import row_chunks
 from primezeta.errors import InputError
-from primezeta.numerics.threads import row_chunks
-from primezeta.recipe import Recipe
-from primezeta.rows import Inputs
+from primezeta.tables.data import Data
+from primezeta.tables.recipe import Recipe
+from primezeta.tables.rows import Inputs
 from primezeta.text.counting import read_counts
 from primezeta.workflow import origins
 from primezeta.workflow.stage_files import Columns, write_stage

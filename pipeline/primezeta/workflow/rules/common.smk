@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-from primezeta.arms import ARMS, Arm
+from primezeta.tables.arms import ARMS, Arm
 from primezeta.workflow.output_folder import OutputFolder
 from primezeta.workflow.plan import PROVED
 from primezeta.workflow.snakefile_support import (

@@ -11,8 +11,13 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.atomic import atomic_path
+from primezeta._util.terminal import announce, progress
 from primezeta.errors import InputError
-from primezeta.files.atomic import atomic_path
+from primezeta.inputs.corpus.batches import Part
+from primezeta.inputs.corpus.encoding import encode_parts
+from primezeta.inputs.corpus.reader import Reading, documents_in
+from primezeta.inputs.corpus.row_files import read_rows
 from primezeta.study.tasks.language.documents import (
     FEWEST,
     Unit,
@@ -23,11 +28,6 @@ from primezeta.study.tasks.language.documents import (
 )
 from primezeta.study.tasks.language.settings import CorpusSettings, LanguageSettings
 from primezeta.study.tasks.language.tokenizer import StudyTokenizer, open_given, train_bpe
-from primezeta.terminal import announce, progress
-from primezeta.text.batches import Part
-from primezeta.text.corpus import Reading, documents_in
-from primezeta.text.encoding import encode_parts
-from primezeta.text.row_files import read_rows
 
 Tokens: TypeAlias = NDArray[np.int32]
 _QUIET_CHARACTERS = 1 << 22

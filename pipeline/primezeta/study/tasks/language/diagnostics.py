@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
+from primezeta._util.terminal import announce
 from primezeta.census.advice import describe_aliases, has_near_duplicates
 from primezeta.census.corpus import corpus_census
 from primezeta.census.embedding import count_embedding
 from primezeta.census.model import Census
+from primezeta.census.report.findings import separation
+from primezeta.inputs.weights.matrix import Matrix
 from primezeta.loading import load
-from primezeta.numerics.matrix import Matrix
-from primezeta.report.findings import separation
-from primezeta.rows import PER_TOKEN_VALUES, channels_of
 from primezeta.store.codebook import Codebook
 from primezeta.store.layout import CENSUS, PARQUET
 from primezeta.study.task import ALPHA, Diagnostic, Value
@@ -22,7 +22,7 @@ from primezeta.study.tasks.language.baselines import count_baselines
 from primezeta.study.tasks.language.corpus import Tokens, read_documents
 from primezeta.study.tasks.language.given import copied_matrices
 from primezeta.study.tasks.language.settings import LanguageSettings
-from primezeta.terminal import announce
+from primezeta.tables.rows import PER_TOKEN_VALUES, channels_of
 
 _NEAR_COSINE = 0.99
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from primezeta.errors import InputError
-from primezeta.study.tasks.language.settings import CorpusSettings
-from primezeta.text.batches import Ids, Part
-from primezeta.text.corpus import (
+from primezeta.inputs.corpus.batches import Ids, Part
+from primezeta.inputs.corpus.files import entry_path
+from primezeta.inputs.corpus.reader import (
     Reading,
     check_text_field,
     documents_in,
@@ -18,7 +18,7 @@ from primezeta.text.corpus import (
     list_files,
     read_parts,
 )
-from primezeta.text.corpus_files import entry_path
+from primezeta.study.tasks.language.settings import CorpusSettings
 
 Item = TypeVar("Item")
 

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from primezeta.data import Data
+from primezeta._util.atomic import atomic_path, remove, write_atomically
+from primezeta._util.checksums import sha256_file
+from primezeta._util.terminal import announce
 from primezeta.errors import InputError
-from primezeta.files.atomic import atomic_path, remove, write_atomically
-from primezeta.files.checksums import sha256_file
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
+from primezeta.inputs.weights.matrix import Matrix
 from primezeta.loading import load
-from primezeta.numerics.matrix import Matrix
-from primezeta.recipe import Recipe
-from primezeta.sources.given import vectors_sha256
 from primezeta.store.layout import MANIFEST, TENSORS
 from primezeta.study.tasks.language.settings import TableSettings
 from primezeta.study.tasks.language.tokenizer import located
-from primezeta.terminal import announce
-from primezeta.text.tokenizer import read_tokenizer
+from primezeta.tables.data import Data
+from primezeta.tables.recipe import Recipe
+from primezeta.tables.sources.given import vectors_sha256
 
 _FOLDER = "given"
 _CODEBOOK_FILES = (".gz", ".tgz", ".json")

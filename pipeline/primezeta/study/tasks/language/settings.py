@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 
-from primezeta.arms import ARMS, Arm
 from primezeta.errors import InputError
-from primezeta.limits import MAX_BLOCKS, MAX_TOKENS
-from primezeta.recipe import DEFAULT_FALLBACK, Recipe
 from primezeta.study.task import TaskSettings
+from primezeta.tables.arms import ARMS, Arm
+from primezeta.tables.limits import MAX_BLOCKS, MAX_TOKENS
+from primezeta.tables.recipe import DEFAULT_FALLBACK, Recipe
 
 GAUSSIAN = "gaussian"
 

@@ -5,14 +5,14 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
-from primezeta.recipe import Recipe
+from primezeta.inputs.corpus.files import list_files
+from primezeta.inputs.corpus.reader import companions
 from primezeta.store.layout import TENSORS
 from primezeta.study.task import Task
 from primezeta.study.tasks.language.documents import find_files
 from primezeta.study.tasks.language.settings import CorpusSettings, TableSettings
 from primezeta.study.tasks.language.tokenizer import local_files, located, rows_needed
-from primezeta.text.corpus import companions
-from primezeta.text.corpus_files import list_files
+from primezeta.tables.recipe import Recipe
 
 Settings = TypeVar("Settings", bound=TableSettings)
 

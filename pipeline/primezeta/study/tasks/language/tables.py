@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from primezeta.data import Data
+from primezeta._util.atomic import atomic_path, remove
+from primezeta._util.source_hash import source_hash
 from primezeta.errors import InputError
-from primezeta.files.atomic import atomic_path, remove
-from primezeta.files.source_hash import source_hash
-from primezeta.recipe import Recipe
-from primezeta.rows import Inputs, compute_rows
 from primezeta.store.codebook import Codebook
 from primezeta.store.manifest import check_folder, read_manifest
 from primezeta.study.tasks.language.corpus import read_documents
 from primezeta.study.tasks.language.given import open_for_tokens
 from primezeta.study.tasks.language.settings import TableSettings
+from primezeta.tables.data import Data
+from primezeta.tables.recipe import Recipe
+from primezeta.tables.rows import Inputs, compute_rows
 
 _VECTORS = "vectors.npy"
 
@@ -41,7 +41,7 @@ def save_table(recipe: Recipe, data: Path) -> Path:
         given = Data(corpus=read_documents(data, "train"))
     inputs = Inputs(data=given(recipe, threads=1))
     recipe = recipe.with_data(inputs.data_sha256 or "")
-    folder = data.parent / "tables" / source_hash("primezeta.rows") / recipe.key
+    folder = data.parent / "tables" / source_hash("primezeta.tables.rows") / recipe.key
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(f".{folder.name}.lock")):
         if not _holds(folder, recipe):

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from primezeta._util.atomic import write_atomically
 from primezeta.errors import InputError
-from primezeta.files.atomic import write_atomically
-from primezeta.text.corpus_files import entry_path
+from primezeta.inputs.corpus.files import entry_path
+from primezeta.inputs.tokenizer.model_files import find_model_files, tokenizer_files
+from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.text.encoder import Encoder, encoder_of, open_encoder
-from primezeta.text.model_files import find_model_files, tokenizer_files
-from primezeta.text.tokenizer import TokenMap, read_tokenizer
 
 _PIECE = 1 << 20
 

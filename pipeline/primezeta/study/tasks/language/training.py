@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from primezeta.sources.given import vectors_sha256
 from primezeta.study.optimizer import ScheduledAdam
 from primezeta.study.task import Run
 from primezeta.study.tasks.language.corpus import Tokens, measured_windows, read_tokens, windows_of
@@ -15,6 +14,7 @@ from primezeta.study.tasks.language.given import copied_matrix, root_mean_square
 from primezeta.study.tasks.language.model import LanguageModel, TableModel, seed_of
 from primezeta.study.tasks.language.objective import TrainingLoss, evaluate
 from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.tables.sources.given import vectors_sha256
 
 _CURVE_POINTS = 6
 _CURVE_SHARE = 32

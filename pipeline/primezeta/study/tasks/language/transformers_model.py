@@ -12,15 +12,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from primezeta._util.atomic import write_atomically
+from primezeta._util.checksums import parse_json_object, read_limited
 from primezeta.errors import InputError
-from primezeta.files.atomic import write_atomically
-from primezeta.files.checksums import parse_json_object, read_limited
+from primezeta.inputs.tokenizer.model_files import FetchError, fetch
+from primezeta.inputs.tokenizer.transformers_calls import INSTALL, contained
+from primezeta.inputs.weights.hub import is_hub_name
 from primezeta.study.tasks.language.model import TableModel, seed_of
 from primezeta.study.tasks.language.settings import LanguageSettings
 from primezeta.study.tasks.language.tokenizer import located
-from primezeta.text.model_files import FetchError, fetch
-from primezeta.text.transformers_calls import INSTALL, contained
-from primezeta.torch.files.hub import is_hub_name
 
 MAX_PARAMETERS = 2**30
 _POWER_OF_TEN = re.compile(r"\d+(\.\d*)?[eE][-+]?\d+")

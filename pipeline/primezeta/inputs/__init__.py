@@ -1,0 +1,1 @@
+"""The only readers of what users bring: tokenizers, corpora and weights."""

@@ -1,0 +1,1 @@
+"""Documents, streamed from files or from a Python iterable."""

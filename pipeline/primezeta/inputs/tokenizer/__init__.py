@@ -1,0 +1,1 @@
+"""A model's tokenizer, and the shape of its embedding."""

@@ -1,0 +1,185 @@
+"""What a table needs to know about a tokenizer: its size, its tokens and their fingerprint."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from primezeta.errors import InputError
+from primezeta.inputs.tokenizer.model_files import find_model_files, tokenizer_files
+from primezeta.tables.limits import MAX_TOKENS, blocks_for_width
+
+__all__ = ["TokenMap", "fingerprint", "read_tokenizer", "tokenizer_files"]
+
+_NAMED_IN_A_WARNING = 8
+
+
+@dataclass(frozen=True)
+class TokenMap:
+    """A tokenizer's tokens, laid out as the rows of a table.
+
+    As read, it has the shape of its model's embedding. `for_build` and `resized` give it the rows
+    of another table. The fingerprint is always that of the tokens that have a row.
+    """
+
+    texts: list[str | None] = field(repr=False)
+    """One item a row of the table; None where an id has no token."""
+    width: int | None
+    """The width of the model's embedding, if it is known."""
+    source: str
+    """The path or Hugging Face name, as given."""
+    commit: str | None = None
+    """The commit that a Hugging Face name resolved to; None for local files."""
+    left_out: dict[int, str] = field(default_factory=dict, repr=False)
+    """The tokens beyond the last row, by id."""
+    added_from: int | None = None
+    """From this id on there are only added tokens; None if no token is an added one."""
+    model_rows: int | None = None
+    """The rows of the model's embedding, if they are known."""
+    vocab_size: int = 0
+    """What the model's config calls its vocabulary, which need not be the number of rows."""
+    unknown_shape: str | None = None
+    """Why the model's config does not tell its shape."""
+    release_1_sha256: str | None = None
+    """The fingerprint that release 1 took of the same files, if it read other tokens."""
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return len(self.texts)
+
+    @property
+    def blocks(self) -> int:
+        """The number of blocks that fits the model's width."""
+        if self.width is None:
+            reason = self.unknown_shape or "the tokenizer comes with no model width"
+            raise InputError(f"give blocks or a width: {reason}")
+        return blocks_for_width(self.width)
+
+    def for_build(self, vocabulary: int | None = None) -> "TokenMap":
+        """The rows of a new table: the model's, unless the user asked for `vocabulary`."""
+        if vocabulary is None:
+            if self.unknown_shape:
+                raise InputError(f"give the vocabulary size and the width: {self.unknown_shape}")
+            return self
+        least = max(self._least_rows, min(self.vocab_size, self.model_rows or MAX_TOKENS))
+        if vocabulary < least:
+            raise InputError(f"vocabulary {vocabulary:,} is below the tokenizer's {least:,} rows")
+        if vocabulary > MAX_TOKENS:
+            raise InputError(
+                f"vocabulary {vocabulary:,} is over the limit of 2^22 = {MAX_TOKENS:,} tokens"
+            )
+        return self.resized(vocabulary)
+
+    def fits(self, rows: int) -> bool:
+        """Whether such a table leaves out only added tokens, or those that the model does."""
+        return rows >= self._least_rows
+
+    def resized(self, rows: int) -> "TokenMap":
+        """The same tokens in a table of `rows` rows, which they must fit."""
+        if not self.fits(rows):
+            count = self.tokens + len(self.left_out)
+            raise InputError(
+                f"{self.source} is not this table's tokenizer: its {count:,} tokens do not fit in "
+                f"the table's {rows:,} rows"
+            )
+        beyond = {n: text for n, text in enumerate(self.texts[rows:], rows) if text is not None}
+        return replace(
+            self,
+            texts=self.texts[:rows] + [self.left_out.get(n) for n in range(self.size, rows)],
+            left_out=beyond | {n: text for n, text in self.left_out.items() if n >= rows},
+        )
+
+    @property
+    def _least_rows(self) -> int:
+        own = self.size if self.added_from is None else self.added_from
+        return min(own, self.model_rows or own)
+
+    @property
+    def left_out_warning(self) -> str | None:
+        if not self.left_out:
+            return None
+        named = [f"{text[:60]!r} (id {n:,})" for n, text in self.left_out.items()]
+        more = len(named) - _NAMED_IN_A_WARNING
+        return (
+            f"{self.source} has tokens beyond the table's {self.size:,} rows, which are left out: "
+            f"{', '.join(named[:_NAMED_IN_A_WARNING])}{f' and {more:,} more' if more > 0 else ''}"
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to tell whoever builds a table of these rows."""
+        short = None
+        if self.model_rows and self.size < self.model_rows:
+            short = (
+                f"the table has {self.size:,} rows, but {self.source}'s model {self.model_rows:,}"
+            )
+        return list(filter(None, (*self.doubts, self.left_out_warning, short)))
+
+    @property
+    def tokens(self) -> int:
+        """The number of rows that have a token."""
+        return self.size - self.texts.count(None)
+
+    @cached_property
+    def sha256(self) -> str:
+        return fingerprint(self.texts)
+
+    def id_of(self, text: str) -> int:
+        """The id of the token that is spelt exactly so."""
+        if text in self.texts:
+            return self.texts.index(text)
+        if text in self.left_out.values():
+            raise InputError(f"the token {text!r} is beyond the table's {self.size:,} rows")
+        bare = _bare(text)
+        close = [known for known in self.texts if bare and known and _bare(known) == bare]
+        hint = f"did you mean {' or '.join(map(repr, close[:3]))}? If not, " if close else ""
+        raise InputError(
+            f"{self.source} has no token {text!r}: {hint}spell it as tokenizer.json does, "
+            "or give its id"
+        )
+
+
+def _bare(text: str) -> str:
+    """A token without its case, brackets and word-start marks, which people leave out."""
+    return text.strip(" <>[]|Ġ▁#").casefold()
+
+
+def fingerprint(texts: Sequence[str | None]) -> str:
+    """SHA-256 of the `[id, text]` pairs as compact ASCII JSON. Unused rows do not count."""
+    pairs = [pair for pair in enumerate(texts) if pair[1] is not None]
+    return hashlib.sha256(json.dumps(pairs, separators=(",", ":")).encode()).hexdigest()
+
+
+def read_tokenizer(source: str | Path, revision: str | None = None) -> TokenMap:
+    """Read a tokenizer's file, a model folder, or the model with this name on Hugging Face."""
+    from primezeta.inputs.tokenizer.model_shape import ModelShape, read_model_shape
+    from primezeta.inputs.tokenizer.vocabulary import read_vocabulary
+
+    files = find_model_files(str(source), revision)
+    texts, added_from, _, release_1_texts = read_vocabulary(files)
+    if files.config:
+        shape = read_model_shape(files.config)
+    elif files.tokenizer_config:
+        shape = ModelShape(
+            warning=f"{source} has no config.json, so the table is not sized for a model, which "
+            "may have more rows than tokens: put the model's config.json there"
+        )
+    else:
+        shape = ModelShape()
+    tokens = TokenMap(
+        texts,
+        shape.width,
+        str(source),
+        files.commit,
+        added_from=added_from,
+        model_rows=shape.rows,
+        vocab_size=shape.vocab_size,
+        unknown_shape=shape.unknown,
+        release_1_sha256=fingerprint(release_1_texts) if release_1_texts else None,
+        doubts=tuple(filter(None, (*files.warnings, shape.warning))),
+    )
+    return tokens.resized(shape.rows) if shape.rows else tokens

@@ -1,0 +1,97 @@
+"""Make a release: check a codebook from scratch, then pack it with a card and schemas."""
+
+import hashlib
+import os
+from functools import partial
+from pathlib import Path
+
+from primezeta._util.atomic import scratch_beside
+from primezeta._util.checksums import sha256_file
+from primezeta._util.validation import schema_text
+from primezeta.census.model import Census
+from primezeta.errors import InputError, PrimezetaError
+from primezeta.store.archive import write_archive
+from primezeta.store.codebook import Codebook
+from primezeta.store.contents import Contents
+from primezeta.store.decoding import declared_counts
+from primezeta.store.layout import CARD, CHECKSUMS, MANIFEST, SCHEMAS
+from primezeta.store.loader import load_with_contents
+from primezeta.store.manifest import FileRecord, Manifest
+from primezeta.store.parquet import columns_text
+from primezeta.store.rebuild import DataReader
+from primezeta.store.release.card import card_text
+
+
+def packed_schemas() -> dict[str, str]:
+    return {
+        "census.schema.json": schema_text(Census),
+        "manifest.schema.json": schema_text(Manifest),
+        "table.columns.json": columns_text(),
+    }
+
+
+def write_release(
+    codebook_path: str | Path,
+    out_path: str | Path,
+    *,
+    expect: str | None = None,
+    pins: str | Path | None = None,
+    data: DataReader | None = None,
+) -> str:
+    """Write the archive and return its SHA-256. One that exists is kept, if it holds this table."""
+    out = Path(out_path)
+    if out.is_dir() or not out.name.lower().endswith((".tar.gz", ".tgz")):
+        raise InputError(f"{out} cannot be a release: give a file name that ends in .tar.gz")
+    read = partial(load_with_contents, codebook_path, expect, pins=pins, keep_all=True)
+    # A table from data cannot be rebuilt without it. Its card then says so.
+    book, contents = read(rebuild=data is not None or not read()[0].recipe.needs, data=data)
+    if contents is None:
+        raise InputError(
+            f"{codebook_path} is a uor-r4 file, which has no manifest or census to release: "
+            f"build its recipe ({book.recipe}) and release that folder"
+        )
+    with scratch_beside(out) as packed:
+        write_archive(packed, book.recipe.key.replace("/", "_"), _release_files(book, contents))
+        if not _publish_if_new(packed, out) and not _holds(out, contents.manifest):
+            raise InputError(
+                f"{out} already exists with different content, and a release is never replaced: "
+                "give the new one another name"
+            )
+    return sha256_file(out)
+
+
+def _holds(archive: Path, wanted: Manifest) -> bool:
+    """Whether it is a sound release of this table. Its card may be another version's."""
+    try:
+        found = load_with_contents(archive, wanted.table_sha256)[1]
+    except PrimezetaError:
+        return False
+    return found is not None and found.manifest.recipe == wanted.recipe
+
+
+def _publish_if_new(packed: Path, out: Path) -> bool:
+    try:
+        # Unlike a rename, a link fails if another process has just taken the name.
+        out.hardlink_to(packed)
+    except OSError:
+        if os.path.lexists(out):
+            return False
+        packed.rename(out)  # This file system has no hard links.
+    return True
+
+
+def _release_files(book: Codebook, contents: Contents) -> dict[str, bytes | memoryview]:
+    """The bytes that were checked, under a manifest that also declares the card and schemas."""
+    original = contents.manifest
+    added = {CARD: card_text(original, declared_counts(contents), book.checked_against).encode()}
+    added |= {f"{SCHEMAS}/{name}": text.encode() for name, text in packed_schemas().items()}
+    records = {name: original.files[name] for name in original.codebook_files}
+    for name, content in added.items():
+        records[name] = FileRecord(sha256=hashlib.sha256(content).hexdigest(), bytes=len(content))
+    manifest = original.model_copy(update={"files": dict(sorted(records.items()))})
+    return {
+        # First, so that a reader knows every size before it unpacks anything large.
+        MANIFEST: manifest.to_json().encode(),
+        CHECKSUMS: manifest.checksums().encode(),
+        **{name: added.get(name) or contents.files[name] for name in manifest.files},
+    }

@@ -1,0 +1,232 @@
+"""Everything that decides a table, checked and in one spelling."""
+
+import hashlib
+import operator
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from primezeta.errors import InputError
+from primezeta.tables.arms import Addressed, Arm, Data
+from primezeta.tables.assign.roots import CELLS, quota_for
+from primezeta.tables.limits import MAX_ZERO_NUMBER, check_shape
+
+ORDERS: dict[str, Data | None] = {"id": None, "context": "corpus", "vectors": "vectors"}
+"""The orders in which tokens can take the rows of an arm, and the data that each needs."""
+DIGEST_FIELDS: dict[Data, str] = {"corpus": "counts_sha256", "vectors": "vectors_sha256"}
+DEFAULT_FALLBACK = "prime_zeta"
+SUFFIX_PATTERN = r"(?:_[zsortfpce][0-9a-z.-]+)*"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to build. A setting that the arm ignores is reset to its default."""
+
+    vocabulary: int
+    blocks: int
+    arm: str = "prime_zeta"
+    first_zero: int = 1
+    zero_stride: int = 1
+    reserve: tuple[int, ...] = ()
+    """Ids of the tokens that come first in the construction, and so get the smallest primes."""
+    ordinates_sha256: str | None = None
+    """Fingerprint of the user's own ordinates; None for certified zeta zeros."""
+    tokenizer_sha256: str | None = None
+    """Fingerprint of the token-to-id map. It names the table's purpose and changes no value."""
+    _: KW_ONLY
+    order: str = "id"
+    """The order in which the tokens take the rows of an arm that needs no data."""
+    fallback: str | None = None
+    """In an address arm, the arm that gives a cell to a token without a placed predecessor."""
+    counts_sha256: str | None = None
+    """Digest of the corpus's counts of adjacent pairs; None until it has been counted."""
+    vectors_sha256: str | None = None
+    """Digest of the given matrix; None until it has been read."""
+
+    def __post_init__(self) -> None:
+        for name in ("vocabulary", "blocks", "first_zero", "zero_stride"):
+            self._set(name, whole_number(name, getattr(self, name)))
+        arm = Arm.parse(str(self.arm))
+        self._set("arm", str(arm))
+        check_shape(self.vocabulary, self.blocks)
+        least = arm.definition.least_blocks(self.vocabulary)
+        # uor-r4 has tables of two blocks with phases, whose tokens share the 256 rows.
+        if self.blocks < least and not (arm.has_phases and self.blocks == 2):
+            raise InputError(
+                f"{arm.kind} cannot give {self.vocabulary:,} tokens their rows with "
+                f"blocks={self.blocks}: blocks={least} (width {8 * least}) or more would do"
+            )
+        self._set("reserve", tuple(dict.fromkeys(map(self._reserved_id, self.reserve))))
+        for name in ("first_zero", "zero_stride"):
+            if getattr(self, name) < 1:
+                raise InputError(f"{name} must be at least 1, not {getattr(self, name)}")
+        for name in ("ordinates_sha256", "tokenizer_sha256", *DIGEST_FIELDS.values()):
+            value = getattr(self, name)
+            if value is not None and not re.fullmatch("[0-9a-f]{64}", value):
+                raise InputError(f"{name} must be 64 lower-case hex digits, not {value!r}")
+        self._settle_data(arm)
+        if not self.zero_numbers:
+            self._set("first_zero", 1)
+            self._set("zero_stride", 1)
+            self._set("ordinates_sha256", None)
+        elif self.zero_numbers[-1] > MAX_ZERO_NUMBER:
+            raise InputError(
+                f"first_zero={self.first_zero} and zero_stride={self.zero_stride} reach zero "
+                f"number {self.zero_numbers[-1]:,}, over the limit of 10^8"
+            )
+
+    def _settle_data(self, arm: Arm) -> None:
+        order = str(self.order).strip().lower()
+        if order not in ORDERS:
+            raise InputError(f"unknown order {self.order!r}: the orders are {', '.join(ORDERS)}")
+        self._set("order", "id" if arm.definition.needs else order)
+        fallback = Arm.parse(str(self.fallback or DEFAULT_FALLBACK))
+        if fallback.definition.needs:
+            raise InputError(f"the fallback must be an arm that needs no data, not {fallback}")
+        is_addressed = isinstance(arm.definition.source, Addressed)
+        self._set("fallback", str(fallback) if is_addressed else None)
+        for data, name in DIGEST_FIELDS.items():
+            if data != self.needs:
+                self._set(name, None)
+
+    def _set(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    def _reserved_id(self, value: object) -> int:
+        token = whole_number("a reserved id", value)
+        if not 0 <= token < self.vocabulary:
+            raise InputError(f"reserved id {token} is outside 0..{self.vocabulary - 1}")
+        return token
+
+    @property
+    def parsed_arm(self) -> Arm:
+        return Arm.parse(self.arm)
+
+    @property
+    def has_phases(self) -> bool:
+        return self.parsed_arm.has_phases
+
+    @property
+    def needs(self) -> Data | None:
+        """The data that the table is made from, through its arm or its order."""
+        return self.parsed_arm.definition.needs or ORDERS[self.order]
+
+    @property
+    def data_sha256(self) -> str | None:
+        return self.counts_sha256 or self.vectors_sha256
+
+    def with_data(self, digest: str) -> "Recipe":
+        """The same recipe, naming the data that has this digest."""
+        return replace(self, counts_sha256=digest, vectors_sha256=digest)
+
+    @property
+    def fallback_recipe(self) -> "Recipe | None":
+        return replace(self, arm=self.fallback) if self.fallback else None
+
+    @property
+    def label(self) -> str:
+        return self.parsed_arm.label
+
+    @property
+    def width(self) -> int:
+        return 8 * self.blocks
+
+    @property
+    def quota(self) -> int:
+        """The most tokens that a cell holds, in the arms that keep a quota."""
+        return quota_for(self.vocabulary)
+
+    @property
+    def keeps_quota(self) -> bool:
+        return self.parsed_arm.definition.keeps_quota
+
+    @property
+    def is_injective(self) -> bool:
+        """Whether the construction promises distinct rows."""
+        has_room = self.blocks > 2 or self.vocabulary <= CELLS
+        return self.parsed_arm.definition.distinct_rows and has_room
+
+    @property
+    def zero_numbers(self) -> range:
+        """The number (from 1) of each channel's zeta zero; empty if the table uses none."""
+        if fallback := self.fallback_recipe:
+            return fallback.zero_numbers
+        if not self.has_phases:
+            return range(0)
+        first = self.first_zero + self.zero_stride * self.parsed_arm.variation.skipped_zeros
+        return range(first, first + self.zero_stride * 4 * self.blocks, self.zero_stride)
+
+    @property
+    def suffix(self) -> str:
+        """The settings that are not the default, as in `_z50_s7`; empty if there are none."""
+        return joint_suffix([self])
+
+    @property
+    def default_name(self) -> str:
+        return f"v{self.vocabulary}_b{self.blocks}{self.suffix}"
+
+    @property
+    def key(self) -> str:
+        """The recipe's key in a pins file, as in `v4096_b4/prime_zeta`."""
+        return f"{self.default_name}/{self.label}"
+
+    def __str__(self) -> str:
+        parts = [self.arm, f"{self.vocabulary} tokens × {self.blocks} blocks"]
+        if self.fallback:
+            parts.append(f"fallback {self.fallback}")
+        if self.zero_numbers:
+            parts += [f"first_zero {self.first_zero}", f"zero_stride {self.zero_stride}"]
+        if self.ordinates_sha256:
+            parts.append(f"own ordinates {self.ordinates_sha256[:10]}")
+        if self.reserve:
+            parts.append(f"reserved ids {list(self.reserve)}")
+        if self.tokenizer_sha256:
+            parts.append(f"tokenizer {self.tokenizer_sha256[:10]}")
+        if self.order != "id":
+            parts.append(f"in {self.order} order")
+        if self.data_sha256:
+            parts.append(f"{self.needs} {self.data_sha256[:10]}")
+        return ", ".join(parts)
+
+
+def ignored_settings(recipes: Sequence[Recipe], order: str, fallback: str | None) -> list[str]:
+    """A sentence for each of these two that was asked for, and that none of the recipes kept."""
+    ignored = []
+    if order.strip().lower() != "id" and all(recipe.order == "id" for recipe in recipes):
+        ignored.append("`order` applies only to the arms that need no data, such as prime_zeta")
+    if fallback and not any(recipe.fallback for recipe in recipes):
+        ignored.append("`fallback` applies only to the address arms")
+    return ignored
+
+
+def joint_suffix(recipes: Iterable[Recipe]) -> str:
+    """Every setting that one of the recipes keeps: arms built together share a folder."""
+    tags = [_tags(recipe) for recipe in recipes]
+    kept = {letter: tag for own in tags for letter, tag in own.items() if tag}
+    return "".join(f"_{letter}{kept[letter]}" for letter in tags[0] if letter in kept)
+
+
+def _tags(recipe: Recipe) -> dict[str, object]:
+    reserve = "-".join(map(str, recipe.reserve))
+    if len(recipe.reserve) > 4:
+        reserve = "x" + hashlib.sha256(reserve.encode()).hexdigest()[:10]
+    fallback = Arm.parse(recipe.fallback or DEFAULT_FALLBACK)
+    return {
+        "z": recipe.first_zero != 1 and recipe.first_zero,
+        "s": recipe.zero_stride != 1 and recipe.zero_stride,
+        "o": (recipe.ordinates_sha256 or "")[:10],
+        "r": reserve,
+        "t": (recipe.tokenizer_sha256 or "")[:10],
+        "f": fallback.kind != DEFAULT_FALLBACK and fallback.label.replace("_", "-"),
+        "p": recipe.order != "id" and f"{recipe.order}-v1",
+        "c": (recipe.counts_sha256 or "")[:10],
+        "e": (recipe.vectors_sha256 or "")[:10],
+    }
+
+
+def whole_number(name: str, value: Any) -> int:
+    """`value` as an int; NumPy integers pass, floats and booleans do not."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    return operator.index(value)

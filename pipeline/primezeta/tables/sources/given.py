@@ -1,0 +1,150 @@
+"""Vectors from a matrix with a row for each token, such as a pretrained model's embedding."""
+
+import hashlib
+import threading
+import warnings
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from primezeta.errors import CodebookWarning, InputError
+from primezeta.tables.numerics.directions import (
+    Floats,
+    leading_directions,
+    rounded,
+    seeded_rows,
+    unit_rows,
+)
+from primezeta.tables.numerics.generators import SplitMix64
+from primezeta.tables.sources.token_vectors import (
+    FINE_LENGTH,
+    LEAST_RANK,
+    LENGTH,
+    SEED,
+    TokenVectors,
+    chunks_of,
+    for_chunks,
+    watched,
+)
+
+_WIDEST = 1 << 14
+_MOST_DIRECTIONS = 1 << 10
+_GRAM_BITS = 24
+_GRAM_ROWS = 1 << 11
+_ROUNDS = 6
+
+
+class Rows(Protocol):
+    """A matrix that can be read a run of rows at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def rows(self, rows: slice, /) -> NDArray[np.floating[Any]]: ...
+
+
+def vectors_sha256(matrix: Rows) -> str:
+    """SHA-256 of the shape as two int64 and the values as binary64, little-endian, −0 as 0."""
+    rows, width = _shape(matrix)
+    digest = hashlib.sha256(np.array([rows, width], "<i8").data)
+    for some in chunks_of(rows, width, "Reading the vectors"):
+        values = np.add(_finite_rows(matrix, some), 0.0, dtype=np.float64, order="C")
+        digest.update(values.astype("<f8", copy=False).data)
+    return digest.hexdigest()
+
+
+def given_vectors(
+    matrix: Rows, vocabulary: int, blocks: int, threads: int | None = None
+) -> TokenVectors:
+    """The vectors for a table of this shape. `threads` changes only the time taken."""
+    rows, width = _shape(matrix)
+    if rows > vocabulary:
+        raise InputError(
+            f"the vectors have {rows:,} rows, more than the vocabulary's {vocabulary:,} tokens"
+        )
+    centred = _Centred(matrix, threads)
+    rank = max(LEAST_RANK, min(4 * blocks, _MOST_DIRECTIONS))
+    basis = _principal_directions(centred, rank) if width > 8 * blocks else None
+    kept = width if basis is None else rank
+    values = np.zeros((vocabulary, max(LEAST_RANK, kept)), np.int16)
+
+    def fill(some: slice) -> None:
+        vectors = centred.rows(some)
+        values[some, :kept] = vectors if basis is None else unit_rows(vectors @ basis, LENGTH)
+
+    for_chunks(fill, rows, width, threads, "Centring the vectors")
+
+    lacking, generator = np.flatnonzero(~values.any(axis=1)), SplitMix64(SEED)
+    if 2 * len(lacking) > vocabulary:
+        warnings.warn(
+            f"{len(lacking):,} of the {vocabulary:,} tokens get random rows: their vectors are "
+            "missing, all zero or all alike",
+            CodebookWarning,
+            stacklevel=2,
+        )
+    for some in chunks_of(len(lacking), values.shape[1], "Drawing the missing vectors"):
+        tokens = lacking[some]
+        values[tokens] = unit_rows(seeded_rows(generator, len(tokens), values.shape[1]), LENGTH)
+    return TokenVectors(values)
+
+
+def _shape(matrix: Rows) -> tuple[int, int]:
+    if len(matrix.shape) != 2 or 0 in matrix.shape:
+        raise InputError(
+            f"the vectors have shape {list(matrix.shape)}, and need a row for each token"
+        )
+    rows, width = matrix.shape
+    if width > _WIDEST:
+        raise InputError(
+            f"the vectors are {width:,} wide, over the limit of {_WIDEST:,}: are they transposed?"
+        )
+    return rows, width
+
+
+def _finite_rows(matrix: Rows, some: slice) -> NDArray[np.floating[Any]]:
+    values = matrix.rows(some)
+    if not np.isfinite(values).all():
+        token = some.start + int(np.isfinite(values).all(axis=1).argmin())
+        raise InputError(f"the vectors have NaN or infinity, first in the row of token {token}")
+    return values
+
+
+class _Centred:
+    """The matrix's rows at one length, less their mean, at one length again. Zeros stay zeros."""
+
+    def __init__(self, matrix: Rows, threads: int | None) -> None:
+        self.shape = rows, width = _shape(matrix)
+        self._matrix, self._lock = matrix, threading.Lock()
+        total, known = np.zeros(width), np.zeros(rows, np.bool_)
+
+        def add(some: slice) -> None:
+            units = self._units(some)
+            known[some], part = units.any(axis=1), units.sum(axis=0)
+            with self._lock:
+                total[:] += part
+
+        for_chunks(add, rows, width, threads, "Averaging the vectors")
+        self._known, self._mean = known, np.rint(total / max(1, int(known.sum())))
+
+    def _units(self, some: slice) -> Floats:
+        with self._lock:  # A reader need not be safe for threads.
+            values = _finite_rows(self._matrix, some)
+        return unit_rows(values, FINE_LENGTH)
+
+    def rows(self, some: slice) -> Floats:
+        units = self._units(some)
+        units -= self._mean
+        units[~self._known[some]] = 0
+        return unit_rows(units, LENGTH)
+
+
+def _principal_directions(centred: _Centred, rank: int) -> Floats:
+    rows, width = centred.shape
+    gram = np.zeros((width, width))
+    for some in chunks_of(rows, width, "Finding the vectors' directions", _GRAM_ROWS):
+        vectors = centred.rows(some)
+        gram += vectors.T @ vectors
+    gram = rounded(gram, _GRAM_BITS)
+    rounds = watched(range(_ROUNDS), width * width * rank // 64, "Refining the directions")
+    return leading_directions(lambda basis: gram @ basis, width, rank, rounds)
