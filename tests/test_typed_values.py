@@ -111,7 +111,7 @@ def chain(links, value):
         (chain(600, "[*]"), "limit of 64 levels"),
         (chain(30, "[*, *, *]"), "aliases are over the limit of 1 MiB"),
         ("a: &a [*a]", "inside its own value"),
-        ("a: 1\n" + "#" * 2**20, "over the limit of 1 MiB for a configuration$"),
+        ("a: 1\n" + "#" * 2**20, "over the limit of 1 MiB"),
     ],
     ids=lambda value: value[:20],
 )

@@ -2,10 +2,15 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
-from typing import TextIO, TypeVar
+import time
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import ExitStack, contextmanager
+from typing import TextIO, TypeVar, cast
 
 Item = TypeVar("Item")
+
+QUIET_SECONDS = 2.0
+"""Work that ends sooner than this shows no progress."""
 
 ANNOUNCE_ON_STDOUT = "PRIMEZETA_ANNOUNCE_ON_STDOUT"
 """Set for a workflow whose standard error the command line holds back, to keep Snakemake quiet."""
@@ -31,20 +36,50 @@ def _announcements() -> TextIO:
     return sys.stdout if ANNOUNCE_ON_STDOUT in os.environ else sys.stderr
 
 
-def progress(items: Sequence[Item], description: str) -> Iterable[Item]:
-    """Iterate with a bar on a terminal, or a line for each tenth in a log."""
+def progress(
+    items: Iterable[Item],
+    description: str,
+    total: int | None = None,
+    done: Callable[[], int] | None = None,
+) -> Iterator[Item]:
+    """Iterate, and show how far the work is once it has taken `QUIET_SECONDS`.
+
+    A terminal gets a bar, and a log a line for each tenth. `total` is the number of items unless
+    it is given. Work that is not counted in items, such as bytes read, passes `done` as well.
+    """
+    total = len(cast(Sized, items)) if total is None else total
+    quiet_until = time.monotonic() + QUIET_SECONDS
+    with ExitStack() as stack:
+        show = None
+        for count, item in enumerate(items, start=1):
+            yield item
+            reached = done() if done else count
+            if not show and reached < total and time.monotonic() >= quiet_until:
+                show = stack.enter_context(_meter(description, total))
+            if show:
+                show(min(reached, total))
+
+
+@contextmanager
+def _meter(description: str, total: int) -> Iterator[Callable[[int], None]]:
     if _announcements().isatty():
         from rich.console import Console
-        from rich.progress import track
+        from rich.progress import Progress
 
-        yield from track(items, description, console=Console(file=_announcements(), markup=False))
+        with Progress(console=Console(file=_announcements(), markup=False)) as bar:
+            task = bar.add_task(description, total=total)
+            yield lambda reached: bar.update(task, completed=reached)
         return
-    for done, item in enumerate(items, start=1):
-        yield item
-        if 10 * done // len(items) > 10 * (done - 1) // len(items):
-            announce(f"{description}: {done:,} of {len(items):,}")
+    tenths_shown = set()
+
+    def show(reached: int) -> None:
+        if (tenth := 10 * reached // total) not in tenths_shown:
+            tenths_shown.add(tenth)
+            announce(f"{description}: {reached:,} of {total:,}")
+
+    yield show
 
 
-def progress_if_long(pieces: Sequence[Item], description: str, least: int = 48) -> Iterable[Item]:
-    """`progress`, unless there are too few pieces to take some seconds."""
-    return progress(pieces, description) if len(pieces) >= least else pieces
+def progress_if_long(pieces: Iterable[Item], description: str, least: int = 0) -> Iterator[Item]:
+    """The former name of `progress`."""
+    return progress(pieces, description)

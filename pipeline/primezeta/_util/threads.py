@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+
+from primezeta._util.chunks import row_chunks as row_chunks
+from primezeta._util.chunks import split_evenly as split_evenly
 
 # Less work than this is over before a thread has started.
 _LEAST_VALUES = 1 << 17
@@ -15,17 +17,6 @@ def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def split_evenly(count: int, parts: int) -> list[slice]:
-    """`parts` consecutive ranges that cover 0..count."""
-    return [slice(*ends) for ends in pairwise(count * part // parts for part in range(parts + 1))]
-
-
-def row_chunks(rows: int, values_per_row: int, most_values: int) -> list[slice]:
-    """Ranges that cover `rows`, each of one row or of at most `most_values` values."""
-    step = max(1, most_values // values_per_row)
-    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def for_row_ranges(
