@@ -48,3 +48,5 @@ class Counted:
     tokens: int
     skipped: int
     """Rows and files that were null or had no token. They are not among `documents`."""
+    encoded: int = 0
+    """How many of the tokens the tokenizer made from text. The rest were given as ids."""

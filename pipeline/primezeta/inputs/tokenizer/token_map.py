@@ -52,6 +52,14 @@ class TokenMap:
         return len(self.texts)
 
     @property
+    def known_width(self) -> int:
+        """The model's width, for a caller who was given no other."""
+        if self.width is None:
+            reason = self.unknown_shape or "the tokenizer comes with no model width"
+            raise InputError(f"give blocks or a width: {reason}")
+        return self.width
+
+    @property
     def blocks(self) -> int:
         """The number of blocks that fits the model's width."""
         if self.width is None:
