@@ -86,7 +86,7 @@ def construct(
     if tokens := data.tokens and data.tokens.for_build(recipe.vocabulary):
         recipe = replace(recipe, tokenizer_sha256=tokens.sha256)
         notes += tokens.warnings
-    inputs = Inputs(own, data(recipe, threads=threads))
+    inputs = Inputs(own, data=data(recipe, threads=threads))
     with ThreadPoolExecutor(1) as pool:
         if recipe.needs == "corpus" and threads != 1:
             # The digest takes as long as an address table, and is not needed until the end.

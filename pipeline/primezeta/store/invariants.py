@@ -17,7 +17,7 @@ def check_roots(roots: Roots, table: Table, shown: object) -> None:
     rows = _CHUNK_BLOCKS // roots.shape[1]
     for start in range(0, len(roots), rows):
         numbers, values = roots[start : start + rows], table[start : start + rows]
-        wrong = table_from_roots(numbers).view(np.uint64) != values.view(np.uint64)
+        wrong = table_from_roots(numbers & 15).view(np.uint64) != values.view(np.uint64)
         if numbers.max() < len(ROOTS) and not wrong.any():
             continue
         row, block = np.argwhere(wrong | (numbers >= len(ROOTS)))[0]

@@ -55,7 +55,7 @@ def check_rebuild(book: Codebook, contents: Contents | None, data: DataReader | 
 def _inputs(book: Codebook, contents: Contents | None, data: DataReader | None) -> Inputs:
     recipe, record = book.recipe, contents.manifest.tokenizer if contents else None
     on_hub = (record.name, record.commit) if record and record.name and record.commit else None
-    inputs = Inputs(book.ordinates, data(recipe, on_hub) if data else None)
+    inputs = Inputs(book.ordinates, data=data(recipe, on_hub) if data else None)
     if recipe.needs and (given := inputs.data_sha256) != recipe.data_sha256:
         wanted = f"the {recipe.needs} with {DIGEST_FIELDS[recipe.needs]} {recipe.data_sha256}"
         if given is None:

@@ -3,36 +3,39 @@
 import difflib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from primezeta.errors import InputError
-from primezeta.tables.assign.roots import Roots, blocks_for_rows
+from primezeta.tables.assign.roots import Roots, Table, blocks_for_rows
 from primezeta.tables.sources import quota_only, random_rows, xorshift
 from primezeta.tables.sources.zeta import variations
 
+if TYPE_CHECKING:
+    from primezeta.tables.inputs import Inputs
+
 MAX_SEED = 2**32 - 1
 
-Data: TypeAlias = Literal["corpus", "vectors"]
+DataKind: TypeAlias = Literal["corpus", "vectors"]
 
 
 @dataclass(frozen=True)
 class Phases:
-    """Vectors from primes and ordinates, varied by the seed, which are then assigned rows."""
+    """Vectors from primes and ordinates, varied by the seed, which are then assigned roots."""
 
     variation: Callable[[int], variations.Variation]
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """Finished rows, from the vocabulary, the blocks and the seed."""
+    """Root numbers, from the vocabulary, the blocks and the seed."""
 
     draw: Callable[[int, int, int], Roots]
 
 
 @dataclass(frozen=True)
 class Spread:
-    """Vectors from the arm's data, spread over the blocks, which are then assigned rows."""
+    """Vectors from the arm's data, spread over the blocks, which are then assigned roots."""
 
     shuffled: bool
 
@@ -44,138 +47,113 @@ class Addressed:
     shuffled: bool
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
+class Finished:
+    """A whole int8 table, which has no roots, cells or quota."""
+
+    make: Callable[[int, int, int, "Inputs", int | None], Table]
+    """Takes the vocabulary, the blocks, the seed, the arm's data and the number of threads."""
+
+
+def _three_or_enough(tokens: int) -> int:
+    return max(3, blocks_for_rows(tokens))
+
+
+@dataclass(frozen=True)
 class Definition:
-    source: Phases | Drawn | Spread | Addressed
-    needs: Data | None
-    seeded: bool
-    keeps_quota: bool
-    distinct_rows: bool
-    """Loading a table checks `keeps_quota` and `distinct_rows`."""
-    least_blocks: Callable[[int], int]
-    """For a vocabulary of this size."""
+    source: Phases | Drawn | Spread | Addressed | Finished
     summary: str
     """A sentence for the report and the release's card."""
-    label_suffix: str = ""
-    """Added to the folder's name, such as `_v1`. New rules need a new entry and label."""
+    _: KW_ONLY
+    takes: tuple[DataKind, ...] = ()
+    """The data that it is made from. Of several kinds, it uses those that are given."""
+    seeded: bool = False
+    keeps_quota: bool = True
+    distinct_rows: bool = True
+    """Loading a table checks `distinct_rows` and, if it has roots, `keeps_quota`."""
+    least_blocks: Callable[[int], int] = _three_or_enough
+    """For a vocabulary of this size."""
+    label_suffix: str = "_v1"
+    """Added to the folder's name. New rules need a new entry and label."""
+
+    @property
+    def needs(self) -> DataKind | None:  # TEMPORARY
+        return self.takes[0] if self.takes else None
 
 
 # A report leads with whichever of its arms comes first here.
 ARMS = {
     "context": Definition(
-        source=Spread(shuffled=False),
-        needs="corpus",
-        seeded=False,
-        keeps_quota=True,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
-        summary="Tokens that keep the same company in a corpus have like rows.",
-        label_suffix="_v1",
+        Spread(shuffled=False),
+        "Tokens that keep the same company in a corpus have like rows.",
+        takes=("corpus",),
     ),
     "vectors": Definition(
-        source=Spread(shuffled=False),
-        needs="vectors",
-        seeded=False,
-        keeps_quota=True,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
-        summary="Each token's row follows its vector in a given matrix.",
-        label_suffix="_v1",
+        Spread(shuffled=False),
+        "Each token's row follows its vector in a given matrix.",
+        takes=("vectors",),
     ),
     "address_structured": Definition(
-        source=Addressed(shuffled=False),
-        needs="corpus",
-        seeded=False,
-        keeps_quota=True,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
-        summary="Each token's cell is near those of the tokens that precede it in a corpus.",
-        label_suffix="_v1",
+        Addressed(shuffled=False),
+        "Each token's cell is near those of the tokens that precede it in a corpus.",
+        takes=("corpus",),
     ),
     "prime_zeta": Definition(
-        source=Phases(variations.plain),
-        needs=None,
-        seeded=False,
-        keeps_quota=True,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(2, blocks_for_rows(tokens)),
-        summary="Each token has a prime, which zeta zeros turn into phases that choose its roots.",
+        Phases(variations.plain),
+        "Each token has a prime, which zeta zeros turn into phases that choose its roots.",
+        label_suffix="",
     ),
     "tangent_null": Definition(
-        source=Phases(variations.tangent),
-        needs=None,
-        seeded=False,
-        keeps_quota=True,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(2, blocks_for_rows(tokens)),
-        summary="A control: prime_zeta with every ordinate moved off its zero by 1.",
+        Phases(variations.tangent),
+        "A control: prime_zeta with every ordinate moved off its zero by 1.",
         label_suffix="_delta_1.0",
     ),
     "normal_null": Definition(
-        source=Phases(variations.normal),
-        needs=None,
+        Phases(variations.normal),
+        "A control: prime_zeta with shuffled primes, off the critical line.",
         seeded=True,
-        keeps_quota=True,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(2, blocks_for_rows(tokens)),
-        summary="A control: prime_zeta with shuffled primes, off the critical line.",
+        label_suffix="",
     ),
     "quota_only_injective": Definition(
-        source=Drawn(quota_only.draw),
-        needs=None,
+        Drawn(quota_only.draw),
+        "A control: distinct random rows, spread evenly over the cells.",
         seeded=True,
-        keeps_quota=True,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
-        summary="A control: distinct random rows, spread evenly over the cells.",
+        label_suffix="",
     ),
     "random_injective": Definition(
-        source=Drawn(random_rows.draw),
-        needs=None,
+        Drawn(random_rows.draw),
+        "A control: distinct random rows.",
         seeded=True,
         keeps_quota=False,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(3, blocks_for_rows(2 * tokens)),
-        summary="A control: distinct random rows.",
+        least_blocks=lambda tokens: _three_or_enough(2 * tokens),
+        label_suffix="",
     ),
     "xorshift_baseline": Definition(
-        source=Drawn(xorshift.draw),
-        needs=None,
+        Drawn(xorshift.draw),
+        "A control whose tokens share rows on purpose.",
         seeded=True,
         keeps_quota=False,
         distinct_rows=False,
         least_blocks=lambda tokens: 2,
-        summary="A control whose tokens share rows on purpose.",
+        label_suffix="",
     ),
     "context_shuffled": Definition(
-        source=Spread(shuffled=True),
-        needs="corpus",
+        Spread(shuffled=True),
+        "A control: the rows of context, dealt to other tokens.",
+        takes=("corpus",),
         seeded=True,
-        keeps_quota=True,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
-        summary="A control: the rows of context, dealt to other tokens.",
-        label_suffix="_v1",
     ),
     "vectors_shuffled": Definition(
-        source=Spread(shuffled=True),
-        needs="vectors",
+        Spread(shuffled=True),
+        "A control: the rows of vectors, dealt to other tokens.",
+        takes=("vectors",),
         seeded=True,
-        keeps_quota=True,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
-        summary="A control: the rows of vectors, dealt to other tokens.",
-        label_suffix="_v1",
     ),
     "address_shuffled": Definition(
-        source=Addressed(shuffled=True),
-        needs="corpus",
+        Addressed(shuffled=True),
+        "A control: address_structured, with the predecessors' cells mixed up.",
+        takes=("corpus",),
         seeded=True,
-        keeps_quota=True,
-        distinct_rows=True,
-        least_blocks=lambda tokens: max(3, blocks_for_rows(tokens)),
-        summary="A control: address_structured, with the predecessors' cells mixed up.",
-        label_suffix="_v1",
     ),
 }
 
@@ -215,6 +193,10 @@ class Arm:
     @property
     def has_phases(self) -> bool:
         return isinstance(self.definition.source, Phases)
+
+    @property
+    def has_roots(self) -> bool:
+        return not isinstance(self.definition.source, Finished)
 
     @property
     def variation(self) -> variations.Variation:

@@ -8,13 +8,19 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from primezeta.errors import InputError
-from primezeta.tables.arms import Addressed, Arm, Data
+from primezeta.tables.arms import Addressed, Arm, DataKind
 from primezeta.tables.assign.roots import CELLS, quota_for
 from primezeta.tables.limits import MAX_ZERO_NUMBER, check_shape
 
-ORDERS: dict[str, Data | None] = {"id": None, "context": "corpus", "vectors": "vectors"}
+ORDERS: dict[str, tuple[DataKind, ...]] = {
+    "id": (),
+    "context": ("corpus",),
+    "vectors": ("vectors",),
+}
 """The orders in which tokens can take the rows of an arm, and the data that each needs."""
-DIGEST_FIELDS: dict[Data, str] = {"corpus": "counts_sha256", "vectors": "vectors_sha256"}
+DIGEST_FIELDS: dict[DataKind, str] = {"corpus": "counts_sha256", "vectors": "vectors_sha256"}
+UNCOUNTED = 64 * "0"
+"""Stands for `counts_sha256` in a planned recipe, until its corpus has been counted."""
 DEFAULT_FALLBACK = "prime_zeta"
 SUFFIX_PATTERN = r"(?:_[zsortfpce][0-9a-z.-]+)*"
 
@@ -40,9 +46,9 @@ class Recipe:
     fallback: str | None = None
     """In an address arm, the arm that gives a cell to a token without a placed predecessor."""
     counts_sha256: str | None = None
-    """Digest of the corpus's counts of adjacent pairs; None until it has been counted."""
+    """Digest of the corpus's counts of adjacent pairs."""
     vectors_sha256: str | None = None
-    """Digest of the given matrix; None until it has been read."""
+    """Digest of the given matrix."""
 
     def __post_init__(self) -> None:
         for name in ("vocabulary", "blocks", "first_zero", "zero_stride"):
@@ -80,14 +86,14 @@ class Recipe:
         order = str(self.order).strip().lower()
         if order not in ORDERS:
             raise InputError(f"unknown order {self.order!r}: the orders are {', '.join(ORDERS)}")
-        self._set("order", "id" if arm.definition.needs else order)
+        self._set("order", "id" if arm.definition.takes else order)
         fallback = Arm.parse(str(self.fallback or DEFAULT_FALLBACK))
-        if fallback.definition.needs:
+        if fallback.definition.takes or not fallback.has_roots:
             raise InputError(f"the fallback must be an arm that needs no data, not {fallback}")
         is_addressed = isinstance(arm.definition.source, Addressed)
         self._set("fallback", str(fallback) if is_addressed else None)
-        for data, name in DIGEST_FIELDS.items():
-            if data != self.needs:
+        for kind, name in DIGEST_FIELDS.items():
+            if kind not in self.takes:
                 self._set(name, None)
 
     def _set(self, name: str, value: object) -> None:
@@ -108,15 +114,38 @@ class Recipe:
         return self.parsed_arm.has_phases
 
     @property
-    def needs(self) -> Data | None:
-        """The data that the table is made from, through its arm or its order."""
-        return self.parsed_arm.definition.needs or ORDERS[self.order]
+    def has_roots(self) -> bool:
+        """Whether every block is one of the 16 roots. Only such a table has cells."""
+        return self.parsed_arm.has_roots
 
     @property
-    def data_sha256(self) -> str | None:
+    def takes(self) -> tuple[DataKind, ...]:
+        """The data that the table can be made from, through its arm or its order."""
+        return self.parsed_arm.definition.takes or ORDERS[self.order]
+
+    @property
+    def made_from(self) -> dict[DataKind, str | None]:
+        """The digest of each kind of data that the table is made from; None if it names none."""
+        digests = {kind: getattr(self, DIGEST_FIELDS[kind]) for kind in self.takes}
+        return {kind: digest for kind, digest in digests.items() if digest} or digests
+
+    @property
+    def names_its_data(self) -> bool:
+        return not {None, UNCOUNTED} & set(self.made_from.values())
+
+    def counted(self, digest: str) -> "Recipe":
+        """The planned recipe, now that its corpus is known to have this `counts_sha256`."""
+        return replace(self, counts_sha256=digest) if "corpus" in self.made_from else self
+
+    @property
+    def needs(self) -> DataKind | None:  # TEMPORARY
+        return next(iter(self.made_from), None)
+
+    @property
+    def data_sha256(self) -> str | None:  # TEMPORARY
         return self.counts_sha256 or self.vectors_sha256
 
-    def with_data(self, digest: str) -> "Recipe":
+    def with_data(self, digest: str) -> "Recipe":  # TEMPORARY
         """The same recipe, naming the data that has this digest."""
         return replace(self, counts_sha256=digest, vectors_sha256=digest)
 
@@ -139,12 +168,12 @@ class Recipe:
 
     @property
     def keeps_quota(self) -> bool:
-        return self.parsed_arm.definition.keeps_quota
+        return self.has_roots and self.parsed_arm.definition.keeps_quota
 
     @property
     def is_injective(self) -> bool:
         """Whether the construction promises distinct rows."""
-        has_room = self.blocks > 2 or self.vocabulary <= CELLS
+        has_room = not self.has_roots or self.blocks > 2 or self.vocabulary <= CELLS
         return self.parsed_arm.definition.distinct_rows and has_room
 
     @property
@@ -185,8 +214,7 @@ class Recipe:
             parts.append(f"tokenizer {self.tokenizer_sha256[:10]}")
         if self.order != "id":
             parts.append(f"in {self.order} order")
-        if self.data_sha256:
-            parts.append(f"{self.needs} {self.data_sha256[:10]}")
+        parts += [f"{kind} {digest[:10]}" for kind, digest in self.made_from.items() if digest]
         return ", ".join(parts)
 
 

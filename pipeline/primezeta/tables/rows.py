@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from primezeta._util.threads import for_row_ranges, row_chunks
 from primezeta.errors import InputError
-from primezeta.inputs.weights.matrix import Matrix
-from primezeta.tables.arms import Addressed, Drawn, Phases, Spread
+from primezeta.tables.arms import Addressed, Drawn, Finished, Phases, Spread
 from primezeta.tables.assign.passes import Ints
 from primezeta.tables.assign.roots import (
     Int32Digest,
@@ -22,11 +21,12 @@ from primezeta.tables.assign.roots import (
     table_from_roots,
 )
 from primezeta.tables.assign.sequence import Assignment, assign_rows
+from primezeta.tables.inputs import Inputs as Inputs  # TEMPORARY
 from primezeta.tables.numerics.generators import permutation
 from primezeta.tables.recipe import Recipe
 from primezeta.tables.sources.address import address_rows
 from primezeta.tables.sources.context import context_vectors
-from primezeta.tables.sources.given import given_vectors, vectors_sha256
+from primezeta.tables.sources.given import given_vectors
 from primezeta.tables.sources.ordering import like_order
 from primezeta.tables.sources.spread import spread
 from primezeta.tables.sources.token_vectors import TokenVectors
@@ -35,7 +35,6 @@ from primezeta.tables.sources.zeta.ordinates import zeta_ordinates
 from primezeta.tables.sources.zeta.phases import phases_q29
 from primezeta.tables.sources.zeta.spinors import spinors_q30
 from primezeta.tables.sources.zeta.vectors import ZetaVectors
-from primezeta.text.pair_counts import PairCounts
 
 PER_TOKEN_VALUES: dict[str, Callable[[Channels], Ints]] = {
     "phases": lambda some: phases_q29(some.logs, some.frequencies, threads=1),
@@ -48,44 +47,14 @@ _DEALING_SEED = 0x3C6EF372FE94F82B
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
-    """What a recipe names by digest."""
-
-    ordinates: Mapping[int, str] | None = None
-    """The user's own."""
-    data: PairCounts | Matrix | None = None
-    vectors: TokenVectors | None = None
-    """What `token_vectors` makes of the data, if that has been done already."""
-
-    @property
-    def data_sha256(self) -> str | None:
-        if isinstance(self.data, Matrix):
-            return vectors_sha256(self.data)
-        return None if self.data is None else self.data.sha256
-
-    def token_vectors(self, recipe: Recipe, threads: int | None) -> TokenVectors:
-        if self.vectors is not None:
-            return self.vectors
-        if isinstance(self.data, Matrix):
-            return given_vectors(self.data, recipe.vocabulary, recipe.blocks, threads)
-        return context_vectors(self.counts, recipe.vocabulary, recipe.blocks, threads)
-
-    @property
-    def counts(self) -> PairCounts:
-        if not isinstance(self.data, PairCounts):
-            raise InputError("this table is made from data, and none was given")
-        return self.data
-
-
-@dataclass(frozen=True, eq=False)
 class Rows:
     """A finished table. Its arrays are read-only, so the digest stays true."""
 
     recipe: Recipe
-    roots: Roots = field(repr=False)
-    """Root numbers, uint8 [V, B]."""
+    roots: Roots | None = field(repr=False)
+    """Root numbers, uint8 [V, B]; None for an arm without roots."""
     table: Table = field(repr=False)
-    """Values −2, 0 and 2, int8 [V, 8B]."""
+    """int8 [V, 8B]. If the arm has roots, every value is −2, 0 or 2."""
     ordinates: Mapping[int, str] = field(default_factory=dict, repr=False)
     """The ordinates used, to 9 decimals, by zero number."""
     # How the rows came about, where the arm has such a step. A loaded table has none of these.
@@ -97,8 +66,14 @@ class Rows:
     """How each token came by its cell, in an address arm."""
 
     def __post_init__(self) -> None:
-        self.roots.flags.writeable = False
         self.table.flags.writeable = False
+        if self.roots is not None:
+            self.roots.flags.writeable = False
+
+    @property
+    def compact(self) -> Roots | Table:
+        """The smallest array that holds the table: its roots if it has them, or else its values."""
+        return self.table if self.roots is None else self.roots
 
     @cached_property
     def digest(self) -> str:
@@ -107,7 +82,10 @@ class Rows:
 
 
 def compute_rows(recipe: Recipe, inputs: Inputs | None = None, threads: int | None = None) -> Rows:
-    inputs = inputs or Inputs()
+    inputs, arm = inputs or Inputs(), recipe.parsed_arm
+    if isinstance(source := arm.definition.source, Finished):
+        table = source.make(recipe.vocabulary, recipe.blocks, arm.seed, inputs, threads)
+        return Rows(recipe, None, table)
     ordinates = recipe_ordinates(recipe, inputs.ordinates)
     roots, steps = _compute_roots(recipe, inputs, ordinates, threads)
     return rows_from(recipe, roots, threads, ordinates=ordinates, **steps)
@@ -120,7 +98,7 @@ def _compute_roots(
     match arm.definition.source:
         case Drawn(draw):
             roots = draw(vocabulary, blocks, arm.seed)
-            if recipe.reserve or recipe.needs:
+            if recipe.reserve or recipe.takes:
                 roots = roots[positions_in(token_order(recipe, inputs, threads))]
             return roots, {}
         case Phases():
@@ -130,9 +108,9 @@ def _compute_roots(
             return assignment.roots, {"order": order, "assignment": assignment}
         case Spread(shuffled):
             turns = np.arange(vocabulary, dtype=np.int32)
-            if recipe.needs == "corpus":
-                turns = inputs.counts.frequency_order(vocabulary)
-            spread_out = spread(inputs.token_vectors(recipe, threads), blocks)
+            if "corpus" in recipe.takes:
+                turns = inputs.needed_counts().frequency_order(vocabulary)
+            spread_out = spread(token_vectors(recipe, inputs, threads), blocks)
             assignment = assign_rows(spread_out, _reserved_first(recipe, turns), threads)
             if shuffled:
                 # Each token in a shuffled ring takes the next one's row, so none keeps its own.
@@ -143,8 +121,18 @@ def _compute_roots(
             assert recipe.fallback_recipe
             cells = cells_of(_compute_roots(recipe.fallback_recipe, inputs, ordinates, threads)[0])
             stand_ins = permutation(vocabulary, arm.seed) if shuffled else np.arange(vocabulary)
-            roots, ways = address_rows(inputs.counts, cells, blocks, stand_ins)
+            roots, ways = address_rows(inputs.needed_counts(), cells, blocks, stand_ins)
             return roots, {"ways": ways}
+    raise InputError(f"{arm} has no roots")
+
+
+def token_vectors(recipe: Recipe, inputs: Inputs, threads: int | None = None) -> TokenVectors:
+    """The vectors that `context`, `vectors` or an `order` makes of its data."""
+    if inputs.vectors is not None:
+        return inputs.vectors
+    if "vectors" in recipe.takes and inputs.matrix:
+        return given_vectors(inputs.matrix, recipe.vocabulary, recipe.blocks, threads)
+    return context_vectors(inputs.needed_counts(), recipe.vocabulary, recipe.blocks, threads)
 
 
 def rows_from(recipe: Recipe, roots: Roots, threads: int | None, **details: Any) -> Rows:
@@ -162,7 +150,7 @@ def token_order(recipe: Recipe, inputs: Inputs | None = None, threads: int | Non
     """The id at each position of the construction."""
     if recipe.order == "id":
         return _reserved_first(recipe, np.arange(recipe.vocabulary, dtype=np.int32))
-    return _reserved_first(recipe, like_order((inputs or Inputs()).token_vectors(recipe, threads)))
+    return _reserved_first(recipe, like_order(token_vectors(recipe, inputs or Inputs(), threads)))
 
 
 def _reserved_first(recipe: Recipe, ids: Ints) -> Ints:

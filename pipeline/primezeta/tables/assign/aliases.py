@@ -5,13 +5,13 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.tables.assign.roots import Roots
+from primezeta.tables.assign.roots import Roots, Table
 
 _CHUNK_BYTES = 1 << 18
 
 
-def alias_representatives(roots: Roots) -> NDArray[np.intp]:
-    """For each row of a uint8 matrix [V, B], the lowest id that has the same row.
+def alias_representatives(roots: Roots | Table) -> NDArray[np.intp]:
+    """For each row of root numbers or of table values, the lowest id that has the same row.
 
     The result is exact: a hash only proposes groups, and their rows are then compared.
     """
@@ -29,7 +29,7 @@ def alias_representatives(roots: Roots) -> NDArray[np.intp]:
     return representatives
 
 
-def count_distinct_rows(roots: Roots) -> int:
+def count_distinct_rows(roots: Roots | Table) -> int:
     """`distinct_vectors`: the number of tokens that are their own representative."""
     hashes = np.sort(_row_hashes(roots))
     if (hashes[1:] != hashes[:-1]).all():
@@ -37,11 +37,11 @@ def count_distinct_rows(roots: Roots) -> int:
     return int(np.count_nonzero(alias_representatives(roots) == np.arange(len(roots))))
 
 
-def _chunk_rows(roots: Roots) -> int:
+def _chunk_rows(roots: Roots | Table) -> int:
     return max(1, _CHUNK_BYTES // roots.shape[1])
 
 
-def _row_hashes(roots: Roots) -> NDArray[np.uint64]:
+def _row_hashes(roots: Roots | Table) -> NDArray[np.uint64]:
     """A multilinear hash over each row's 32-bit words."""
     words = -(-roots.shape[1] // 4)
     multipliers = np.frombuffer(hashlib.shake_128(b"rows").digest(8 * words), np.uint64)

@@ -39,8 +39,14 @@ ROOT_L1 = np.abs(ROOTS[:, None] - ROOTS).sum(axis=2)
 _ROOT_WORDS = ROOTS.view(np.uint64).ravel()
 
 
+def _require_roots(roots: Roots) -> None:
+    if roots.dtype != np.uint8 or roots.max(initial=0) >= len(ROOTS):
+        raise ValueError("root numbers are uint8, from 0 to 15")
+
+
 def table_from_roots(roots: Roots, out: Table | None = None) -> Table:
-    """Root numbers [V, B], each below 16, to table values [V, 8B]."""
+    """Root numbers [V, B] to table values [V, 8B]."""
+    _require_roots(roots)
     table = np.empty((len(roots), 8 * roots.shape[1]), np.int8) if out is None else out
     words = table.view(np.uint64)
     # In chunks, because `take` first widens its indices to eight bytes each.
@@ -62,7 +68,10 @@ def blocks_for_rows(count: int) -> int:
 
 def cells_of(roots: Roots) -> NDArray[np.uint8]:
     """Each token's cell: 16 times its first root, plus its last."""
-    return roots[:, 0] * np.uint8(16) + roots[:, -1]
+    ends = np.stack([roots[:, 0], roots[:, -1]])
+    _require_roots(ends)
+    cells: NDArray[np.uint8] = ends[0] * np.uint8(16) + ends[1]
+    return cells
 
 
 class Int32Digest:
