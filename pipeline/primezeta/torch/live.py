@@ -43,10 +43,9 @@ def _loose_tensors(module: nn.Module, prefix: str = "") -> list[Entry]:
         return []
     own = [*module.named_parameters(prefix, False), *module.named_buffers(prefix, False)]
     entries = [
-        Entry(name, tuple(tensor.shape), role, partial(_whole, tensor), memory=id(tensor))
+        Entry(name, tuple(tensor.shape), role_of(name), partial(_whole, tensor), memory=id(tensor))
         for name, tensor in own
-        if ((role := role_of(name)) is not Role.COPY or tensor.requires_grad)
-        and not nn.parameter.is_lazy(tensor)
+        if not nn.parameter.is_lazy(tensor)
     ]
     for name, child in module.named_children():
         entries += _loose_tensors(child, f"{prefix}.{name}".removeprefix("."))
@@ -95,9 +94,9 @@ def _tensor_name(layer_name: str, layer: Layer) -> str:
 def _role(name: str, layer: Layer) -> Role:
     role = role_of(name)
     # Unlike a file, a model shows each layer's type.
-    if role in (Role.UNKNOWN, Role.EMBEDDING):
+    if role is Role.UNKNOWN:
         ours = isinstance(layer, CodebookEmbedding | FrozenCodebookEmbedding)
-        return Role.TOKENS if ours else Role.EMBEDDING
+        return Role.TOKENS if ours else role
     # Only a file's config can make a head stand for the embedding.
     return Role.UNRELATED if role is Role.HEAD else role
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from primezeta._util.terminal import printable
 from primezeta.errors import DamagedFileError, InputError, VerificationError
-from primezeta.inputs.weights.choose import Entry, NoEmbeddingError, Wanted, choose
+from primezeta.inputs.weights.choose import Entry, NoEmbeddingError, Wanted, choose, choose_in_file
 from primezeta.inputs.weights.distributed import METADATA_NAME, open_distributed
 from primezeta.inputs.weights.embedding import Embedding, read_tied
 from primezeta.inputs.weights.foreign import format_by_suffix
@@ -146,8 +146,9 @@ def choose_in(
     matrices = [entry for entry in entries if len(entry.shape) == 2]
     if lone_matrix and key is None and len(matrices) == 1 and all(all(e.shape) for e in entries):
         return matrices
-    folder = weights.path.parent
-    return choose(entries, where, wanted, key, head_is_tied=lambda: _head_is_tied(folder))
+    if key is not None:
+        return choose(entries, where, wanted, key)
+    return choose_in_file(entries, where, wanted, head_is_tied=_head_is_tied(weights.path.parent))
 
 
 def _choose_in_each(
@@ -162,8 +163,7 @@ def _choose_in_each(
             # answer for it.
             if weights.sharded or is_main_weights(weights.path.name):
                 raise
-            shapes = (entry.shape for entry in weights.tensors())
-            if key is None and wanted and any(map(wanted.could_be_resized_to, shapes)):
+            if key is None and wanted and any(wanted.fits(e.shape) for e in weights.tensors()):
                 raise
             absent.append(error)
         else:

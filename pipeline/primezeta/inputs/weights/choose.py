@@ -1,9 +1,14 @@
-"""Pick the input embedding by name and shape. Nothing here reads a value."""
+"""Pick the input embedding by name and shape. Nothing here reads a value.
 
+A tensor is a candidate if it has a usual name, or if it is large enough and its name gives it no
+other job. There must be exactly one, tied names aside; otherwise the user must give a key.
+"""
+
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Self
+from typing import Any, Self
 
 from torch import Tensor
 
@@ -18,7 +23,6 @@ from primezeta.inputs.weights.names import (
     shared_name,
     unwrapped,
 )
-from primezeta.store.codebook import Codebook
 
 _MOST_LISTED = 6
 _KEY_OPTION = "--key (key= in Python)"
@@ -69,8 +73,8 @@ class Wanted:
     allow_extra_rows: bool = False
 
     @classmethod
-    def of(cls, book: Codebook, allow_extra_rows: bool) -> Self:
-        if not isinstance(book, Codebook):
+    def of(cls, book: Any, allow_extra_rows: bool) -> Self:
+        if not hasattr(book, "recipe"):
             raise InputError(
                 "book must be a Codebook from primezeta.load or primezeta.construct, "
                 f"not a {type(book).__name__}"
@@ -78,11 +82,8 @@ class Wanted:
         return cls(book.recipe.vocabulary, book.recipe.width, allow_extra_rows)
 
     def fits(self, shape: tuple[int, ...]) -> bool:
-        return self.could_be_resized_to(shape) and (self.allow_extra_rows or shape[0] == self.rows)
-
-    def could_be_resized_to(self, shape: tuple[int, ...]) -> bool:
-        """Whether `shape` is the table's, with or without added rows."""
-        return len(shape) == 2 and shape[1] == self.width and shape[0] >= self.rows
+        padded = self.allow_extra_rows and len(shape) == 2 and shape[0] > self.rows
+        return shape == (shape[0] if padded else self.rows, self.width)
 
     def misfit(self, entry: Entry) -> str | None:
         """Why `entry` cannot hold the table, or None if it can."""
@@ -110,128 +111,83 @@ def choose(
     wanted: Wanted | None,
     key: str | None,
     *,
-    head_is_tied: Callable[[], bool] = lambda: False,
     loose: Sequence[Entry] = (),
 ) -> list[Entry]:
     """The input embedding, under each name that it has. Its shape may still be wrong.
 
-    Tensors in `loose` cannot be chosen, but may be rivals of the one that is.
+    Tensors in `loose` cannot be chosen, but may be candidates that leave the choice open.
     """
-    if key is not None:
-        return _only_one(_by_key(entries, where, wanted, key), where)
-    everything = [*entries, *loose]
-    inner = inner_layers({entry.name: entry.role for entry in everything})
-    outer = [entry for entry in everything if entry.name not in inner]
-    matrices = [entry for entry in outer if len(entry.shape) == 2 and entry not in loose]
+    if key is None:
+        found = candidates([*entries, *loose], wanted)
+    else:
+        found = [entry for entry in entries if entry.name == key]
+        found = found or [entry for entry in entries if answers_to(entry.name, key)]
+    if set(found) <= set(loose):
+        what = f"tensor {key!r}" if key is not None else "input embedding under a known name"
+        raise NoEmbeddingError(f"{where} has no {what}{_suggestions(entries, wanted)}")
+    return [entry for entry in _only_one(found, where) if entry not in loose]
 
-    def unrivalled(candidates: list[Entry]) -> list[Entry]:
-        rivals = [
-            entry
-            for entry in outer
-            if entry not in candidates and any(_rivals(entry, c, wanted) for c in candidates)
+
+def choose_in_file(
+    entries: Sequence[Entry], where: str, wanted: Wanted | None, *, head_is_tied: bool
+) -> list[Entry]:
+    """Like `choose`. A file does not show which tensors are lookup layers, so names count more."""
+    found = candidates(entries, wanted)
+    if head_is_tied and not any(entry.role is Role.TOKENS for entry in found):
+        heads = [entry for entry in entries if entry.role is Role.HEAD and len(entry.shape) == 2]
+        if heads := [entry for entry in heads if _is_large(entry, wanted or _largest(heads))]:
+            return _only_one(heads + [e for e in found if _is_large(e, _largest(heads))], where)
+    if found:
+        first, *_ = found = _only_one(found, where)
+        others = [
+            entry.name
+            for entry in entries
+            if len(entry.shape) > 1 and entry not in found and not is_optimizer_state(entry.name)
         ]
-        # What is kept beside a model holds the table whatever the model does, so no name or
-        # shape is trusted to rule out the model's own tensors.
-        rivals += [
-            entry
-            for entry in everything
-            if entry not in candidates
-            and all(_could_replace(entry, c) and lies_apart(c.name, entry.name) for c in candidates)
-        ]
-        chosen = _only_one(list(dict.fromkeys(candidates + rivals)), where)
-        return [entry for entry in chosen if entry not in loose]
-
-    tokens = [entry for entry in _having(outer, Role.TOKENS) if len(entry.shape) in (1, 2)]
-    if tokens:
-        # One with the wrong rows stays in: a stale copy must not win by its shape.
-        return unrivalled(_fitting(tokens, wanted) or tokens)
-    candidates = _having(matrices, Role.EMBEDDING, Role.COPY)
-    if fitting := _fitting(candidates, wanted):
-        return unrivalled(fitting)
-
-    unnamed = _fitting(_having(matrices, Role.UNKNOWN), wanted)
-    if candidates and not unnamed:
-        return _only_one(candidates, where)
-    heads = _having(matrices, Role.HEAD)
-    # A resized `lm_head` stays in, so that its row count is what gets reported.
-    heads = _fitting(heads, wanted) or [h for h in heads if answers_to(h.name, "lm_head")]
-    if wanted is None:
-        heads = [head for head in heads if answers_to(head.name, "lm_head")] or heads
-    if wanted is None and heads:
-        unnamed = [entry for entry in unnamed if any(entry.shape == h.shape for h in heads)]
-    if not candidates and (heads or (wanted and unnamed)):
-        # In a tied model, the one matrix of this shape is the embedding under either name.
-        if head_is_tied():
-            return unrivalled(heads + unnamed)
-        if not unnamed:
-            raise InputError(
-                f"{where} has no input embedding, only the output head {_listed(heads)}, and no "
-                "config.json sets tie_word_embeddings: if they are tied, name it with "
-                f"{_KEY_OPTION}"
-            )
-    if emptied := [entry for entry in outer if _is_emptied(entry)]:
-        raise InputError(f"in {where}, {emptied[0].why_no_matrix()}")
-    likely = [entry for entry in matrices if entry.role not in (Role.UNRELATED, Role.DOUBTFUL)]
-    offered = _suggestions(likely if _fitting(likely, wanted) else entries, wanted)
-    raise NoEmbeddingError(f"{where} has no input embedding under a known name{offered}")
-
-
-def _by_key(entries: Sequence[Entry], where: str, wanted: Wanted | None, key: str) -> list[Entry]:
-    named = [entry for entry in entries if entry.name == key]
-    named = named or [entry for entry in entries if answers_to(entry.name, key)]
-    if not named:
-        raise NoEmbeddingError(f"{where} has no tensor {key!r}{_suggestions(entries, wanted)}")
-    return named
-
-
-def _rivals(other: Entry, candidate: Entry, wanted: Wanted | None) -> bool:
-    """Whether the model could look its tokens up in `other` rather than in `candidate`."""
-    if other.role in (Role.UNRELATED, Role.HEAD) or len(candidate.shape) != 2:
-        return False
-    rows, width = (wanted.rows, wanted.width) if wanted else candidate.shape
-    full_shape = tuple(size for size in other.shape if size != 1) in (
-        candidate.shape,
-        (rows, width),
+        if first.why_no_matrix() or not others:
+            return found
+        if first.role is Role.TOKENS and not lies_apart(first.name, others):
+            return found
+    raise NoEmbeddingError(
+        f"{where} has no input embedding under a known name{_suggestions(entries, wanted)}"
     )
-    if full_shape or other.role is Role.DOUBTFUL:
-        return full_shape
-    if other.role is Role.TOKENS and (len(other.shape) == 1 or other.shape == (width, rows)):
+
+
+def candidates(entries: Sequence[Entry], wanted: Wanted | None) -> list[Entry]:
+    """Every tensor in which a model could look its tokens up."""
+    inner = inner_layers([entry.name for entry in entries])
+    unknown = [e for e in entries if e.role is Role.UNKNOWN and e.name not in inner]
+    usual = [e for e in entries if e.role is Role.TOKENS and e.name not in inner and e.shape]
+    matrices = [entry for entry in usual or unknown if len(entry.shape) == 2]
+    table = wanted or _largest(matrices)
+    return usual + [entry for entry in unknown if _is_large(entry, table)] or matrices
+
+
+def _is_large(entry: Entry, table: Wanted) -> bool:
+    """Whether it could be the table transposed, flattened, or resized to half its rows or more."""
+    is_emptied = entry.shape == (0,) and entry.name.endswith("weight") and "norm" not in entry.name
+    if is_emptied or "flat_param" in entry.name:
         return True
-    if len(other.shape) != 2:
-        return _hides_its_shape(other)
-    enough_rows, same_width = other.shape[0] >= rows, other.shape[1] == width
-    if other.role is Role.TOKENS:
-        # Within one model, a table of quite another shape serves images, sound or the like.
-        elsewhere = other.name.partition(".")[0] != candidate.name.partition(".")[0]
-        return same_width or other.shape[0] == rows or (enough_rows and elsewhere)
-    return enough_rows and same_width
+    if sum(size > 1 for size in entry.shape) < 2:
+        return prod(entry.shape) >= table.rows * table.width
+    return 2 * max(entry.shape) >= table.rows
 
 
-def _could_replace(other: Entry, spare: Entry) -> bool:
-    """Whether `other` is a model's matrix, or could have one within it."""
-    # A codebook's own file has `roots` beside its `table`.
-    if is_optimizer_state(other.name) or other.name == "roots":
-        return False
-    return len(other.shape) > 1 or prod(other.shape) >= prod(spare.shape) or _hides_its_shape(other)
+def _largest(matrices: Sequence[Entry]) -> Wanted:
+    rows, width = max((entry.shape for entry in matrices), default=(sys.maxsize, 1))
+    return Wanted(rows, width)
 
 
-def _hides_its_shape(entry: Entry) -> bool:
-    return _is_emptied(entry) or "flat_param" in entry.name
-
-
-def _is_emptied(entry: Entry) -> bool:
-    return entry.shape == (0,) and entry.name.endswith("weight") and "norm" not in entry.name
-
-
-def _only_one(candidates: list[Entry], where: str) -> list[Entry]:
-    first = min(candidates, key=lambda entry: (entry.role.value, len(entry.name), entry.name))
-    others = [entry for entry in candidates if entry is not first]
-    if not all(_is_tied(first, other) for other in others):
-        raise InputError(
-            f"{where} has several candidates for the input embedding: {_listed(candidates)}. "
-            f"Name one with {_KEY_OPTION}"
-        )
-    return [first, *others]
+def _only_one(found: list[Entry], where: str) -> list[Entry]:
+    first, *others = sorted(found, key=lambda e: (e.role.value, len(e.name), e.name))
+    if all(_is_tied(first, other) for other in others):
+        return [first, *others]
+    if first.shape == (0,):
+        raise InputError(f"in {where}, {first.why_no_matrix()}")
+    raise InputError(
+        f"{where} has several candidates for the input embedding: {_listed(found)}. "
+        f"Name one with {_KEY_OPTION}"
+    )
 
 
 def _is_tied(first: Entry, other: Entry) -> bool:
@@ -241,20 +197,11 @@ def _is_tied(first: Entry, other: Entry) -> bool:
     return unwrapped(other.name) != unwrapped(first.name) == shared_name(other.name)
 
 
-def _having(entries: Sequence[Entry], *roles: Role) -> list[Entry]:
-    return [entry for entry in entries if entry.role in roles]
-
-
-def _fitting(entries: Sequence[Entry], wanted: Wanted | None) -> list[Entry]:
-    return [entry for entry in entries if wanted is None or wanted.fits(entry.shape)]
-
-
 def _suggestions(entries: Sequence[Entry], wanted: Wanted | None) -> str:
-    matrices = [entry for entry in entries if len(entry.shape) == 2]
-    if not matrices:
+    matrices = sorted((e for e in entries if len(e.shape) == 2), key=lambda e: -e.shape[0])
+    likely = [entry for entry in matrices if wanted and wanted.fits(entry.shape)] or matrices
+    if not likely:
         return ""
-    largest_first = sorted(matrices, key=lambda entry: -entry.shape[0])
-    likely = _fitting(largest_first, wanted) or largest_first
     return f". If it is one of these, name it with {_KEY_OPTION}: {_listed(likely)}"
 
 

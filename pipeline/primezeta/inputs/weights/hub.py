@@ -60,7 +60,7 @@ def _likely(tensors: list[str], key: str | None) -> list[str]:
     if key is not None:
         return [name for name in tensors if answers_to(name, key)] or tensors[:1]
     tokens = [name for name in tensors if role_of(name) is Role.TOKENS]
-    vague = [n for n in tensors if role_of(n) is Role.EMBEDDING or answers_to(n, "lm_head")]
+    vague = [n for n in tensors if answers_to(n, "lm_head")]
     vectors = [name for name in tensors if name.endswith("root_vectors")]
     return (tokens or vague or tensors[:1]) + vectors
 

@@ -2,55 +2,38 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection
 from enum import Enum, auto
 
 
 class Role(Enum):
     TOKENS = auto()
-    """The token embedding, under a name that is used for nothing else."""
-    EMBEDDING = auto()
-    """Some embedding, perhaps the tokens'."""
-    COPY = auto()
-    """What is kept beside an embedding: a moving average, a teacher's, the table it began with."""
+    """The token embedding, by a usual name."""
     HEAD = auto()
     UNRELATED = auto()
-    """Positions, token types, masks or an optimizer's state."""
-    DOUBTFUL = auto()
-    """Ruled out only by a parent's name, which may be a whole model's, as `pos_tagger` is."""
+    """Positions, token types, masks, a part of an inner layer or an optimizer's state."""
     UNKNOWN = auto()
 
 
 _WRAPPERS = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 _TOKEN_LAYER = re.compile(
-    r"wte|shared|embed_in|embed_tokens|tokens_embed"
-    r"|((tok|token|word|input|vocab)_?)?(emb|embed|embeds|embedding|embeddings)"
+    r"wte|shared|encoder|tok|tokens?|embed_in|embed_tokens|tokens_embed"
+    r"|((tok|tokens?|word|char|text|input|vocab|src|tgt)_?)?emb(ed|eds|eddings?)?(_table|_layer)?"
 )
-_VAGUE_LAYER = re.compile(r"emb(ed|s?(_|$))|(^|_)(table|codebook|wte)$|^(tok|tokens?|encoder)$")
 _HEAD_WORD = re.compile(
     r"(lm)?head|(read)?out|output|(un|de)emb.*|logits?|classifier|pred.*|proj.*|fc|linear|generator"
 )
 _UNRELATED_WORD = re.compile(
-    r"wpe|pe|pos(emb.*|itions?|itional)?|types?|segments?|rel|relative|rotary|patch|time"
-    r"|rope|freqs|cos|sin|alibi|mask"
+    r"wpe|pe|pos(emb.*|itions?|itional)?|types?|segments?|rel|relative|rotary|patch|time|rope|freqs"
+    r"|cos|sin|alibi|mask|bias|mlp|ffn?|attn|attention|router|gate|up|down|dense|qkv|ih|hh"
 )
-_SPARE_COPY_WORD = re.compile(
-    r"ema|swa|avg|averaged?|shadow|teacher|ref|reference|init|initial|backup|best|old"
-    r"|(step|epoch|iter)\d*|snapshot|start|orig|original|prev|previous|saved|copy|before|baseline"
-)
-_OPTIMIZER_WORD = re.compile(r"optim(i[sz]er)?s?\d*")
 _OPTIMIZER_STATE = re.compile(
     r"(^|\.)(state\.(\d+|.+\.weight)\.(?!weight$)\w+|(max_)?exp_avg(_sq)?|momentum_buffer)$"
 )
-_INNER_WORD = re.compile(
-    r"mlp|ffn?|feed|feedforward|attn|attention|mixer|experts?|router|gate|up|down|dense|qkv|ih|hh"
-)
-_LOOKUP_LAYER = re.compile(r"(^|_)(lookup|lut|wte|emb|embed(ding)?s?)_weight$")
-_WHOLE_MODELS = ("model", "encoder", "decoder", "net", "lm", "gpt")
-_STACK_NUMBER = re.compile(r"(?<=\.)\d+(?=\.(?!weight$))")
 _MODEL_KEYS = {"model", "state_dict", "model_state_dict", "model_state"}
-_TABLE_NAMES = ("table", "codebook")
-_SEQ2SEQ_COPY = re.compile(r"(^|\.)(en|de)coder\.embed_tokens\.(?=(weight|roots)$)")
+_USUAL_PARENTS = {*_MODEL_KEYS, "transformer", "decoder", "backbone", "net", "bert", "gpt_neox"}
+_BLOCK_NUMBER = re.compile(r"(?<=\.)\d+(?=\.(?!weight$))")
+_SEQ2SEQ_COPY = re.compile(r"(^|\.)(en|de)coder\.embed_tokens\.(?=\w+$)")
 
 
 def unwrapped(name: str) -> str:
@@ -70,73 +53,53 @@ def answers_to(name: str, key: str) -> bool:
 
 
 def role_of(name: str) -> Role:
-    parts = _parts(name)
-    in_layer = parts[-1] in ("weight", "roots")
-    *parents, layer = (parts[:-1] if in_layer else parts) or [""]
-    words, parent_words = layer.split("_"), "_".join(parents).split("_")
-
-    if _any(_UNRELATED_WORD, words) or is_optimizer_state(name):
+    """Only the layer's own name gives it a job: a parent's may be a model's, as `pos_tagger` is."""
+    parent, layer = ["", "", *_layers(name)][-2:]
+    if _has(_UNRELATED_WORD, layer) or is_optimizer_state(name):
         return Role.UNRELATED
-    # CTRL calls its embedding `w`.
-    usual = in_layer and (_TOKEN_LAYER.fullmatch(layer) or parts[-3:-1] == ["transformer", "w"])
-    saved_alone = in_layer and not parents and layer in ("", "model", "state_dict")
-    named = usual or saved_alone or _VAGUE_LAYER.search(layer)
-    is_head = _any(_HEAD_WORD, words) or layer == "decoder"
-    if _any(_OPTIMIZER_WORD, parent_words):
-        return Role.DOUBTFUL if (named or in_layer) and not is_head else Role.UNRELATED
-    if is_head or "head" in parent_words:
-        return Role.DOUBTFUL if named and not is_head else Role.HEAD
-    if _any(_UNRELATED_WORD, parent_words) and not re.search("tok|word|wte", layer):
-        return Role.DOUBTFUL
-    if not named:
-        return Role.UNKNOWN
-    if _any(_SPARE_COPY_WORD, words + parent_words) or parts[-1].endswith(_TABLE_NAMES):
-        return Role.COPY
-    return Role.TOKENS if usual else Role.EMBEDDING
+    if _has(_HEAD_WORD, layer) or layer == "decoder":
+        return Role.HEAD
+    # CTRL calls its embedding `w`, and a layer that was saved alone has no name.
+    usual = _TOKEN_LAYER.fullmatch(layer) or (parent, layer) in (("transformer", "w"), ("", ""))
+    doubted = _has(_UNRELATED_WORD, parent) or _has(_HEAD_WORD, parent)
+    is_weight = name.endswith(("weight", "roots")) or "emb" in layer
+    return Role.TOKENS if usual and is_weight and not doubted else Role.UNKNOWN
 
 
 def is_optimizer_state(name: str) -> bool:
     return _OPTIMIZER_STATE.search(name) is not None
 
 
-def inner_layers(roles: Mapping[str, Role]) -> set[str]:
-    """The tensors that are taken for no token embedding, whatever their shape.
-
-    They have a bias, are named for attention or a feed-forward layer, or recur in a stack.
-    """
-    in_stack = Counter(_STACK_NUMBER.sub("*", name) for name in roles)
-    biased = {name.removesuffix("bias") + "weight" for name in roles if name.endswith("bias")}
-
-    def is_inner(name: str, role: Role) -> bool:
-        if name in biased and role not in (Role.TOKENS, Role.HEAD):
-            return True
-        parts = _parts(name)[-3:]
-        layer = "_".join(parts[-2:])
-        if role not in (Role.UNKNOWN, Role.HEAD, Role.DOUBTFUL) or _LOOKUP_LAYER.search(layer):
-            return False
-        # `dense_model` is a whole model, and `dense` a part of one.
-        inside = [part for part in parts if not part.endswith(_WHOLE_MODELS)]
-        return (
-            _any(_INNER_WORD, "_".join(inside).split("_"))
-            or in_stack[_STACK_NUMBER.sub("*", name)] > 1
-        )
-
-    return {name for name, role in roles.items() if is_inner(name, role)}
+def inner_layers(names: Collection[str]) -> set[str]:
+    """The tensors that have a bias beside them, or are parts of a model's numbered blocks."""
+    repeats = Counter(_BLOCK_NUMBER.sub("*", name) for name in names)
+    biased = {name.removesuffix("bias") + "weight" for name in names if name.endswith("bias")}
+    return biased | {
+        name
+        for name in names
+        if (repeats[_BLOCK_NUMBER.sub("*", name)] > 1 or re.search(r"\.\d+(\.\w+){3}", name))
+        and not re.search("emb|lookup|lut|wte", ".".join(_layers(name)[-1:]))
+    }
 
 
-def lies_apart(name: str, other: str) -> bool:
-    """Whether `name` looks as if it were kept beside the model that `other` is a part of."""
-    parts, others = _parts(name), _parts(other)
-    marked = [at for at, part in enumerate(parts) if _any(_SPARE_COPY_WORD, part.split("_"))]
-    if marked or parts[-1].endswith(_TABLE_NAMES):
-        end = marked[-1] + 1 if marked else len(parts)
-        return parts[:end] != others[:end]
-    return others[0] in _MODEL_KEYS and parts[0] != others[0] and len(parts) > 2
+def lies_apart(name: str, others: Collection[str]) -> bool:
+    """Whether `name` is outside the `model` that has `others`, or alone under a key like `ema`."""
+    path, paths = _layers(name), [_layers(other) for other in others]
+    if _MODEL_KEYS.isdisjoint(path[:1]) and any(_MODEL_KEYS.intersection(p[:1]) for p in paths):
+        return True
+    return any(
+        parent not in _USUAL_PARENTS
+        and not (parent.isdigit() or _TOKEN_LAYER.fullmatch(parent))
+        and not any(other[:depth] == path[:depth] for other in paths)
+        for depth, parent in enumerate(path[:-1], start=1)
+    )
 
 
-def _parts(name: str) -> list[str]:
-    return unwrapped(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).split(".")
+def _layers(name: str) -> list[str]:
+    """The names on the way to a tensor in snake case, without wrappers or `weight`."""
+    parts = unwrapped(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).split(".")
+    return [part for part in parts if part not in ("weight", "roots")]
 
 
-def _any(pattern: re.Pattern[str], words: list[str]) -> bool:
-    return any(pattern.fullmatch(word) for word in words)
+def _has(pattern: re.Pattern[str], layer: str) -> bool:
+    return any(pattern.fullmatch(word) for word in layer.split("_"))

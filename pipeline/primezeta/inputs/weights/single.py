@@ -14,7 +14,7 @@ from primezeta._util.terminal import printable
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.inputs.weights.choose import Entry
 from primezeta.inputs.weights.foreign import foreign_format
-from primezeta.inputs.weights.names import Role, role_of
+from primezeta.inputs.weights.names import role_of
 from primezeta.inputs.weights.pickles import Inert, array_shape, load_safely
 from primezeta.inputs.weights.weights import Weights, is_step_name, step_counters
 
@@ -76,9 +76,9 @@ def _list_tensors(path: Path, content: object) -> Weights:
     ]
     # An array may be the live weight, unless it is named as a copy, as `book.table` would be.
     entries += [
-        Entry(name, shape, role, partial(_refuse_array, name), (path.name,))
+        Entry(name, shape, role_of(name), partial(_refuse_array, name), (path.name,))
         for name, value in leaves
-        if (shape := array_shape(value)) and all(shape) and (role := role_of(name)) is not Role.COPY
+        if (shape := array_shape(value)) and all(shape)
     ]
     return Weights(path, entries, step_counters(leaves))
 

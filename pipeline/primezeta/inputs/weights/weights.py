@@ -86,7 +86,7 @@ def _with_roots_expanded(entries: list[Entry]) -> list[Entry]:
         replace(
             entry,
             shape=(entry.shape[0], 8 * entry.shape[1]),
-            role=Role.TOKENS if entry.role in (Role.UNKNOWN, Role.EMBEDDING) else entry.role,
+            role=Role.TOKENS if entry.role is Role.UNKNOWN else entry.role,
             memory=entry.memory and (entry.memory, vectors[entry.name].memory),
             read_root_vectors=vectors[entry.name].read,
             is_projected=entry.name.removesuffix("roots") + "projection.weight" in names,
@@ -94,7 +94,8 @@ def _with_roots_expanded(entries: list[Entry]) -> list[Entry]:
         if entry.name in vectors and len(entry.shape) == 2
         else entry
         for entry in entries
-        if entry not in vectors.values()
+        # A codebook's own file has `roots` beside its `table`.
+        if entry not in vectors.values() and (entry.name != "roots" or entry.name in vectors)
     ]
 
 
