@@ -1,8 +1,10 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
+import pickle
 import struct
-import warnings
 from collections import UserDict
 
 import numpy as np
@@ -13,15 +15,11 @@ import pytest
 from census.helpers import word_tokenizer
 from primezeta import CodebookWarning, InputError
 from primezeta.inputs.corpus import batches, reader, row_files
-from primezeta.inputs.corpus.reader import (
-    companions,
-    documents_in,
-    is_plain_text,
-    list_files,
-    read_corpus,
-)
+from primezeta.inputs.corpus.files import companions, list_files
+from primezeta.inputs.corpus.reader import documents_in, is_plain_text
 from primezeta.text.counting import count_files
 from primezeta.text.encoder import encoder_of
+from primezeta.text.ids import read_corpus
 
 ENCODER = encoder_of(word_tokenizer([f"w{token}" for token in range(1, 100)]))
 _IDS = np.random.default_rng(0).integers(1, 100, 9000).tolist()
@@ -55,6 +53,18 @@ def zstd(data):
     return pa.compress(data, "zstd", asbytes=True)
 
 
+def long_zstd(data):
+    """A frame of one raw block, whose header asks for a window of 2^31 bytes."""
+    return b"\x28\xb5\x2f\xfd\0\xa8" + (len(data) << 3 | 1).to_bytes(3, "little") + data
+
+
+def arrow(columns, new):
+    table = pa.table(columns)
+    with new(file := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table, max_chunksize=4)
+    return file.getvalue()
+
+
 def llm_c(ids, magic, version, kind):
     return struct.pack("<3i1012x", magic, version, len(ids)) + np.array(ids, kind).tobytes()
 
@@ -79,12 +89,32 @@ def megatron(documents, code, kind):
 TEXTS = [words(ids) if at != 1 else None for at, ids in enumerate(DOCUMENTS)]
 LISTS = [ids if at != 1 else None for at, ids in enumerate(DOCUMENTS)]
 JSONL = lines("text", TEXTS)
+ROWS = [{"text": text} for text in TEXTS]
 MANY = {
     "txt": {f"{at}.txt": words(ids).encode() for at, ids in enumerate(DOCUMENTS)},
     "jsonl": {"a.jsonl": JSONL},
     "jsonl from Windows": {"A.JSONL": b"\xef\xbb\xbf" + JSONL.replace(b"\n", b"\r\n\r\n")},
     "json.gz in two members": {"a.json.gz": gzip.compress(JSONL[:99]) + gzip.compress(JSONL[99:])},
     "jsonl.zst in two frames": {"a.jsonl.zst": zstd(JSONL[:99]) + zstd(JSONL[99:])},
+    "jsonl.gz padded with zeros": {"a.jsonl.gz": gzip.compress(JSONL) + bytes(3)},
+    "jsonl.zst with a long window": {"a.jsonl.zst": long_zstd(JSONL)},
+    "jsonl.bz2": {"a.jsonl.bz2": bz2.compress(JSONL)},
+    "jsonl.xz": {"a.jsonl.xz": lzma.compress(JSONL)},
+    "jsonl, indented": {"a.jsonl": "\n".join(json.dumps(r, indent=1) for r in ROWS).encode()},
+    "json without line ends": {"a.json": "".join(map(json.dumps, ROWS)).encode()},
+    "json named jsonl": {"a.jsonl": json.dumps(ROWS).encode()},
+    "json named gz alone": {"shard.gz": gzip.compress(json.dumps(ROWS).encode())},
+    "json of strings named txt": {"a.txt": json.dumps(TEXTS, indent=1).encode()},
+    "json of ids without an ending": {"a": json.dumps(DOCUMENTS).encode()},
+    "json of columns": {"a.json": json.dumps({"text": TEXTS}).encode()},
+    "json from pandas": {"a.json": json.dumps({"text": dict(enumerate(TEXTS))}).encode()},
+    "json, wrapped": {"a.json": json.dumps({"version": 2, "data": ROWS}).encode()},
+    "csv": {"a.csv": "".join(f'1,"{t or ""}"\n' for t in ["text", *TEXTS]).encode()},
+    "csv from Excel": {
+        "a.CSV": "".join(f'1;"{t or ""}"\r\n;\r\n' for t in ["Text", *TEXTS]).encode("utf-8-sig")
+    },
+    "arrow": {"a.arrow": arrow({"text": TEXTS}, pa.ipc.new_stream)},
+    "arrow of ids": {"a.feather": arrow({"input_ids": LISTS}, pa.ipc.new_file)},
     "jsonl without an ending": {"train-00001": JSONL},
     "jsonl that was split": {"a.jsonl.00": JSONL},
     "jsonl named gz alone": {"shard_0.gz": gzip.compress(JSONL)},
@@ -129,7 +159,7 @@ def test_every_format_gives_the_same_documents(tmp_path, form):
 @pytest.mark.parametrize("form", [form for form in FORMS if form != "txt"])
 def test_a_truncated_file_is_refused_by_name(tmp_path, form):
     for name, content in FORMS[form].items():
-        for lost in (7, len(content) // 2 | 1):
+        for lost in (11, len(content) // 2 | 1):
             write(tmp_path, FORMS[form] | {name: content[:-lost]})
             with pytest.raises(InputError, match=f"{name}.* truncated"):
                 read(tmp_path, encoder=ENCODER)
@@ -163,8 +193,8 @@ def test_text_that_cannot_be_used_names_its_file(tmp_path):
     write(tmp_path, {"a.txt": b"w1", "b.txt": b"w1 w99"})
     with pytest.raises(InputError, match=r"b\.txt has token id 99"):
         read(tmp_path, vocabulary=99, encoder=ENCODER)
-    write(tmp_path, {"c.jsonl": b'{"text": "w1 \\ud83d"}'})
-    with pytest.raises(InputError, match=r"c\.jsonl: '\\ud83d' is half of a character"):
+    write(tmp_path, {"c.jsonl": b'{"text": "w1"}\n\n{"text": "w1 \\ud83d"}'})
+    with pytest.raises(InputError, match=r"c\.jsonl, line 3 has '\\ud83d', half of a character"):
         read(tmp_path, encoder=ENCODER)
 
 
@@ -177,15 +207,15 @@ def test_listed_ids_run_across_blocks_and_keep_their_line_numbers(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
 def test_a_json_value_past_the_limit_is_refused(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(row_files, "MAX_JSON_CHARACTERS", 1000)
+    monkeypatch.setattr(row_files, "MAX_ROW_CHARACTERS", 1000)
     with pytest.raises(InputError, match="limit of 1,000 characters"):
         read(write(tmp_path, {name: json.dumps(_IDS).encode()}))
 
 
 def test_a_long_read_shows_progress(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(reader, "_MEBIBYTE", len(JSONL) // 20)
-    monkeypatch.setattr(reader, "_QUIET_BYTES", 1000)
-    assert read(write(tmp_path, MANY["jsonl"]), encoder=ENCODER) == DOCUMENTS
+    monkeypatch.setattr(reader, "_MEBIBYTE", 4)
+    monkeypatch.setattr("primezeta._util.terminal.QUIET_SECONDS", 0)
+    read(write(tmp_path, {f"{at}.txt": b"5 7\n" for at in range(20)}))
     assert capsys.readouterr().err.splitlines()[-1] == "Reading the corpus, MiB: 20 of 20"
 
 
@@ -261,28 +291,41 @@ def test_ids_in_an_array(tmp_path, shape, documents):
         ("a.bin", np.array([1, 2, 3], "<i8").tobytes(), "a.bin seems to hold 32-bit ids"),
         ("a.bin", llm_c([1, 2], 20240520, 2, "<u2"), "version 2"),
         ("a.bin", llm_c([1, 2], 20240520, 1, "<u2") + b"00", "too long"),
-        ("a.bin", b"hello world, this is text.", "a.bin holds text"),
-        ("a.bin", "Déjà vu: 素数は無限にある。\r\n".encode() * 999, "a.bin holds text"),
-        ("a.bin", gzip.compress(b"12"), "compressed with gzip"),
+        ("a.bin", b"hello world, this is text.", "a.bin is text"),
+        ("a.bin", "Déjà vu: 素数は無限にある。\r\n".encode() * 999, "a.bin is text"),
+        ("a.bin", gzip.compress(b"12"), "is compressed"),
         ("a.bin", np.r_[[0] * 3000, 1, 2, 3].astype("<u4").tobytes(), "seems to hold 32-bit"),
         ("part0", b'{"body": "a"}\n{"body": "b"}', "line 1 has no field"),
-        ("a.bin", llm_c([1, 2], 20240522, 1, "<u2"), "llm.c's multiple-choice"),
+        ("a.bin", llm_c([1, 2], 20240522, 1, "<u2"), "llm.c's model, tokenizer or evaluation"),
+        ("a.bin", llm_c([1, 2], 20240328, 2, "<u2"), "llm.c's model, tokenizer or evaluation"),
+        ("a.bin", b"LITPKDS" + struct.pack("<QBQ2H", 1, 8, 2, 5, 7), "lit-gpt's packed data"),
+        ("a.bin", b"TNTIDX" + bytes(20), "another program's format"),
+        ("a.bin", struct.pack("<4I4H", 2, 16, 20, 24, 5, 7, 5, 7), "a chunk of litdata"),
+        ("a.bin", pickle.dumps([5, 7]), "is a pickle"),
+        ("a.bin", struct.pack("<Q", 8) + b'{"a": 1}', "is safetensors"),
+        ("a.txt", b"1 2\n" * 999 + b"\xe9 3", "a.txt, line 1000 .* not UTF-8 .* 0xe9"),
+        ("a.jsonl", b'[1]\n{"text": "\xe9"}', "a.jsonl, line 2 .* not UTF-8"),
+        ("a.jsonl", b"[1]\n" * 999 + b"[2,]\n[3]", "line 1000 is truncated or not valid JSON"),
+        ("a.json", b"[\n[1],\n[2]\n[3]\n]", "line 4 is truncated or not valid JSON"),
+        ("a.jsonl", b'{"input_ids": [1], "attention_mask": [1, 0]}', "unequal lengths"),
+        ("a.parquet", parquet({"input_ids": [[1]], "attention_mask": [[1, 0]]}), "unequal"),
+        ("a.jsonl", b'{"messages": [{"role": "user"}]}', "messages with a `content`"),
         ("a.bin.gz", b"", "unpacked first"),
         ("a.idx", b"", "a.bin is not beside it"),
         ("a.txt.gz", b"1 2 3 4 5 6 7 8 9", "is not gzip"),
-        ("a.txt.zst", b"", "truncated"),
-        ("a.jsonl", b'\n{"body": [1]}', "line 2 has no field 'input_ids' or 'text'; it has 'body'"),
+        ("a.txt.zst", b"", "is empty"),
+        ("a.jsonl", b'\n{"body": [1]}', "line 2 has no field 'text', .*; it has 'body'"),
         ("a.jsonl", b'{"input_ids": [1]}\n{}', "line 2 has no field 'input_ids'"),
         ("a.jsonl", b"[1]\n[2, 100]", "a.jsonl, line 2 has token id 100"),
-        ("a.jsonl", b"[1.5]", "line 1 must be .* whole token ids"),
+        ("a.jsonl", b"[1.5]", "row 1 must be .* whole token ids"),
         ("a.jsonl", b"[" * 100_000, "line 1 is truncated or not valid JSON"),
         ("a.parquet", parquet({"body": ["a"]}), "a.parquet has no field.*'body'"),
-        ("a.parquet", parquet({"input_ids": [[1, None]]}), "a null among the ids"),
+        ("a.parquet", parquet({"input_ids": [[1, None]]}), "a null within a row"),
         ("a.parquet", parquet({"input_ids": [1, 2]}), "row 1 must be .* flat list"),
         ("a.parquet", parquet({"input_ids": [[1, -100]]}), "a.parquet has token id -100"),
         ("a.json", b"[1, 2", "not valid JSON"),
         ("a.json", b"[1, [2]]", "flat list"),
-        ("a.jsonl", b'{"text": "words"}', "line 1 holds text: give --tokenizer"),
+        ("a.jsonl", b'{"text": "words"}', "row 1 holds text: give --tokenizer"),
         ("a.npy", b"", "not a NumPy array"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -300,28 +343,58 @@ def test_a_git_lfs_pointer_is_no_corpus(tmp_path, name):
         read(write(tmp_path, {name: pointer}), vocabulary=50257, encoder=ENCODER)
 
 
+@pytest.mark.parametrize("text", ["1984", "1984 was w5", "[1] w5\n[2] w7", "[[w5]] w7", "{w5}"])
+def test_prose_may_start_with_a_number_or_a_bracket(tmp_path, text):
+    assert read(write(tmp_path, {"a.txt": text.encode()}), encoder=ENCODER) == ENCODER.encode(
+        [text]
+    )
+
+
 @pytest.mark.parametrize(
-    ("name", "text", "doubt"),
+    ("name", "text", "cause"),
     [
-        ("a.txt", "5 7\n", "list of token ids"),
-        ("a.txt", ", ".join(map(str, _IDS)), "list of token ids"),
-        ("a.csv", "id,text\n1,w5", "one text, with its header"),
-        ("a.txt", "1984 was w5", None),
-        ("a.txt", "[1] w5\n[2] w7", None),
-        ("a.txt", '{"w5": "' + "w7 " * 3000 + '"}\nw1 w2', None),
+        ("a.txt", "5 7\n", "nothing but numbers"),
+        ("a.txt", ", ".join(map(str, _IDS)), "nothing but numbers"),
+        ("a.csv", "5,7\n", "has no field 'text'"),
+        ("a.csv", "id,text\n1,w5\n2,w5, w7", "line 3 .* number of cells"),
     ],
-    ids=range(6),
+    ids=range(4),
 )
-def test_text_that_may_be_no_prose_is_encoded_with_one_warning(tmp_path, name, text, doubt):
-    write(tmp_path, {name: text.encode(), f"b{name}": text.encode()})
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert read(tmp_path, encoder=ENCODER) == ENCODER.encode([text, text])
-    said = [(w.category, name in str(w.message) and doubt in str(w.message)) for w in caught]
-    assert said == ([(CodebookWarning, True)] if doubt else [])
+def test_what_is_no_prose_is_not_encoded_as_prose(tmp_path, name, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(write(tmp_path, {name: text.encode()}), encoder=ENCODER)
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.txt", "a.bin"])
+def test_an_index_that_marks_no_documents_has_one_a_sequence(tmp_path):
+    index = struct.pack("<9sQBQQ2i3q", b"MMIDIDX", 1, 8, 2, 1, 2, 1, 0, 4, 0)
+    write(tmp_path, {"a.bin": struct.pack("<3H", 5, 7, 9), "a.idx": index})
+    assert read(tmp_path) == [[5, 7], [9]]
+
+
+def test_a_chunk_beside_an_index_is_litdatas(tmp_path):
+    write(tmp_path, {"chunk-0-0.bin": struct.pack("<4H", 1, 5, 7, 9), "index.json": b"{}"})
+    with pytest.raises(InputError, match="litdata"), pytest.warns(CodebookWarning):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": [{"role": "user", "content": "w1 w2"}, {"role": "bot", "content": "w3"}]},
+        {"messages": [{"content": "w1"}, {"content": None}, {"content": "w2 w3"}]},
+        {"messages": [{"content": [{"text": "w1 w2"}, {"image": "a"}, {"text": "w3"}]}]},
+        {"conversations": [{"from": "human", "value": "w1"}, {"from": "gpt", "value": "w2 w3"}]},
+    ],
+)
+def test_a_chat_is_one_document_of_what_was_said(tmp_path, row):
+    [(field, chat)] = row.items()
+    files = {"a.json": json.dumps(row).encode(), "b.jsonl": lines(field, [chat, chat])}
+    write(tmp_path, files | {"c.parquet": parquet({field: [chat]})})
+    assert read(tmp_path, encoder=ENCODER) == [[1, 2, 3]] * 4
+    assert read(tmp_path, encoder=ENCODER, text_field=field) == [[1, 2, 3]] * 4
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.bin"])
 def test_a_field_is_refused_only_if_no_file_has_fields(tmp_path, name):
     write(tmp_path, {name: b"\5\0" if name == "a.bin" else b"5"})
     with pytest.raises(InputError, match=f"names 'body', but .*{name} has no fields"):

@@ -1,10 +1,8 @@
 import hashlib
-import re
 import struct
 import tracemalloc
 from collections import Counter
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -22,6 +20,7 @@ from primezeta.text.counting import (
     read_counts_digest,
     write_counts,
 )
+from primezeta.text.encoder import Encoder
 
 
 @pytest.fixture(autouse=True)
@@ -152,7 +151,10 @@ def test_stored_counts_come_back_or_are_refused(tmp_path):
             read_counts(path)
 
 
-def test_the_example_in_the_manual_holds():
-    manual = (Path(__file__).parents[2] / "docs/corpora.md").read_text(encoding="utf-8")
-    exec(re.search("```python\n(.*?)```", manual, re.DOTALL)[1], names := {})
-    assert names["both"].pairs.count.tolist() == [2, 2]
+def test_the_counts_say_how_many_tokens_the_tokenizer_made(tmp_path):
+    encoder = Encoder(lambda texts: [[1] * len(text) for text in texts])
+    given = count_corpus([[1, 2, 3]], 9, encoder)
+    mixed = count_corpus({"text": ["ab", [4, 5], "c" * 500]}, 9, encoder)
+    write_counts(tmp_path / "a", merge([given, mixed]))
+    stored = read_counts(tmp_path / "a")
+    assert (given.encoded, stored.encoded, stored.tokens) == (0, 502, 507)

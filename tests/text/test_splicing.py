@@ -7,9 +7,11 @@ import pytest
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 from primezeta import InputError
-from primezeta.inputs.corpus import batches, splicing
-from primezeta.inputs.corpus.reader import documents_in, read_corpus
+from primezeta.inputs.corpus import batches
+from primezeta.inputs.corpus.reader import documents_in
+from primezeta.text import splicing
 from primezeta.text.encoder import Encoder, encoder_of
+from primezeta.text.ids import read_corpus
 
 _RANDOM = random.Random(0)
 _WORDS = ["".join(_RANDOM.choices("abcdefgé", k=_RANDOM.randint(1, 9))) for _ in range(80)]

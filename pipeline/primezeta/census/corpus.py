@@ -9,9 +9,9 @@ from pydantic import Field
 from primezeta.census.model import Record
 from primezeta.errors import InputError
 from primezeta.inputs.corpus.batches import BATCH_IDS, Batch, Totals, check_ids
-from primezeta.inputs.corpus.reader import read_corpus
 from primezeta.tables.assign.aliases import alias_representatives
 from primezeta.tables.assign.roots import CELLS, ROOT_L1, Roots, cells_of
+from primezeta.text.ids import read_corpus
 from primezeta.text.pair_counts import PairCounts
 
 

@@ -58,7 +58,7 @@ def census(
 
     from primezeta.census.report.lines import corpus_lines
     from primezeta.cli import census_inputs as inputs
-    from primezeta.inputs.corpus.reader import list_files
+    from primezeta.inputs.corpus.files import list_files
 
     source = path or checkpoint
     if source is None or (path and checkpoint):

@@ -14,7 +14,6 @@ from primezeta.census.counts import take_census, with_history
 from primezeta.census.model import Census, Record
 from primezeta.census.report.lines import census_lines, embedding_lines
 from primezeta.errors import InputError
-from primezeta.inputs.corpus.reader import read_files
 from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.loading import load
@@ -26,6 +25,7 @@ from primezeta.store.uor_r4 import recorded_tokenizer
 from primezeta.tables.assign.roots import Roots
 from primezeta.tables.recipe import Recipe
 from primezeta.text.encoder import open_encoder
+from primezeta.text.ids import read_corpus
 
 _CHECKPOINT_ENDINGS = (*WEIGHT_SUFFIXES, ".index.json", ".distcp", ".metadata")
 # The reader of checkpoints reads these too, or says what they are.
@@ -117,7 +117,7 @@ def count_corpus(subject: Subject, files: Sequence[Path], text_field: str | None
     if subject.roots is None:
         raise InputError("--corpus needs cells, and so a width of 2 to 2,048 blocks of 8")
     encoder = open_encoder(tokens.source, tokens.commit) if (tokens := subject.tokens) else None
-    batches = read_files(files, len(subject.roots), encoder, text_field)
+    batches = read_corpus(files, len(subject.roots), encoder, text_field)
     return census_of_batches(subject.roots, batches, representatives=subject.representatives)
 
 

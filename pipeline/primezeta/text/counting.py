@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from primezeta._util.threads import available_cores
 from primezeta.errors import InputError
 from primezeta.inputs.corpus.batches import Batch, Ids, Totals
-from primezeta.inputs.corpus.encoding import encode_parts
-from primezeta.inputs.corpus.reader import Corpus, Reading, read_corpus, read_parts
+from primezeta.inputs.corpus.reader import Corpus, Reading, read_parts
 from primezeta.text.encoder import Encoder
+from primezeta.text.ids import encode_parts, read_corpus
 from primezeta.text.merging import count_shared, merge_backwards
 from primezeta.text.pair_counts import MAX_PAIRS, PAIR_BYTES, Counted, PairCounts
 from primezeta.text.stored_counts import read_counts, read_counts_digest, write_counts
@@ -68,13 +68,13 @@ def count_corpus(
 def merge(parts: Iterable[Counted]) -> Counted:
     """The counts of all the parts' documents together. It holds one part at a time."""
     total = _Total()
-    documents = tokens = skipped = 0
+    documents = tokens = skipped = encoded = 0
     for part in parts:
         total.add(part.pairs)
         documents, tokens = documents + part.documents, tokens + part.tokens
-        skipped += part.skipped
+        skipped, encoded = skipped + part.skipped, encoded + part.encoded
         del part  # Or it would live on while the next is read.
-    return Counted(total.pairs, documents, tokens, skipped)
+    return Counted(total.pairs, documents, tokens, skipped, encoded)
 
 
 def counting_bytes(pairs: int = MAX_PAIRS) -> int:
@@ -135,9 +135,10 @@ def _count(batches: Iterable[Batch], vocabulary: int, threads: int | None) -> Co
         _FIRST_BUFFER_KEYS, np.uint32 if vocabulary <= 1 << 16 else np.uint64
     )
     totals, total = Totals(), _Total()
-    used = spanning = 0
+    used = spanning = encoded = 0
     for batch in batches:
         ids, breaks = totals.add(batch)
+        encoded += batch.encoded * len(batch.ids)
         if used + len(ids) > len(keys):
             total.add(_distinct(keys[:used], spanning, threads), owned=True)
             keys, used, spanning = np.empty(_BUFFER_KEYS, keys.dtype), 0, 0
@@ -148,7 +149,7 @@ def _count(batches: Iterable[Batch], vocabulary: int, threads: int | None) -> Co
         packed[breaks] = np.iinfo(keys.dtype).max
         used, spanning = used + len(packed), spanning + len(breaks)
     total.add(_distinct(keys[:used], spanning, threads), owned=True)
-    return Counted(total.pairs, totals.documents, totals.tokens, totals.skipped)
+    return Counted(total.pairs, totals.documents, totals.tokens, totals.skipped, encoded)
 
 
 def _distinct(keys: Ids, dropped: int, threads: int | None) -> PairCounts:

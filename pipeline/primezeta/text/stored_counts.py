@@ -12,7 +12,7 @@ from primezeta.text.pair_counts import MAX_PAIRS, Counted, PairCounts
 
 _COLUMNS = {"first": np.int32, "second": np.int32, "count": np.int64}
 _DIGEST = "counts_sha256"
-_TOTALS = ("documents", "tokens", "skipped")
+_TOTALS = ("documents", "tokens", "skipped", "encoded")
 _GROUP_ROWS = 1 << 20
 
 
@@ -69,7 +69,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, dict[str, str]]]:
 
     try:
         with pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True) as file:
-            stored = file.schema_arrow.metadata or {}
+            # Files of release 2 do not say how many tokens were encoded.
+            stored = {b"encoded": b"0"} | (file.schema_arrow.metadata or {})
             yield file, {key: stored[key.encode()].decode() for key in (_DIGEST, *_TOTALS)}
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

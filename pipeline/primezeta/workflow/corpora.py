@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from primezeta._util.checksums import sha256_file
-from primezeta.inputs.corpus.reader import check_text_field, companions, list_files
+from primezeta.inputs.corpus.files import companions, list_files
+from primezeta.inputs.corpus.reader import check_text_field
 from primezeta.inputs.tokenizer.token_map import TokenMap, tokenizer_files
 from primezeta.workflow import origins
 

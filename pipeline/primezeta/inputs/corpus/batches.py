@@ -22,6 +22,8 @@ class Batch(NamedTuple):
 
     ids: Ids
     ends: Ids = NO_IDS
+    encoded: bool = False
+    """Whether a tokenizer made the ids from text."""
 
 
 class Block(NamedTuple):
@@ -64,9 +66,19 @@ def text_blocks(stretches: Iterable[str]) -> Iterator[Block]:
     yield Block(held, last=True)
 
 
-def blocks_of(text: str) -> Iterator[Block]:
-    starts = range(0, len(text), BLOCK_CHARACTERS)
-    return text_blocks(text[start : start + BLOCK_CHARACTERS] for start in starts)
+def check_text(text: str, name: object, line: int | None = None) -> None:
+    """Refuse what is no Unicode text. Files are decoded with a stand-in for each bad byte."""
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError as error:
+        if line is None:
+            raise InputError(f"{name} has {text[error.start]!a}, half of a character") from None
+        line += text.count("\n", 0, error.start)
+        raise InputError(
+            f"{name}, line {line} is truncated or is not UTF-8 text: it has the byte "
+            f"{ord(text[error.start]) & 0xFF:#x}"
+        ) from None
 
 
 def check_ids(ids: Ids, vocabulary: int, name: object, hint: str = "") -> None:

@@ -2,25 +2,28 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from primezeta.errors import InputError
+from primezeta.inputs.corpus.selection import FORMATS, ending, training_files, unpacked
 
 
 def list_files(entries: Iterable[str | os.PathLike[str]], base: Path = Path()) -> list[Path]:
     """Each file once, in the order of the entries and by name within each.
 
-    Folders and wildcards leave out hidden names, and nothing else. Links keep their own names,
-    whose endings tell the format.
+    A folder or glob gives only its training text, unless it ends in `**`. Links keep their own
+    names, whose endings tell the format.
     """
-    files: dict[Path, Path] = {}
+    files: dict[tuple[int, int], Path] = {}
     for entry in entries:
         if not isinstance(entry, str | os.PathLike):
             raise InputError(f"a corpus of paths cannot also hold a {type(entry).__name__}")
-        for file in map(_data_file, _expand(os.fspath(entry), base)):
-            files.setdefault(file.resolve(), file)
-    return list(files.values())
+        for file in _expand(os.fspath(entry), base):
+            status = file.stat()
+            files.setdefault((status.st_dev, status.st_ino), file)
+    return _without_twins(list(files.values()), unpacked)
 
 
 def companions(file: Path) -> list[Path]:
@@ -50,21 +53,39 @@ def _expand(entry: str, base: Path) -> list[Path]:
         raise InputError("a corpus entry is empty: give a file, a folder or a glob")
     pattern = entry_path(entry)
     path = base / pattern
-    # Unlike Path's, this test takes a name that is too long for a file.
-    if os.path.exists(path):  # noqa: PTH110
-        files = list(_walk(path)) if path.is_dir() else [path]
-    elif os.path.exists(f"{path}.idx"):  # noqa: PTH110
+    # Unlike Path's, these tests take a name that is too long for a file.
+    if os.path.isdir(path):  # noqa: PTH112
+        root, matches = path, [path]
+    elif named := next(filter(os.path.exists, (path, Path(f"{path}.idx"))), None):
         # Megatron names a data set by what its two files' names share.
-        files = [Path(f"{path}.idx")]
+        return [_data_file(named)]
     else:
+        root = base.joinpath(*takewhile(lambda part: not glob.has_magic(part), pattern.parts))
         # Path.glob refuses absolute patterns, and matches hidden names.
-        matches = glob.glob(str(pattern), root_dir=base, recursive=True)  # noqa: PTH207
-        if not matches:
+        names = glob.glob(str(pattern), root_dir=base, recursive=True)  # noqa: PTH207
+        if not (matches := [base / name for name in sorted(names)]):
             problem = "matches no file" if glob.has_magic(entry) else "does not exist"
             raise InputError(f"the corpus {str(path)[:300]} {problem}")
-        files = [file for match in sorted(matches) for file in _walk(base / match)]
-    if not files:
+    if not (files := list({_data_file(file): None for match in matches for file in _walk(match)})):
         raise InputError(f"the corpus folder {path} has no files")
+    if pattern.name == "**":
+        return files
+    return _without_twins(training_files(files, root, path), _without_format)
+
+
+def _without_format(file: Path) -> Path:
+    return unpacked(file).with_suffix("") if ending(file) in FORMATS else unpacked(file)
+
+
+def _without_twins(files: list[Path], shared_name: Callable[[Path], Path]) -> list[Path]:
+    """Refuse what seems to be one text under two compressions, or in two formats."""
+    first: dict[Path, Path] = {}
+    for file in files:
+        if not file.samefile(twin := first.setdefault(shared_name(file).absolute(), file)):
+            raise InputError(
+                f"{twin} and {file.name} seem to hold the same text, which would be counted "
+                "twice: give one of them or, if they differ, rename one"
+            )
     return files
 
 

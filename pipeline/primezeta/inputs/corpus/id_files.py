@@ -20,12 +20,15 @@ _MEGATRON_HEADER = struct.Struct("<9sQBQQ")
 _MEGATRON_TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
 
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive, as torch.save and numpy.savez write",
-    struct.pack("<I", 20240522): "one of llm.c's multiple-choice evaluation files",
-    struct.pack("<I", 20240326): "one of llm.c's models",
-    b"PAR1": "Parquet",
-    b"\x1f\x8b\x08": "compressed with gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    rb"PK\x03\x04": "a zip archive, as torch.save and numpy.savez write",
+    rb"\x80(\x02\x8a\x0a|[\x04\x05]\x95.{4}\0{4})": "a pickle",
+    rb".{4}\0{4}\{\"": "safetensors",
+    rb"PAR1|ARROW1|\x89HDF|GGUF": "Parquet, Arrow, HDF5 or GGUF",
+    rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY": "compressed",
+    rb"LITPKDS": "lit-gpt's packed data, with a header of 24 bytes and padding at its end",
+    rb"[A-Z]{6}": "another program's format, with a header",
+    # A date as a whole number, then a header that is mostly zeros.
+    rb"..[\x34\x35]\x01.{252}\0{768}": "llm.c's model, tokenizer or evaluation data",
 }
 # Fewer ids than half of this can spell text by chance.
 _FEWEST_TEXT_BYTES = 16
@@ -37,6 +40,7 @@ _ID = r"(?:0|[1-9][0-9]{0,14})(?:\.0)?|[0-9](?:\.[0-9]+)?[eE]\+0[0-9]"
 _IN_WORD = f"[^{_SEPARATORS}]"
 _NOT_AN_ID = re.compile(f"(?<!{_IN_WORD})(?!(?:{_ID})(?!{_IN_WORD})){_IN_WORD}+")
 _QUOTED_THOUSANDS = re.compile(r'"[0-9]{1,3}(,[0-9]{3})+"')
+_TWO_IDS = re.compile(f"[0-9][{_SEPARATORS}]+[0-9]")
 _LONGEST_ID = 100
 
 
@@ -73,7 +77,7 @@ def read_bin(file: Path, stream: BinaryIO, vocabulary: int) -> Iterator[Batch]:
         return read_npy(file, stream)
     magic, version, count = struct.unpack_from("<3I", head.ljust(12, b"\0"))
     if magic not in _LLM_C_FORMATS:
-        _refuse_other_formats(file, head)
+        _refuse_other_formats(file, head, size)
         return _headerless(file, stream, size, vocabulary)
     known, code = _LLM_C_FORMATS[magic]
     kind = np.dtype(code)
@@ -96,23 +100,28 @@ def read_listed_ids(file: Path, stretches: Iterable[str]) -> Iterator[Batch]:
 
 
 def lists_ids(start: str) -> bool:
-    """Whether a text that begins so would be read as ids if there were no tokenizer."""
-    try:
-        # Only the first batch, which leaves out a last word that may have been cut.
-        return len(next(read_listed_ids(Path(), [start])).ids) > 0
-    except InputError:
-        return False
+    """Whether a text that begins so has nothing but ids, and two at least."""
+    whole_words = start[: 1 + max(map(start.rfind, _SEPARATORS))]
+    return bool(_TWO_IDS.search(start)) and not _NOT_AN_ID.search(whole_words)
 
 
-def _refuse_other_formats(file: Path, head: bytes) -> None:
+def _refuse_other_formats(file: Path, head: bytes, size: int) -> None:
     """Any bytes make ids, and a large vocabulary has most of them."""
-    for magic, what in _OTHER_FORMATS.items():
-        if head.startswith(magic):
-            raise InputError(f"{file} is {what}, not bare token ids")
     text = codecs.getincrementaldecoder("utf-8")("replace").decode(head)
+    kinds = [what for start, what in _OTHER_FORMATS.items() if re.match(start, head, re.DOTALL)]
     if len(head) >= _FEWEST_TEXT_BYTES and not _CONTROL_CHARACTER.search(text):
+        kinds = ["text"]
+    # litdata starts a chunk with its number of items, and then the offset of each and of the end.
+    items, first = struct.unpack_from("<2I", head.ljust(8, b"\0"))
+    index = file.with_name("index.json")
+    if (first == 4 * (items + 2) and size in np.fromfile(file, "<u4", 1, offset=first - 4)) or (
+        index.is_file() and file.name.startswith("chunk-")
+    ):
+        kinds = ["a chunk of litdata, with a header"]
+    if kinds:
         raise InputError(
-            f"{file} holds text, and a .bin must hold binary token ids: rename it to .txt or .jsonl"
+            f"{file} is {kinds[0]}, not bare token ids: give it the ending of its format, or save "
+            "its ids as .npy"
         )
 
 
@@ -176,7 +185,10 @@ def _megatron_index(index: Path) -> tuple[np.dtype[Any], Ids]:
     starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
     if (lengths < 0).any() or not np.array_equal(offsets, starts[:-1] * kind.itemsize):
         raise InputError(f"{index} is damaged: its sequences do not follow one another")
-    if documents < 2 or marks[0] != 0 or marks[-1] != sequences or (np.diff(marks) < 0).any():
+    if not marks[1:].any():
+        # GPT-NeoX marks no documents when it merges data sets. Each sequence is one.
+        marks = np.arange(sequences + 1)
+    if len(marks) < 2 or marks[0] != 0 or marks[-1] != sequences or (np.diff(marks) < 0).any():
         raise InputError(f"{index} is damaged or empty: its documents do not cover its sequences")
     return kind, starts[marks[1:]]
 

@@ -1,218 +1,164 @@
-"""A document a row: JSON Lines, JSON, Parquet, and whatever a Python program iterates over."""
+"""Files of rows: JSON however it is laid out, CSV, Parquet and Arrow."""
 
+import csv
 import json
 import re
-import reprlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from io import BufferedReader
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import Any
 
 import numpy as np
 
 from primezeta.errors import InputError
-from primezeta.inputs.corpus import batches
-from primezeta.inputs.corpus.batches import (
-    NO_IDS,
-    Batch,
-    Ids,
-    Part,
-    blocks_of,
-    check_ids,
-    split_batch,
-)
+from primezeta.inputs.corpus.batches import Batch, Part, split_batch
+from primezeta.inputs.corpus.rows import Reading, read_rows, rows_in
 
-MAX_JSON_CHARACTERS = 1 << 28
-"""The longest line of JSON Lines, or `.json` file of one value. Either is parsed whole."""
+MAX_ROW_CHARACTERS = 1 << 28
+"""The longest JSON value or CSV cell. Either is parsed whole."""
 _PARQUET_BATCH_BYTES = 1 << 20
-_WHOLE_LIST_OF_IDS = re.compile(r"\s*\[[^\[\]]*\]\s*")
+# Files that were joined end to end have a byte order mark at each joint.
+_VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
-class Text(Protocol):
-    def read(self, size: int, /) -> str: ...
-
-    def readline(self, size: int, /) -> str: ...
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read a corpus."""
-
-    vocabulary: int
-    takes_text: bool
-    """Whether there is a tokenizer."""
-    text_field: str | None = None
-
-    def field_among(self, names: Collection[str], where: object) -> str:
-        usual = ["text", "input_ids"] if self.takes_text else ["input_ids", "text"]
-        wanted = usual if self.text_field is None else [self.text_field]
-        for name in wanted:
-            if name in names:
-                return name
-        raise InputError(
-            f"{where} has no field {' or '.join(map(repr, wanted))}; it has "
-            f"{', '.join(map(repr, list(names)[:20])) or 'none'}. Name the one that holds the "
-            "documents with --text-field (text_field in a file)"
-        )
+def read_json(file: Path, stretches: Iterator[str], reading: Reading) -> Iterator[Part]:
+    """Several values are a row each. A single one holds the rows."""
+    values = _json_values(file, stretches)
+    if len(first := list(islice(values, 2))) != 1:
+        return read_rows(chain(first, values), f"{file}, line", reading)
+    whole = first[0][1]
+    try:
+        rows = rows_in(whole, f"{file}, line {first[0][0]}", reading)
+    except InputError:
+        # The rows may be wrapped, as in {"version": 2, "data": [...]}.
+        match [value for value in whole.values() if isinstance(value, list)]:
+            case [[dict(), *_] as rows]:
+                pass
+            case _:
+                raise
+    return read_rows(enumerate(rows, start=1), f"{file}, row", reading)
 
 
-def read_rows(rows: Iterable[tuple[int, Any]], label: str, reading: Reading) -> Iterator[Part]:
-    """Numbered rows, each a text, ids, None, or a mapping with one of those in a field."""
-    texts: list[str] = []
-    lists: list[tuple[int, Ids]] = []
-    size, field = 0, None
-
-    def gathered() -> Iterator[Part]:
-        nonlocal texts, lists, size
-        if texts:
-            yield texts
-        if lists:
-            yield from split_batch(_joined(lists, label, reading.vocabulary))
-        texts, lists, size = [], [], 0
-
-    for number, row in rows:
-        if isinstance(row, Mapping):
-            field = field or reading.field_among(row, f"{label} {number}")
-            if field not in row:
-                raise InputError(f"{label} {number} has no field {field!r}, as earlier rows do")
-            row = row[field]
-        if row is None or (isinstance(row, str) and not row):
-            if texts:
-                texts.append("")
-            else:
-                lists.append((number, NO_IDS))
-        elif not isinstance(row, str):
-            ids = _flat_ids(row, label, number)
-            if texts or len(ids) > batches.BLOCK_CHARACTERS:
-                yield from gathered()
-            # A copy, in case the caller fills the same array again. A long one goes on at once.
-            lists.append((number, ids if len(ids) > batches.BLOCK_CHARACTERS else ids.copy()))
-            size += len(ids)
-        elif not reading.takes_text:
-            raise InputError(f"{label} {number} holds text: give --tokenizer to encode it")
-        elif len(row) > batches.BLOCK_CHARACTERS:
-            yield from gathered()
-            yield from blocks_of(row)
-        else:
-            if lists:
-                yield from gathered()
-            texts.append(row)
-            size += len(row)
-        size += 1
-        # Short texts go several blocks at a time, which the tokenizer shares among its threads.
-        if size > 4 * batches.BLOCK_CHARACTERS:
-            yield from gathered()
-    yield from gathered()
-
-
-def read_json(file: Path, text: Text, reading: Reading, *, lines: bool) -> Iterator[Part]:
-    """With `lines` false, the file may also be one list, of rows or of ids."""
-
-    def rows() -> Iterator[tuple[int, Any]]:
-        numbered = enumerate(iter(partial(text.readline, limit), ""), start=1)
-        filled = ((number, line) for number, line in numbered if not line.isspace())
-        start = list(islice(filled, 2))
-        if lines or not _is_one_list([line for _, line in start]):
-            for number, line in chain(start, filled):
-                yield number, _parse(line, file, number)
+def _json_values(file: Path, stretches: Iterator[str]) -> Iterator[tuple[int, Any]]:
+    """Each value, with the line on which it starts."""
+    decode, text, line = json.JSONDecoder().raw_decode, "", 1
+    while True:
+        # Doubling what is held keeps the time for a long value in proportion to its length.
+        more, wanted = [], min(len(text), MAX_ROW_CHARACTERS - len(text))
+        while wanted >= 0 and (stretch := next(stretches, "")):
+            more.append(stretch)
+            wanted -= len(stretch)
+        text, done = "".join([text, *more]), 0
+        while start := _VALUE_START.search(text, done):
+            line, done = line + text.count("\n", done, start.start()), start.start()
+            try:
+                value, end = decode(text, done)
+            except (ValueError, RecursionError) as error:
+                at = getattr(error, "pos", done)
+                if len(text) - done > MAX_ROW_CHARACTERS:
+                    raise InputError(
+                        f"{file}, line {line} is over the limit of {MAX_ROW_CHARACTERS:,} "
+                        "characters for one JSON value: save it as JSON Lines, text or .npy"
+                    ) from None
+                if more and text.find("\n", at) < 0:
+                    break  # The value may go on in the next stretch.
+                line += text.count("\n", done, at)
+                cause = getattr(error, "msg", error)
+                raise InputError(
+                    f"{file}, line {line} is truncated or not valid JSON: {cause}"
+                ) from None
+            yield line, value
+            line, done = line + text.count("\n", done, end), end
+        if not more:
             return
-        whole, reached = "", 0
-        for number, line in start:
-            # Blank lines are put back, so that an error's line number is right.
-            whole, reached = whole + "\n" * (number - reached - 1) + line, number
-        items = _parse(whole + text.read(limit), file, None)
-        flat = not items or isinstance(items[0], int | float)
-        yield from enumerate([items] if flat else items, start=1)
-
-    limit = MAX_JSON_CHARACTERS + 1
-    return read_rows(rows(), f"{file}, {'line' if lines else 'row'}", reading)
+        text = text[done:]
 
 
-def read_parquet(file: Path, stream: BinaryIO, reading: Reading) -> Iterator[Part]:
+def read_csv(file: Path, lines: Iterator[str], reading: Reading) -> Iterator[Part]:
+    """The first line that is not blank names the columns, and shows their separator."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    start = []
+    for line in lines:
+        start.append(line)
+        if line.strip(" \t\n,;"):
+            break
+    usual = "\t,;" if ".tsv" in file.name.lower() else ",;\t"
+    reader = csv.reader(
+        chain(start, lines), delimiter=max(usual, key="".join(start).count), strict=True
+    )
+
+    def rows() -> Iterator[tuple[int, dict[str, str]]]:
+        filled = filter(any, reader)
+        try:
+            names = next(filled, [])
+            reading.fields_among(names, file)
+            for cells in filled:
+                yield reader.line_num, dict(zip(names, cells, strict=True))
+        except InputError:
+            raise
+        except (csv.Error, ValueError):
+            raise InputError(
+                f"{file}, line {reader.line_num} is truncated, or its quotes or its number of "
+                "cells are wrong"
+            ) from None
+
+    return read_rows(rows(), f"{file}, line", reading)
+
+
+def read_table(file: Path, stream: BufferedReader, reading: Reading) -> Iterator[Part]:
+    """Parquet, or Arrow as a file or as the stream that `datasets` writes."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    try:
+        if file.suffix.lower() == ".parquet":
+            table = pq.ParquetFile(
+                stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            )
+            schema = table.schema_arrow
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
+            rows = min(1024, 1 + _PARQUET_BATCH_BYTES // (1 + row_bytes))
+            columns = list(filter(None, reading.fields_among(schema.names, file)))
+            pieces = table.iter_batches(rows, columns=columns, use_threads=False)
+        elif stream.peek().startswith(b"ARROW1"):
+            table = pa.ipc.open_file(stream)
+            schema, pieces = table.schema, map(table.get_batch, range(table.num_record_batches))
+        else:
+            pieces = pa.ipc.open_stream(stream)
+            schema = pieces.schema
+        field, mask = reading.fields_among(schema.names, file)
+        if pa.types.is_integer(getattr(schema.field(field).type, "value_type", pa.null())) and not (
+            pa.types.is_dictionary(schema.field(field).type)
+        ):
+            for piece in pieces:
+                yield from split_batch(_ids_in(piece, field, mask, file))
+        else:
+            values = (value for piece in pieces for value in piece[field].to_pylist())
+            yield from read_rows(enumerate(values, 1), f"{file}, field {field!r}, row", reading)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{file} is truncated, damaged or in another format: {error}") from None
+
+
+def _ids_in(piece: Any, field: str, mask: str | None, file: Path) -> Batch:
+    """Some rows of a column of ids, without their padding, and with no Python object for each."""
+    import pyarrow as pa
+
     from primezeta._util.arrow import to_numpy
 
-    def values(columns: Iterable[pa.Array]) -> Iterator[tuple[int, Any]]:
-        return enumerate((row for column in columns for row in column.to_pylist()), start=1)
+    def flat(name: str, kind: Any) -> Batch:
+        lists = piece[name].cast(pa.large_list(kind))
+        if (values := lists.flatten()).null_count:
+            raise InputError(f"{file} has a null within a row of {name!r}")
+        offsets = to_numpy(lists.offsets)
+        return Batch(to_numpy(values), offsets[1:] - offsets[0])
 
-    try:
-        table = pq.ParquetFile(
-            stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-        )
-        name = reading.field_among(table.schema_arrow.names, file)
-        kind = table.schema_arrow.field(name).type
-        groups = map(table.metadata.row_group, range(table.num_row_groups))
-        row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
-        rows = min(1024, 1 + _PARQUET_BATCH_BYTES // (1 + row_bytes))
-        read = table.iter_batches(rows, columns=[name], use_threads=False)
-        columns = (batch.column(0) for batch in read)
-        is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-        if not (is_list and pa.types.is_integer(kind.value_type)):
-            yield from read_rows(values(columns), f"{file}, field {name!r}, row", reading)
-            return
-        for column in columns:
-            lists = column.cast(pa.large_list(kind.value_type))
-            if (ids := lists.flatten()).null_count:
-                raise InputError(f"{file} has a null among the ids of a row of {name!r}")
-            offsets = to_numpy(lists.offsets)
-            yield from split_batch(Batch(to_numpy(ids), offsets[1:] - offsets[0]))
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{file} is truncated, damaged or not Parquet: {error}") from None
-
-
-def _is_one_list(start: list[str]) -> bool:
-    """Whether the first two lines begin one list, rather than a list a line."""
-    if not start or not start[0].lstrip().startswith("["):
-        return False
-    return len(start) == 1 or _WHOLE_LIST_OF_IDS.fullmatch(start[0]) is None
-
-
-def _parse(text: str, file: Path, line: int | None) -> Any:
-    def refusal(problem: str) -> InputError:
-        return InputError(f"{file}{f', line {line}' if line else ''} {problem}")
-
-    if len(text) > MAX_JSON_CHARACTERS:
-        raise refusal(
-            f"is over the limit of {MAX_JSON_CHARACTERS:,} characters for one JSON value: save "
-            "it as shorter lines of JSON Lines, or as plain text or .npy"
-        )
-    try:
-        # Files that were joined end to end have a byte order mark at each joint.
-        return json.loads(text.removeprefix("\ufeff"))
-    except (ValueError, RecursionError) as error:
-        if line is None:
-            raise refusal(f"is truncated or not valid JSON: {error}") from None
-        raise refusal(
-            f"is truncated or not valid JSON ({getattr(error, 'msg', error)}): "
-            "each line must hold one whole row"
-        ) from None
-
-
-def _flat_ids(row: Any, label: str, number: int) -> Ids:
-    try:
-        if isinstance(row, Iterator):
-            row = list(row)
-        ids = np.asarray(row.detach().cpu() if hasattr(row, "detach") else row)
-    except (ValueError, TypeError):
-        pass
-    else:
-        if ids.ndim == 1 and (ids.dtype.kind in "iu" or not ids.size):
-            return ids if ids.size else NO_IDS
-    raise InputError(
-        f"{label} {number} must be text or a flat list of whole token ids, not {reprlib.repr(row)}"
-    )
-
-
-def _joined(lists: list[tuple[int, Ids]], label: str, vocabulary: int) -> Batch:
-    rows = [ids for _, ids in lists]
-    ids = np.concatenate(rows, dtype=np.int64, casting="unsafe") if rows[1:] else rows[0]
-    try:
-        check_ids(ids, vocabulary, label)
-    except InputError:
-        for number, row in lists:
-            check_ids(row, vocabulary, f"{label} {number}")
-    return Batch(ids, np.cumsum(list(map(len, rows))))
+    batch = flat(field, piece[field].type.value_type)
+    if mask is None:
+        return batch
+    marks, ends, _ = flat(mask, pa.int64())
+    if not np.array_equal(ends, batch.ends):
+        raise InputError(f"{file} has a row whose ids and {mask} are of unequal lengths")
+    kept = np.flatnonzero(marks)
+    return Batch(batch.ids[kept], np.searchsorted(kept, ends))

@@ -15,9 +15,8 @@ from primezeta._util.atomic import atomic_path
 from primezeta._util.terminal import announce, progress
 from primezeta.errors import InputError
 from primezeta.inputs.corpus.batches import Part
-from primezeta.inputs.corpus.encoding import encode_parts
 from primezeta.inputs.corpus.reader import Reading, documents_in
-from primezeta.inputs.corpus.row_files import read_rows
+from primezeta.inputs.corpus.rows import read_rows
 from primezeta.study.tasks.language.documents import (
     FEWEST,
     Unit,
@@ -28,6 +27,7 @@ from primezeta.study.tasks.language.documents import (
 )
 from primezeta.study.tasks.language.settings import CorpusSettings, LanguageSettings
 from primezeta.study.tasks.language.tokenizer import StudyTokenizer, open_given, train_bpe
+from primezeta.text.ids import encode_parts
 
 Tokens: TypeAlias = NDArray[np.int32]
 _QUIET_CHARACTERS = 1 << 22

@@ -9,13 +9,12 @@ from typing import NamedTuple, TypeVar
 
 from primezeta.errors import InputError
 from primezeta.inputs.corpus.batches import Ids, Part
-from primezeta.inputs.corpus.files import entry_path
+from primezeta.inputs.corpus.files import entry_path, list_files
 from primezeta.inputs.corpus.reader import (
     Reading,
     check_text_field,
     documents_in,
     is_plain_text,
-    list_files,
     read_parts,
 )
 from primezeta.study.tasks.language.settings import CorpusSettings

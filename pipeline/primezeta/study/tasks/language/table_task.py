@@ -5,8 +5,7 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
-from primezeta.inputs.corpus.files import list_files
-from primezeta.inputs.corpus.reader import companions
+from primezeta.inputs.corpus.files import companions, list_files
 from primezeta.store.layout import TENSORS
 from primezeta.study.task import Task
 from primezeta.study.tasks.language.documents import find_files
