@@ -12,8 +12,7 @@ from primezeta.errors import (
 )
 
 if TYPE_CHECKING:
-    from primezeta.construction import construct
-    from primezeta.loading import load
+    from primezeta.api import construct, load
     from primezeta.store.codebook import Codebook
     from primezeta.tables.recipe import Recipe
 
@@ -33,12 +32,16 @@ __all__ = [
 _LAZY = {
     "Codebook": "primezeta.store.codebook",
     "Recipe": "primezeta.tables.recipe",
-    "construct": "primezeta.construction",
-    "load": "primezeta.loading",
+    "construct": "primezeta.api",
+    "load": "primezeta.api",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _LAZY:
         return getattr(import_module(_LAZY[name]), name)
+    if name in ("nn", "torch"):
+        return import_module(f"primezeta.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("primezeta")
     raise AttributeError(f"module 'primezeta' has no attribute {name!r}")

@@ -10,7 +10,7 @@ import torch
 
 import primezeta
 from construction.test_address import toy_corpus
-from primezeta import CodebookWarning, InputError, Recipe, VerificationError, construct
+from primezeta import CodebookWarning, InputError, VerificationError, construct
 from primezeta.census.advice import build_warnings, curing_stride
 from primezeta.census.counts import take_census
 from store.helpers import files_of, save_tokenizer, swap_two_rows
@@ -125,9 +125,11 @@ def test_bad_data_names_the_cause(settings, cause):
         construct(*SHAPE, **settings)
 
 
-def test_data_that_is_not_used_is_warned_of():
-    with pytest.warns(CodebookWarning, match="prime_zeta does not use `corpus`"):
-        assert construct(*SHAPE, corpus=CORPUS).recipe == Recipe(*SHAPE)
+def test_data_is_ignored_only_by_an_arm_that_was_named():
+    with pytest.warns(CodebookWarning, match="no arm uses `corpus`"):
+        assert construct(*SHAPE, "random_injective", corpus=CORPUS).recipe.made_from == {}
+    with pytest.raises(InputError, match="no arm uses `corpus`: add the arm context"):
+        construct(*SHAPE, corpus=CORPUS)
 
 
 def test_rows_that_the_matrix_lacks_are_distinct_and_warned_of():

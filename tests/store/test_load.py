@@ -15,7 +15,6 @@ from primezeta.store.loader import load_token_texts
 from primezeta.store.manifest import read_manifest
 from primezeta.store.pins import check_pin
 from primezeta.tables.arms import ARMS
-from primezeta.tables.assign.roots import table_from_roots
 from store.helpers import build, edit_json, reseal, save_tokenizer, swap_two_rows
 
 OTHER = "0" * 64
@@ -130,8 +129,8 @@ def test_a_path_near_a_codebook_gets_directions(folder, tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    (folder / "manifest.json").write_text('{"format_version": 3, "something": "new"}')
-    with pytest.raises(InputError, match=r"format version 3.*upgrade primezeta"):
+    (folder / "manifest.json").write_text('{"format_version": 4, "something": "new"}')
+    with pytest.raises(InputError, match=r"format version 4.*upgrade primezeta"):
         load(folder)
 
 
@@ -186,7 +185,7 @@ def _changed(array, index, value):
     [
         (lambda r, t: (r, _changed(t, (299, 17), 1)), "token 299, block 2 .* not one of the 16"),
         (lambda r, t: (_changed(r, (5, 1), r[5, 1] ^ 1), t), "token 5, block 1 is root .* says"),
-        (lambda r, t: (s := _changed(r, (9, 0), 16), table_from_roots(s)), "'roots' says 16"),
+        (lambda r, t: (_changed(r, (9, 0), r[9, 0] + 16), t), "token 9, block 0 is root .* says"),
         (lambda r, t: (r, t.astype(np.int16)), "type I16"),
         (lambda r, t: (r, t.reshape(24, 300)), r"shape \[24, 300\]"),
     ],

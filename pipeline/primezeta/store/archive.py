@@ -10,14 +10,12 @@ from pathlib import Path, PureWindowsPath
 from typing import cast
 
 from primezeta._util.checksums import HEAD_BYTES, MAX_INDEX_BYTES, damage
-from primezeta._util.terminal import progress_if_long
+from primezeta._util.terminal import progress
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.store.contents import Contents, read_checked
 from primezeta.store.layout import CHECKSUMS, FILE_NAME_PATTERN, MANIFEST, PIECE_VALUES
-from primezeta.store.manifest import MAX_FILES, Manifest, check_index, parse_manifest, size_limit
+from primezeta.store.manifest import MAX_FILES, Manifest, parse_manifest, size_limit
 from primezeta.tables.limits import MAX_BLOCKS, MAX_VALUES
-
-GZIP_MAGIC = b"\x1f\x8b"
 
 # On table values, level 6 takes three times as long as this one to save a fifth.
 _COMPRESSION_LEVEL = 4
@@ -39,7 +37,7 @@ def write_archive(path: Path, folder: str, files: Mapping[str, bytes | memoryvie
         path.open("wb") as file,
         gzip.GzipFile("", "wb", _COMPRESSION_LEVEL, file, mtime=0) as packed,
     ):
-        for piece in progress_if_long(pieces, "Packing"):
+        for piece in progress(pieces, "Packing"):
             packed.write(piece)
 
 
@@ -69,7 +67,7 @@ def _read_manifest(path: Path) -> Manifest:
         if name in (MANIFEST, CHECKSUMS):
             index[name] = stream.read()
         if len(index) == 2:
-            return parse_manifest(check_index(path, index[MANIFEST], index[CHECKSUMS]), path)
+            return parse_manifest(path, index[MANIFEST], index[CHECKSUMS])
     missing = CHECKSUMS if MANIFEST in index else MANIFEST
     raise InputError(f"{path} is not a release: it has no {missing}")
 

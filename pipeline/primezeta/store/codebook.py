@@ -3,15 +3,15 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from primezeta._util.atomic import scratch_beside
 from primezeta.errors import InputError
 from primezeta.inputs.tokenizer.token_map import TokenMap
 from primezeta.store.layout import CHECKSUMS
-from primezeta.store.manifest import check_folder, read_manifest
+from primezeta.store.manifest import check_folder
 from primezeta.store.writer import write_codebook
 from primezeta.tables.recipe import Recipe
 from primezeta.tables.rows import Rows, recipe_ordinates
@@ -21,7 +21,7 @@ Authority: TypeAlias = Literal["pin", "expect", "rebuild"]
 
 @dataclass(frozen=True, eq=False)
 class Codebook(Rows):
-    """A table with its `recipe`, `roots`, `ordinates` and `digest`, and where it came from."""
+    """A `table` with its `recipe`, `digest`, `roots` and `ordinates`, and where it came from."""
 
     checked_against: tuple[Authority, ...] = ()
     """What outside the codebook vouches for its digest; empty if nothing does."""
@@ -33,6 +33,13 @@ class Codebook(Rows):
     copy_files: Callable[[Path], None] | None = field(default=None, repr=False)
     """Copies the files that it was loaded from, which hold more than is kept in memory."""
 
+    @classmethod
+    def of(cls, rows: Rows, **more: Any) -> Self:
+        book = cls(**{field.name: getattr(rows, field.name) for field in fields(Rows)}, **more)
+        # Hand on the digest if it is known: computing it is most of the cost of loading.
+        vars(book).update(vars(rows))
+        return book
+
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write a folder that `load` and `primezeta verify` accept, and return its path.
 
@@ -43,7 +50,7 @@ class Codebook(Rows):
         folder, recipe = Path(folder).expanduser(), self.recipe
         if self._is_in(folder):
             return folder
-        if type(recipe) is not Recipe or (recipe.needs and not recipe.data_sha256):
+        if type(recipe) is not Recipe or not recipe.names_its_data:
             raise InputError(f"only part of the recipe is known ({recipe}), so it cannot be saved")
         with scratch_beside(folder.resolve()) as scratch:
             if self.copy_files:
@@ -61,8 +68,7 @@ class Codebook(Rows):
 
     def _is_in(self, folder: Path) -> bool:
         with suppress(InputError):
-            manifest = read_manifest(folder)
-            check_folder(folder)
+            manifest = check_folder(folder)
             return (manifest.recipe, manifest.table_sha256) == (self.recipe, self.digest)
         return False
 

@@ -1,18 +1,30 @@
-"""The files of a codebook, read once and matched with their checksums."""
+"""The files of a codebook: read once, matched with their checksums, and decoded."""
 
 import hashlib
 import io
+import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from primezeta._util.checksums import HEAD_BYTES, check_size, damage
+from primezeta._util.checksums import HEAD_BYTES, check_size, damage, parse_json_object
+from primezeta._util.validation import validating
+from primezeta.census.model import Census
+from primezeta.errors import DamagedFileError
+from primezeta.inputs.tokenizer.token_map import fingerprint
+from primezeta.store.layout import CENSUS, ORDINATES, PARQUET, TENSORS
 from primezeta.store.manifest import FileRecord, Manifest, read_manifest
+from primezeta.tables.limits import MAX_ORDINATE
+from primezeta.tables.rows import Rows
+from primezeta.tables.sources.zeta.ordinates import format_ordinates, pinned_ordinates
 
 # Small enough that a piece is hashed while it is still in the processor's cache.
 _PIECE_BYTES = 2**18
+_ORDINATE_LINE = re.compile(r"^(\d{1,9}) (\d{1,8}\.\d{9})$", re.MULTILINE | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,82 @@ class Contents:
     location: Path
     manifest: Manifest
     files: Mapping[str, memoryview]
+
+    def rows(self) -> Rows:
+        """table.safetensors and ordinates.txt. The table's values are not checked here."""
+        tensors = self._tensors()
+        ordinates = self._ordinates() if self.manifest.ordinates else {}
+        return Rows(self.manifest.recipe, tensors.get("roots"), tensors["table"], ordinates)
+
+    def census_fields(self) -> dict[str, Any]:
+        return parse_json_object(bytes(self.files[CENSUS]), self.location / CENSUS)
+
+    def census(self) -> Census:
+        with validating(self.location / CENSUS):
+            return Census.model_validate(self.census_fields())
+
+    def texts(self) -> list[str | None] | None:
+        """The token text in table.parquet, by id, held to the recipe's fingerprint."""
+        from primezeta.store.parquet import read_texts
+
+        recipe, shown = self.manifest.recipe, self.location / PARQUET
+        texts = read_texts(self.files[PARQUET], recipe, shown)
+        if self.manifest.tokenizer is None and texts.count(None) == len(texts):
+            return None
+        if fingerprint(texts) != recipe.tokenizer_sha256:
+            raise DamagedFileError(
+                f"the token text in {shown} is not that of the recipe's tokenizer"
+            )
+        return texts
+
+    def _tensors(self) -> dict[str, NDArray[Any]]:
+        """Views of the bytes that were hashed. The library would copy them, or read them again."""
+        content, recipe, shown = self.files[TENSORS], self.manifest.recipe, self.location / TENSORS
+        start = 8 + int.from_bytes(content[:8], "little")
+        if start > min(len(content), 2**16):
+            raise DamagedFileError(f"{shown} is not a safetensors file")
+        header = parse_json_object(bytes(content[8:start]), f"the header of {shown}")
+        header.pop("__metadata__", None)
+        wanted = {"roots": ("U8", recipe.blocks)} if recipe.has_roots else {}
+        wanted["table"] = ("I8", recipe.width)
+        if header.keys() != wanted.keys():
+            raise DamagedFileError(f"{shown} holds {sorted(header)[:4]}, not {list(wanted)}")
+        values, tensors = np.frombuffer(content, np.uint8, offset=start), {}
+        for name, (dtype, columns) in wanted.items():
+            entry = header[name] if isinstance(header[name], dict) else {}
+            shape, size = [recipe.vocabulary, columns], recipe.vocabulary * columns
+            if (entry.get("dtype"), entry.get("shape")) != (dtype, shape):
+                raise DamagedFileError(
+                    f"{shown}: {name!r} has type {entry.get('dtype')} and shape "
+                    f"{entry.get('shape')}, but the manifest's recipe needs {dtype} and {shape}"
+                )
+            place = entry.get("data_offsets")
+            if place not in ([0, size], [len(values) - size, len(values)]) or size > len(values):
+                raise DamagedFileError(f"{shown}: its tensors are not where its header says")
+            tensors[name] = values[int(place[0]) :][:size].reshape(shape)
+        if sum(tensor.size for tensor in tensors.values()) != len(values):
+            raise DamagedFileError(f"{shown} has bytes that are in none of its tensors")
+        return tensors | {"table": tensors["table"].view(np.int8)}
+
+    def _ordinates(self) -> dict[int, str]:
+        shown, numbers = self.location / ORDINATES, self.manifest.recipe.zero_numbers
+        # We wrote this file, so it is held to our spelling, which is also far quicker to read.
+        text = str(self.files[ORDINATES], "ascii", "replace")
+        ordinates = {int(number): value for number, value in _ORDINATE_LINE.findall(text)}
+        if list(ordinates) != list(numbers) or format_ordinates(ordinates) != text:
+            raise DamagedFileError(
+                f"{shown} does not list the recipe's zeros, numbers {numbers[0]} to {numbers[-1]} "
+                f"in steps of {numbers.step}, each with its ordinate to 9 decimals"
+            )
+        if max(map(float, ordinates.values())) > MAX_ORDINATE:
+            raise DamagedFileError(f"{shown} has an ordinate over the limit of {MAX_ORDINATE:,}")
+        pinned = pinned_ordinates() if self.manifest.ordinates == "certified" else ()
+        for number, ordinate in ordinates.items():
+            if number <= len(pinned) and ordinate != pinned[number - 1]:
+                raise DamagedFileError(
+                    f"{shown} has {ordinate} for zero {number}, which is {pinned[number - 1]}"
+                )
+        return ordinates
 
 
 def read_checked(

@@ -1,6 +1,8 @@
 """The names in a codebook's folder, and the version of their format."""
 
-FORMAT_VERSION = 2
+from typing import Final
+
+FORMAT_VERSION = 3
 """The latest. A recipe is written in the earliest format that can hold it."""
 
 TENSORS = "table.safetensors"
@@ -13,6 +15,7 @@ CARD = "README.md"
 SCHEMAS = "schemas"
 RECEIPT = "checkpoint0.json"
 PINS = "pins.json"
+UOR_R4_SCHEMA: Final = "uor-r4.codebook-table/1"
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".pth.tar", ".ckpt")
 """How a model's files end, which tells a checkpoint from a codebook."""

@@ -3,22 +3,24 @@
 import os
 import re
 from collections.abc import Container
-from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 from primezeta._util.checksums import sha256_file
+from primezeta._util.terminal import say
 from primezeta.errors import InputError, VerificationError
+from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.store.archive import read_archive
+from primezeta.store.checks import check_rebuild, checked_rows
 from primezeta.store.codebook import Authority, Codebook
 from primezeta.store.contents import Contents, read_folder
-from primezeta.store.decoding import decode_codebook, decode_texts
 from primezeta.store.layout import CENSUS, ORDINATES, PARQUET, TENSORS
-from primezeta.store.locating import Form, form_of
+from primezeta.store.locating import form_of
 from primezeta.store.pins import check_pin, pins_for
-from primezeta.store.rebuild import DataReader, check_rebuild
-from primezeta.store.uor_r4 import read_uor_r4
+from primezeta.store.uor_r4 import check_rebuildable, read_uor_r4, recorded_tokenizer
 from primezeta.store.writer import copy_codebook
+from primezeta.tables.data import Data
 
 
 def load_with_contents(
@@ -27,31 +29,36 @@ def load_with_contents(
     *,
     rebuild: bool = False,
     pins: str | os.PathLike[str] | None = None,
-    data: DataReader | None = None,
+    data: Data | None = None,
     keep_all: bool = False,
 ) -> tuple[Codebook, Contents | None]:
-    """`load`, and the very bytes that were checked: table.parquet's too, if `keep_all`."""
-    location = Path(path)
+    """The codebook, and the very bytes that were checked: table.parquet's too, if `keep_all`."""
+    location = Path(path).expanduser()
     expected = None if expect is None else _typed_digest(expect)
     keep = {TENSORS, CENSUS, ORDINATES, *([PARQUET] if rebuild or keep_all else [])}
     contents = _read_contents(location, keep)
-    book = read_uor_r4(location) if contents is None else decode_codebook(contents)
+    rows = checked_rows(contents) if contents else read_uor_r4(location)
 
     vouched: list[Authority] = []
-    digests = contents.manifest.digests if contents else (book.digest,)
-    if (pins := pins_for(location, pins)) and check_pin(pins, book.recipe, *digests):
+    digests = contents.manifest.digests if contents else (rows.digest,)
+    if (pins := pins_for(location, pins)) and check_pin(pins, rows.recipe, *digests):
         vouched.append("pin")
     if expected is not None:
-        _check_expected(book, location, expected)
+        if expected != rows.digest and not (
+            location.is_file() and expected == sha256_file(location)
+        ):
+            raise VerificationError(
+                f"{location} is not the expected table: it holds {rows.recipe} with table_sha256 "
+                f"{rows.digest}, not {expected}"
+            )
         vouched.append("expect")
     if rebuild:
-        check_rebuild(book, contents, data)
+        check_rebuildable(rows.recipe, location)
+        check_rebuild(rows, contents, data or Data(), location)
         vouched.append("rebuild")
-    copy = partial(_copy, location.absolute(), book.digest) if contents else None
-    checked = replace(book, checked_against=tuple(vouched), copy_files=copy)
-    # Hand on the cached digest: computing it is most of the cost of loading.
-    vars(checked)["digest"] = book.digest
-    return checked, contents
+    copy = partial(_copy, location.absolute(), rows.digest) if contents else None
+    book = Codebook.of(rows, checked_against=tuple(vouched), source=str(location), copy_files=copy)
+    return book, contents
 
 
 def _copy(location: Path, digest: str, folder: Path) -> None:
@@ -64,17 +71,15 @@ def _copy(location: Path, digest: str, folder: Path) -> None:
 
 def load_token_texts(path: str | os.PathLike[str]) -> list[str | None] | None:
     """A codebook's token text by id, with None for unused ids; None if it has no token text."""
-    contents = _read_contents(Path(path), {PARQUET})
-    return decode_texts(contents) if contents and contents.manifest.tokenizer else None
+    contents = _read_contents(Path(path).expanduser(), {PARQUET})
+    return contents.texts() if contents and contents.manifest.tokenizer else None
 
 
 def _read_contents(path: Path, keep: Container[str]) -> Contents | None:
     """None for a uor-r4 file, which has no manifest."""
     try:
-        form = form_of(path)
-        if form is Form.UOR_R4:
-            return None
-        return read_folder(path, keep) if form is Form.FOLDER else read_archive(path, keep)
+        read = {"folder": read_folder, "archive": read_archive}.get(form_of(path))
+        return read(path, keep) if read else None
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
@@ -86,10 +91,37 @@ def _typed_digest(expect: str) -> str:
     return digest
 
 
-def _check_expected(book: Codebook, path: Path, expected: str) -> None:
-    if expected == book.digest or (path.is_file() and expected == sha256_file(path)):
-        return
-    raise VerificationError(
-        f"{path} is not the expected table: it holds {book.recipe} with table_sha256 "
-        f"{book.digest}, not {expected}"
-    )
+def check_tokenizer(book: Codebook, source: str | Path, revision: str | None = None) -> None:
+    """Raise `VerificationError` unless `book` was built for this token-to-id map."""
+    recorded = recorded_tokenizer(book.recipe)
+    if recorded is None:
+        raise InputError(
+            f"the codebook was built without a tokenizer, so there is none to compare with "
+            f"{source}: build it with --tokenizer"
+        )
+    given = read_tokenizer(source, revision)
+    fits = given.fits(book.recipe.vocabulary)
+    if fits:
+        given = given.resized(book.recipe.vocabulary)
+    if fits and given.sha256.startswith(recorded):
+        if given.left_out_warning:
+            say(f"warning: {given.left_out_warning}")
+    elif (given.release_1_sha256 or "").startswith(recorded):
+        say(
+            f"warning: the codebook was built for {source} without the tokens that its settings "
+            f"add or renumber{_first_difference(book, given)}"
+        )
+    else:
+        raise VerificationError(
+            f"{source} is not the tokenizer that the codebook was built for: its fingerprint is "
+            f"{given.sha256[:10]}, not {recorded[:10]}{_first_difference(book, given)}"
+        )
+
+
+def _first_difference(book: Codebook, given: TokenMap) -> str:
+    stored = load_token_texts(book.source) if book.source else None
+    for token, pair in enumerate(zip_longest(given.texts, stored) if stored else ()):
+        if pair[0] != pair[1]:
+            theirs, ours = ("unused" if text is None else repr(text[:60]) for text in pair)
+            return f". Id {token} is {theirs} there, and {ours} in the codebook"
+    return ""

@@ -1,71 +1,65 @@
-"""Tell which form of codebook a path holds, or what the user should have given instead."""
+"""Tell whether a path is a codebook, and in which form, or what to give instead."""
 
-from enum import Enum
+import difflib
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from primezeta._util.checksums import HEAD_BYTES, refuse_placeholder
 from primezeta.errors import InputError
-from primezeta.store.archive import GZIP_MAGIC
-from primezeta.store.layout import CHECKSUMS, MANIFEST, PARQUET, TENSORS
-from primezeta.store.uor_r4 import SCHEMA
+from primezeta.store.layout import CENSUS, PARQUET, TENSORS, UOR_R4_SCHEMA
+from primezeta.tables.arms import Arm
 
-_TAR_MAGIC, _TAR_MAGIC_OFFSET = b"ustar", 257
 _FORMS = "a codebook is an arm's folder, a release archive (.tar.gz) or a uor-r4 table file"
 
 
-class Form(Enum):
-    FOLDER = "folder"
-    ARCHIVE = "archive"
-    UOR_R4 = "uor-r4"
-
-
-def form_of(path: Path) -> Form:
-    """Judged by content, so that a renamed download still loads."""
+def is_codebook(path: Path) -> bool:
+    """Whether it is meant as one, even if damaged. A file is judged by content, not by name."""
     if path.is_dir():
-        if any((path / name).exists() for name in (MANIFEST, CHECKSUMS, TENSORS, PARQUET)):
-            return Form.FOLDER
-        raise InputError(f"{path} is not a codebook: {_advice(path)}")
+        return any((path / name).exists() for name in (TENSORS, PARQUET, CENSUS))
+    head = _head(path) if path.is_file() else b""
+    return _is_gzip(head) or UOR_R4_SCHEMA.encode() in head
+
+
+def form_of(path: Path) -> Literal["folder", "archive", "uor-r4"]:
+    if is_codebook(path):
+        return "folder" if path.is_dir() else "archive" if _is_gzip(_head(path)) else "uor-r4"
+    if not path.exists():
+        raise InputError(f"{path} does not exist: {_suggestion(path.parent, path.name) or _FORMS}")
+    # Three levels reach from stages/<stage>/<shard>.parquet.
+    if folder := next((up for up in path.parents[:3] if (up / TENSORS).exists()), None):
+        raise InputError(f"{path} is only part of a codebook: give the folder, {folder}")
     if not path.is_file():
-        problem = "is not a plain file" if path.exists() else "does not exist"
-        choices = _choices(path.parent, "*") if path.parent != Path() else None
-        raise InputError(f"{path} {problem}: {choices or _FORMS}")
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
-    if head.startswith(GZIP_MAGIC):
-        return Form.ARCHIVE
-    if SCHEMA.encode() in head:
-        return Form.UOR_R4
-    if folder := _enclosing_codebook(path):
-        raise InputError(f"{path} is one file in a codebook: give the folder, {folder}")
-    refuse_placeholder(path, head)
-    # Some browsers take the gzip layer off a download.
-    if head.startswith(_TAR_MAGIC, _TAR_MAGIC_OFFSET):
+        raise InputError(f"{path} is not a codebook: {_suggestion(path) or _FORMS}")
+    refuse_placeholder(path, head := _head(path))
+    # Some browsers take the gzip layer off a download. A tar header has this word at byte 257.
+    if head.startswith(b"ustar", 257):
         raise InputError(f"{path} is a tar file without gzip: unpack it, and give the folder")
     if head.decode("utf-8-sig", "replace").lstrip().startswith("{"):
-        return Form.UOR_R4
+        return "uor-r4"
     raise InputError(f"{path} is not a codebook, or its first bytes are corrupted: {_FORMS}")
 
 
-def _advice(folder: Path) -> str:
-    if enclosing := _enclosing_codebook(folder):
-        return f"give the folder that it is in, {enclosing}"
-    return _choices(folder, "*") or _choices(folder, "*/*") or f"it has no {MANIFEST}; {_FORMS}"
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(HEAD_BYTES)
 
 
-def _is_codebook(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file() and (folder / TENSORS).is_file()
+def _is_gzip(head: bytes) -> bool:
+    return head.startswith(b"\x1f\x8b")
 
 
-def _enclosing_codebook(path: Path) -> Path | None:
-    # Three levels reach from stages/<stage>/<shard>.parquet.
-    return next(filter(_is_codebook, path.parents[:3]), None)
-
-
-def _choices(folder: Path, pattern: str) -> str | None:
-    manifests = islice(folder.glob(f"{pattern}/{MANIFEST}"), 100)
-    found = [manifest.parent for manifest in manifests if _is_codebook(manifest.parent)]
-    if not found:
-        return None
-    example = min(found, key=lambda arm: (arm.name != "prime_zeta", arm))
-    return f"give one arm's folder, such as {example}"
+def _suggestion(folder: Path, typed: str = "") -> str | None:
+    """The folder of the arm that was typed, or else the likeliest one that is not a control."""
+    with suppress(InputError):
+        if is_codebook(meant := folder / Arm.parse(typed).label):
+            return f"give that arm's folder, {meant}"
+    arms = {}
+    for pattern in (f"*/*/{TENSORS}", f"*/{TENSORS}"):
+        for file in sorted(islice(folder.glob(pattern), 100), reverse=True):
+            with suppress(InputError):
+                if not Arm.parse(file.parent.name).is_control:
+                    arms[file.parent.name] = file.parent
+    closest = difflib.get_close_matches(typed, arms, n=1, cutoff=0)
+    return f"give one arm's folder, such as {arms[closest[0]]}" if closest else None

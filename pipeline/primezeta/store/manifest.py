@@ -2,9 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
@@ -15,7 +14,6 @@ from primezeta._util.checksums import (
     parse_json_object,
     read_limited,
     refuse_placeholder,
-    sha256_file,
 )
 from primezeta._util.validation import Sha256, StoredModel, validating
 from primezeta.errors import DamagedFileError, InputError
@@ -29,8 +27,8 @@ from primezeta.store.layout import (
     PARQUET,
     TENSORS,
 )
-from primezeta.store.stored_recipe import FormatVersion, StoredRecipe, format_of
 from primezeta.tables.recipe import Recipe
+from primezeta.tables.stored_recipe import FormatVersion, StoredRecipe, format_of
 
 OrdinateOrigin: TypeAlias = Literal["certified", "user"]
 
@@ -47,7 +45,7 @@ class FileRecord(StoredModel):
 
 
 class TokenizerRecord(StoredModel):
-    """Where the token text came from. Its fingerprint is the recipe's `tokenizer_sha256`."""
+    """The tokenizer whose tokens label the rows. It need not be what made a corpus's ids."""
 
     name: str | None
     """The Hugging Face name; null for local files, whose path is not recorded."""
@@ -82,8 +80,8 @@ class Manifest(StoredModel):
             raise ValueError(
                 f"format_version is {self.format_version}, which contradicts the recipe"
             )
-        if self.recipe.needs and not self.recipe.data_sha256:
-            raise ValueError(f"the recipe lacks the digest of its {self.recipe.needs}")
+        if not self.recipe.names_its_data:
+            raise ValueError(f"the recipe lacks the digest of its {' or '.join(self.recipe.takes)}")
         if self.ordinates != ordinate_origin(self.recipe):
             raise ValueError(f"ordinates is {self.ordinates!r}, which contradicts the recipe")
         if self.tokenizer and not self.recipe.tokenizer_sha256:
@@ -113,7 +111,8 @@ class Manifest(StoredModel):
         """The SHA256SUMS that goes with `to_json`."""
         own = hashlib.sha256(self.to_json().encode()).hexdigest()
         hashes = {name: record.sha256 for name, record in self.files.items()}
-        return format_checksums({**hashes, MANIFEST: own})
+        hashes[MANIFEST] = own
+        return "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes))
 
 
 def ordinate_origin(recipe: Recipe) -> OrdinateOrigin | None:
@@ -129,19 +128,20 @@ def size_limit(name: str, vocabulary: int, blocks: int) -> int:
     return limits.get(name, _MAX_TEXT_BYTES if name == CENSUS else 2**20)
 
 
-def parse_manifest(fields: dict[str, Any], folder: Path) -> Manifest:
-    with validating(folder / MANIFEST):
-        return Manifest.model_validate(fields)
-
-
 def read_manifest(folder: str | Path) -> Manifest:
     """A folder's manifest, checked against SHA256SUMS. The files that it lists are not read."""
-    return parse_manifest(read_index(Path(folder)), Path(folder))
+    folder = Path(folder)
+    return parse_manifest(folder, read_limited(folder / MANIFEST), read_limited(folder / CHECKSUMS))
 
 
-def format_checksums(hashes: Mapping[str, str]) -> str:
-    """SHA256SUMS for these files, as `sha256sum` writes it."""
-    return "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes))
+def check_folder(folder: str | Path) -> Manifest:
+    """Check that a codebook's files, SHA256SUMS among them, are still as they were written."""
+    manifest, sums = read_manifest(folder), Path(folder, CHECKSUMS)
+    for name, record in manifest.files.items():
+        check_file(Path(folder, name), record.sha256, record.bytes)
+    if sums.read_bytes() != manifest.checksums().encode():
+        raise DamagedFileError(f"{sums} was altered: it is not as the build wrote it")
+    return manifest
 
 
 def _parse_checksums(content: bytes, shown: Path) -> dict[str, str]:
@@ -160,9 +160,9 @@ def _parse_checksums(content: bytes, shown: Path) -> dict[str, str]:
     return hashes
 
 
-def check_index(folder: Path, manifest: bytes, checksums: bytes) -> dict[str, Any]:
-    """Check that a manifest and SHA256SUMS vouch for each other, and return the manifest's JSON."""
-    fields = parse_json_object(manifest, folder / MANIFEST)
+def parse_manifest(folder: Path, content: bytes, checksums: bytes) -> Manifest:
+    """The manifest in `content`, if it and the SHA256SUMS in `checksums` vouch for each other."""
+    fields, sums = parse_json_object(content, folder / MANIFEST), folder / CHECKSUMS
     # Before anything else: a later format may keep its checksums in another way.
     version = fields.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -170,41 +170,19 @@ def check_index(folder: Path, manifest: bytes, checksums: bytes) -> dict[str, An
             f"{folder / MANIFEST} has format version {version}, and this primezeta reads up to "
             f"version {FORMAT_VERSION}: upgrade primezeta"
         )
-    listed = _parse_checksums(checksums, folder / CHECKSUMS)
+    listed = _parse_checksums(checksums, sums)
     if MANIFEST not in listed:
-        raise DamagedFileError(f"{folder / CHECKSUMS} is truncated or altered: it lacks {MANIFEST}")
-    if listed.pop(MANIFEST) != hashlib.sha256(manifest).hexdigest():
-        error = damage(folder / MANIFEST, manifest[:HEAD_BYTES], len(manifest))
+        raise DamagedFileError(f"{sums} is truncated or altered: it lacks {MANIFEST}")
+    if listed.pop(MANIFEST) != hashlib.sha256(content).hexdigest():
+        error = damage(folder / MANIFEST, content[:HEAD_BYTES], len(content))
         raise DamagedFileError(f"{error} (or {CHECKSUMS} is damaged)")
-    try:
-        declared = {name: record["sha256"] for name, record in fields["files"].items()}
-    except (KeyError, TypeError, AttributeError):
-        raise InputError(f"{folder / MANIFEST} is not a codebook's: it lists no files") from None
-    for name in sorted(declared.keys() | listed.keys()):
-        if name not in listed:
-            problem = f"is truncated or altered: it lacks {name[:100]!r}"
-        elif name not in declared:
-            problem = f"was altered: it lists {name}, which {MANIFEST} does not"
-        elif listed[name] != declared[name]:
-            problem = f"was altered: its checksum of {name} is not the one in {MANIFEST}"
-        else:
-            continue
-        raise DamagedFileError(f"{folder / CHECKSUMS} {problem}")
-    return fields
-
-
-def read_index(folder: Path) -> dict[str, Any]:
-    """`check_index` on the two files in a folder."""
-    return check_index(folder, read_limited(folder / MANIFEST), read_limited(folder / CHECKSUMS))
-
-
-def check_folder(folder: str | Path) -> None:
-    """Check that a codebook's files, SHA256SUMS among them, are still as they were written."""
-    folder = Path(folder)
-    hashes = {}
-    for name, record in read_index(folder)["files"].items():
-        size, hashes[name] = record.get("bytes"), record["sha256"]
-        check_file(folder / name, hashes[name], size if isinstance(size, int) else None)
-    hashes[MANIFEST] = sha256_file(folder / MANIFEST)
-    if (folder / CHECKSUMS).read_bytes() != format_checksums(hashes).encode():
-        raise DamagedFileError(f"{folder / CHECKSUMS} was altered: it is not as the build wrote it")
+    with validating(folder / MANIFEST):
+        manifest = Manifest.model_validate(fields)
+    for name, record in manifest.files.items():
+        if listed.pop(name, None) != record.sha256:
+            raise DamagedFileError(
+                f"{sums} is truncated or altered: it lacks {name} with the checksum in {MANIFEST}"
+            )
+    if listed:
+        raise DamagedFileError(f"{sums} was altered: it lists {min(listed)}, a file too many")
+    return manifest

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,13 +11,15 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from primezeta._util.arrow import list_type, to_arrow
-from primezeta._util.terminal import progress_if_long
+from primezeta._util.chunks import row_chunks
+from primezeta._util.terminal import progress
 from primezeta.errors import DamagedFileError
 from primezeta.store.layout import PIECE_VALUES
 from primezeta.tables.assign.roots import cells_of
+from primezeta.tables.recipe import Recipe
 from primezeta.tables.rows import Rows
 
-Primes = NDArray[np.integer[Any]]
+Primes = NDArray[np.int32]
 Texts = Sequence[str | None]
 
 
@@ -37,30 +38,32 @@ COLUMNS = (
     Column("prime", "int32", "The token's prime; null in an arm without phases.", nullable=True),
     Column("cell", "uint8", "16 times the root of the first block, plus the root of the last."),
     Column("roots", "uint8", "The number (0 to 15) of each block's root.", items_per_block=1),
-    Column("vector", "int8", "The token's row of the table: -2, 0 or 2.", items_per_block=8),
+    Column("vector", "int8", "The token's row of the table.", items_per_block=8),
     Column("text", "string", "The token as its tokenizer spells it, or null.", nullable=True),
 )
+
+
+_ONLY_WITH_ROOTS = ("prime", "cell", "roots")
 
 
 def columns_text() -> str:
     description = (
         "The columns of table.parquet, which has one row a token, in id order. Types are "
-        "Arrow's. A column with items_per_block is a fixed-size list of that many items "
-        "for each of the table's blocks."
+        "Arrow's. A column with items_per_block is a fixed-size list of that many items for each "
+        f"of the table's blocks. A table without roots lacks {', '.join(_ONLY_WITH_ROOTS)}."
     )
     columns = [column._asdict() for column in COLUMNS]
     return json.dumps({"description": description, "columns": columns}, indent=2) + "\n"
 
 
-def _field(column: Column, blocks: int) -> pa.Field:
-    kind = pa.type_for_alias(column.type)
-    if column.items_per_block:
-        kind = list_type(kind, column.items_per_block * blocks)
-    return pa.field(column.name, kind, nullable=column.nullable)
-
-
-def _schema(blocks: int) -> pa.Schema:
-    return pa.schema([_field(column, blocks) for column in COLUMNS])
+def _schema(recipe: Recipe) -> pa.Schema:
+    fields = []
+    for name, alias, _, nullable, items in COLUMNS:
+        kind = pa.type_for_alias(alias)
+        if recipe.has_roots or name not in _ONLY_WITH_ROOTS:
+            kind = list_type(kind, items * recipe.blocks) if items else kind
+            fields.append(pa.field(name, kind, nullable=nullable))
+    return pa.schema(fields)
 
 
 def _strings(texts: Texts) -> pa.Array:
@@ -71,78 +74,65 @@ def _strings(texts: Texts) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 
 
-def _rows(
-    book: Rows, primes: Primes | None, texts: Texts | None, start: int, stop: int
-) -> pa.RecordBatch:
-    schema, roots = _schema(book.recipe.blocks), book.roots[start:stop]
-    numbers: dict[str, NDArray[Any]] = {
-        "token_id": np.arange(start, start + len(roots)),
-        "cell": cells_of(roots),
-        "roots": roots,
-        "vector": book.table[start:stop],
-    }
+def _batch(book: Rows, primes: Primes | None, texts: Texts | None, rows: slice) -> pa.RecordBatch:
+    schema, ids = _schema(book.recipe), np.arange(rows.start, rows.stop, dtype=np.int32)
+    known = {"token_id": to_arrow(ids), "vector": to_arrow(book.table[rows])}
+    if book.roots is not None:
+        known |= {"cell": to_arrow(cells_of(book.roots[rows])), "roots": to_arrow(book.roots[rows])}
     if primes is not None:
-        numbers["prime"] = primes[start:stop]
-    known = {
-        c.name: to_arrow(np.asarray(numbers[c.name], c.type)) for c in COLUMNS if c.name in numbers
-    }
+        known["prime"] = to_arrow(primes[rows])
     if texts is not None:
-        known["text"] = _strings(texts[start:stop])
-    arrays = [known.get(field.name, pa.nulls(len(roots), field.type)) for field in schema]
+        known["text"] = _strings(texts[rows])
+    arrays = [known.get(field.name, pa.nulls(len(ids), field.type)) for field in schema]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def _group_rows(book: Rows) -> int:
-    return PIECE_VALUES // book.recipe.width
-
-
 def write_parquet(path: Path, book: Rows, primes: Primes | None, texts: Texts | None) -> None:
-    step = _group_rows(book)
-    # A dictionary packs a table value into 2 bits. Plain int32 pages are written twice as fast,
-    # but take 25 times the space.
+    # A dictionary packs a table value into a few bits. Plain int32 pages are written twice as
+    # fast, but take 25 times the space.
     with (
         path.open("wb") as file,
         pq.ParquetWriter(
             file,
-            _schema(book.recipe.blocks),
+            _schema(book.recipe),
             compression="zstd",
             use_dictionary=["cell", "roots.list.element", "vector.list.element"],
             write_statistics=["token_id"],
         ) as writer,
     ):
-        for start in progress_if_long(range(0, len(book.roots), step), "Writing the table"):
-            writer.write_batch(_rows(book, primes, texts, start, start + step))
+        for rows in progress(row_chunks(*book.table.shape, PIECE_VALUES), "Writing the table"):
+            writer.write_batch(_batch(book, primes, texts, rows))
 
 
-@contextmanager
-def _reading(content: memoryview, vocabulary: int, blocks: int, shown: Path) -> Iterator[Any]:
+def _read(content: memoryview, recipe: Recipe, names: list[str], shown: Path) -> Iterator[Any]:
+    """These columns, a few rows at a time."""
+    step = PIECE_VALUES // recipe.width
     try:
         file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(content)))
-        if file.metadata.num_rows != vocabulary or not file.schema_arrow.equals(_schema(blocks)):
+        if (file.metadata.num_rows, file.schema_arrow) != (recipe.vocabulary, _schema(recipe)):
             raise DamagedFileError(f"{shown} does not have the rows and columns of its table")
-        yield file
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        for batch in file.iter_batches(step, columns=names, use_threads=False):
+            batch.validate(full="text" in names)
+            yield batch
+    except (pa.ArrowException, OSError) as error:
         raise DamagedFileError(f"{shown} is not a readable Parquet file: {error}") from None
 
 
-def read_texts(content: memoryview, vocabulary: int, blocks: int, shown: Path) -> list[str | None]:
+def read_texts(content: memoryview, recipe: Recipe, shown: Path) -> list[str | None]:
     """The `text` column, by id."""
-    with _reading(content, vocabulary, blocks, shown) as file:
-        batches = file.iter_batches(columns=["text"], use_threads=False)
-        return [text for batch in batches for text in batch.column(0).to_pylist()]
+    batches = _read(content, recipe, ["text"], shown)
+    return [text for batch in batches for text in batch.column(0).to_pylist()]
 
 
 def differing_column(
     content: memoryview, book: Rows, primes: Primes | None, shown: Path
 ) -> str | None:
     """The name of a numeric column that does not hold what `book` and `primes` say, if any."""
-    names = [column.name for column in COLUMNS if column.name != "text"]
-    start = 0
-    with _reading(content, book.recipe.vocabulary, book.recipe.blocks, shown) as file:
-        for batch in file.iter_batches(_group_rows(book), columns=names, use_threads=False):
-            wanted = _rows(book, primes, None, start, start + len(batch))
-            for name in names:
-                if not batch.column(name).equals(wanted.column(name)):
-                    return name
-            start += len(batch)
+    names, start = [name for name in _schema(book.recipe).names if name != "text"], 0
+    for batch in _read(content, book.recipe, names, shown):
+        wanted = _batch(book, primes, None, slice(start, start + len(batch)))
+        start += len(batch)
+        for name in names:
+            if not batch.column(name).equals(wanted.column(name)):
+                return name
     return None

@@ -9,7 +9,7 @@ from primezeta._util.validation import Sha256, StoredModel
 from primezeta.census.movement import Movement
 from primezeta.errors import VerificationError
 from primezeta.store.codebook import Authority, Codebook
-from primezeta.store.stored_recipe import FormatVersion, StoredRecipe, format_of
+from primezeta.tables.stored_recipe import FormatVersion, StoredRecipe, format_of
 
 
 class VerifiedTensor(StoredModel):
@@ -22,8 +22,8 @@ class VerifiedTensor(StoredModel):
     """The type of the embedding's values, as torch names it."""
     shape: tuple[int, int]
     """The embedding's rows and width."""
-    form: Literal["dense", "roots"]
-    """Whether it stores every value, or one root number a block."""
+    form: Literal["dense", "roots", "integers"]
+    """Whether it stores the scaled values, a root number a block, or the table's own integers."""
     scale: float = Field(gt=0)
     """The scale given, or else the shortest decimal that fits."""
     padding_row: int | None
@@ -40,6 +40,7 @@ class Receipt(StoredModel):
     """Evidence that a codebook is intact and, if `tensor` is set, that the tensor holds it."""
 
     format_version: FormatVersion
+    """That of the codebook's manifest, since it decides which keys `recipe` has."""
     verdict: Literal["matches", "matches up to scale", "intact"]
     """`matches up to scale` if no scale was given; `intact` if no tensor was checked."""
     recipe: StoredRecipe
@@ -81,8 +82,8 @@ class Drift(StoredModel):
     """The scale given, or else the one estimated from the tensor."""
     rows: int
     rows_changed: int
-    rows_snapping: int
-    """Rows in which every block is still nearer to its own root than to any other."""
+    rows_snapping: int | None
+    """Rows in which every block is still nearest to its own root; null without roots."""
     largest_change: float
     first_token: int
     """The lowest token that differs."""

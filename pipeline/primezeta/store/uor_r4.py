@@ -4,7 +4,7 @@ import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Final, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, StrictInt
@@ -13,13 +13,12 @@ from primezeta._util.atomic import write_atomically
 from primezeta._util.checksums import parse_json_object, read_limited, sha256_file
 from primezeta._util.validation import Sha256, StoredModel, validating
 from primezeta.errors import CodebookWarning, DamagedFileError, InputError
-from primezeta.store.codebook import Codebook
-from primezeta.store.invariants import check_counts, check_digest, check_roots
+from primezeta.store.checks import check_counts, check_digest, check_roots
+from primezeta.store.layout import UOR_R4_SCHEMA
 from primezeta.tables.assign.aliases import count_distinct_rows
 from primezeta.tables.assign.roots import ROOTS
 from primezeta.tables.recipe import Recipe
-
-SCHEMA: Final = "uor-r4.codebook-table/1"
+from primezeta.tables.rows import Rows
 
 _MAX_FILE_BYTES = 2**25
 _MODE = re.compile(
@@ -86,15 +85,24 @@ def recorded_tokenizer(recipe: Recipe) -> str | None:
     return recipe.tokenizer_sha256
 
 
-def is_rebuildable(recipe: Recipe) -> bool:
-    return not isinstance(recipe, _AbbreviatedRecipe) or recipe.is_rebuildable
+def check_rebuildable(recipe: Recipe, shown: Path) -> None:
+    if isinstance(recipe, _AbbreviatedRecipe) and not recipe.is_rebuildable:
+        raise InputError(
+            f"{shown} does not hold its whole recipe, so it cannot be rebuilt: "
+            "rebuild the folder that it was exported from"
+        )
 
 
 def write_uor_r4(
-    book: Codebook, path: str | Path, *, context: int = 192, kept_cells: int | None = None
+    book: Rows, path: str | Path, *, context: int = 192, kept_cells: int | None = None
 ) -> str:
     """Write `book` for uor-r4, and return the file's SHA-256, which its loader is pinned to."""
     path, recipe = Path(path), book.recipe
+    if book.roots is None:
+        raise InputError(
+            f"cannot export {recipe.arm}: uor-r4 takes only tables whose blocks are its 16 roots, "
+            "such as context and prime_zeta"
+        )
     spec = _Spec(
         vocabulary=recipe.vocabulary,
         blocks=recipe.blocks,
@@ -105,7 +113,7 @@ def write_uor_r4(
     if path.exists() and not _is_replaceable(path):
         raise InputError(f"{path} exists and is not a uor-r4 table: give the name of a new file")
     document = _TableFile(
-        schema=SCHEMA,
+        schema=UOR_R4_SCHEMA,
         spec=spec,
         mode=recipe.label + recipe.suffix,
         table=book.table.ravel().tolist(),
@@ -121,10 +129,10 @@ def _is_replaceable(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         head = file.read(100)
-    return not head or SCHEMA.encode() in head
+    return not head or UOR_R4_SCHEMA.encode() in head
 
 
-def read_uor_r4(path: Path) -> Codebook:
+def read_uor_r4(path: Path) -> Rows:
     """Read a table file with the checks of uor-r4's own loader, and those of any codebook."""
     fields = parse_json_object(read_limited(path, _MAX_FILE_BYTES), path)
     if "schema" not in fields:
@@ -142,9 +150,9 @@ def read_uor_r4(path: Path) -> Codebook:
     matches = table.view(np.uint64)[..., None] == ROOTS.view(np.uint64).ravel()
     roots = matches.argmax(axis=-1).astype(np.uint8)
     check_roots(roots, table, path)
-    book = Codebook(_recipe(document, path), roots, table, source=str(path))
+    book = Rows(_recipe(document, path), roots, table)
     check_digest(book, document.table_sha256, path)
-    check_counts(book, {"distinct_vectors": document.distinct_vectors}, path)
+    check_counts(book, {"distinct_vectors": document.distinct_vectors}, path, declares_cells=False)
     return book
 
 
@@ -163,9 +171,11 @@ def _recipe(document: _TableFile, path: Path) -> Recipe:
             order=mode["order"] or "id",
             fallback=mode["fallback"] and mode["fallback"].replace("-", "_"),
         )
+        if not recipe.has_roots:
+            raise InputError("that arm has no roots")
     except InputError as error:
         raise InputError(f"{path} has the mode {document.mode[:100]!r}: {error}") from None
-    lacks_values = bool(mode["ordinates"] or mode["reserve_hash"] or recipe.needs)
+    lacks_values = bool(mode["ordinates"] or mode["reserve_hash"] or recipe.takes)
     if lacks_values:
         warnings.warn(
             f"{path} holds only a fingerprint of its ordinates, reserved ids or data, so its "

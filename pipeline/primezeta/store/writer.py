@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
+
 from primezeta._util.atomic import atomic_path
 from primezeta._util.checksums import sha256_file
 from primezeta._util.threads import available_cores
@@ -14,11 +16,10 @@ from primezeta.inputs.tokenizer.token_map import TokenMap
 from primezeta.store.contents import Contents
 from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, ORDINATES, PARQUET, TENSORS
 from primezeta.store.manifest import FileRecord, Manifest, TokenizerRecord, ordinate_origin
-from primezeta.store.stored_recipe import format_of
-from primezeta.store.tensors import write_tensors
 from primezeta.tables.rows import PER_TOKEN_VALUES, Rows, channels_of, stage_digest
 from primezeta.tables.sources.zeta.channels import Channels
 from primezeta.tables.sources.zeta.ordinates import format_ordinates
+from primezeta.tables.stored_recipe import format_of
 
 
 def write_codebook(
@@ -38,24 +39,27 @@ def write_codebook(
     from primezeta.store.parquet import write_parquet
 
     folder, recipe = Path(folder), book.recipe
-    tokenizer = None if tokenizer is None else _by_row(book, tokenizer)
-    texts = None if tokenizer is None else tokenizer.texts
+    texts = labels = None
+    if tokenizer:
+        tokens = tokenizer.resized(recipe.vocabulary)
+        if tokens.sha256 != recipe.tokenizer_sha256:
+            raise InputError(f"the recipe was not made for the tokenizer {tokens.source}")
+        # Only a Hugging Face name has a commit. A local path would make builds differ.
+        texts, name = tokens.texts, tokens.source if tokens.commit else None
+        labels = TokenizerRecord(name=name, commit=tokens.commit, tokens=tokens.tokens)
     channels = channels_of(recipe, book.ordinates, book.order) if recipe.has_phases else None
+    primes, ordinates = channels.primes if channels else None, format_ordinates(book.ordinates)
     writers: dict[str, Callable[[Path], object]] = {
-        PARQUET: lambda path: write_parquet(
-            path, book, channels.primes if channels else None, texts
-        ),
+        PARQUET: lambda path: write_parquet(path, book, primes, texts),
         CENSUS: lambda path: path.write_bytes(take_census(book, texts).to_json().encode()),
-        TENSORS: lambda path: write_tensors(path, book),
+        TENSORS: lambda path: _write_tensors(path, book),
     }
-    if book.ordinates:
-        writers[ORDINATES] = lambda path: path.write_bytes(
-            format_ordinates(book.ordinates).encode()
-        )
+    if ordinates:
+        writers[ORDINATES] = lambda path: path.write_bytes(ordinates.encode())
 
     def write(name: str) -> FileRecord:
         writers[name](partial[name])
-        return _file_record(partial[name])
+        return FileRecord(sha256=sha256_file(partial[name]), bytes=partial[name].stat().st_size)
 
     with ExitStack() as stack:
         # The stack unwinds backwards, so the first file entered is the last renamed.
@@ -72,7 +76,7 @@ def write_codebook(
             phases_sha256=stages["phases"].result() if stages else None,
             spinors_sha256=stages["spinors"].result() if stages else None,
             ordinates=ordinate_origin(recipe),
-            tokenizer=None if tokenizer is None else _tokenizer_record(tokenizer),
+            tokenizer=labels,
             files=records,
         )
         if approve:
@@ -92,18 +96,13 @@ def copy_codebook(folder: Path, contents: Contents) -> None:
             partial.write_bytes(content)
 
 
-def _file_record(path: Path) -> FileRecord:
-    return FileRecord(sha256=sha256_file(path), bytes=path.stat().st_size)
+def _write_tensors(path: Path, book: Rows) -> None:
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
 
-
-def _tokenizer_record(tokenizer: TokenMap) -> TokenizerRecord:
-    # Only a Hugging Face name has a commit. A local path would make builds differ.
-    name = tokenizer.source if tokenizer.commit else None
-    return TokenizerRecord(name=name, commit=tokenizer.commit, tokens=tokenizer.tokens)
-
-
-def _by_row(book: Rows, tokenizer: TokenMap) -> TokenMap:
-    tokens = tokenizer.resized(book.recipe.vocabulary)
-    if tokens.sha256 != book.recipe.tokenizer_sha256:
-        raise InputError(f"the recipe was not made for the tokenizer {tokenizer.source}")
-    return tokens
+    arrays = {"table": book.table} | ({} if book.roots is None else {"roots": book.roots})
+    try:
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, path)
+    except SafetensorError as error:
+        raise OSError(str(error)) from None

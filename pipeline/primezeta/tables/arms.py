@@ -81,8 +81,7 @@ class Definition:
         return self.takes[0] if self.takes else None
 
 
-# A report leads with whichever of its arms comes first here.
-ARMS = {
+_TABLES = {
     "context": Definition(
         Spread(shuffled=False),
         "Tokens that keep the same company in a corpus have like rows.",
@@ -103,6 +102,8 @@ ARMS = {
         "Each token has a prime, which zeta zeros turn into phases that choose its roots.",
         label_suffix="",
     ),
+}
+_CONTROLS = {
     "tangent_null": Definition(
         Phases(variations.tangent),
         "A control: prime_zeta with every ordinate moved off its zero by 1.",
@@ -156,6 +157,8 @@ ARMS = {
         seeded=True,
     ),
 }
+# A report leads with whichever of its arms comes first here.
+ARMS = _TABLES | _CONTROLS
 
 
 @dataclass(frozen=True)
@@ -193,6 +196,11 @@ class Arm:
     @property
     def has_phases(self) -> bool:
         return isinstance(self.definition.source, Phases)
+
+    @property
+    def is_control(self) -> bool:
+        """Whether it exists to be compared with, and not to be trained from."""
+        return self.kind in _CONTROLS
 
     @property
     def has_roots(self) -> bool:

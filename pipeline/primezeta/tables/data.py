@@ -1,10 +1,10 @@
-"""From the corpus or vectors that a user names to what a table is made from."""
+"""The corpus, vectors and tokenizer that a user names, and how a recipe reads them."""
 
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from primezeta.errors import CodebookWarning, InputError
 from primezeta.inputs.corpus.reader import Corpus
 from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.inputs.weights.matrix import Matrix
-from primezeta.tables.recipe import Recipe
+from primezeta.tables.arms import DataKind
+from primezeta.tables.inputs import Inputs
+from primezeta.tables.recipe import DIGEST_FIELDS, Recipe
 from primezeta.text.counting import count_corpus
 from primezeta.text.encoder import Encoder, open_encoder
 from primezeta.text.pair_counts import PairCounts
@@ -20,44 +22,45 @@ from primezeta.text.pair_counts import PairCounts
 
 @dataclass(frozen=True)
 class Data:
-    """Nothing is read until it is needed."""
+    """The fields are the arguments of `construct`. Nothing is read until it is needed."""
 
-    corpus: Corpus | None = None
+    corpus: Corpus | PairCounts | None = None
     text_field: str | None = None
     vectors: Any = None
-    """An array, a tensor, a path or a Hugging Face name."""
     vectors_key: str | None = None
     tokenizer: str | os.PathLike[str] | None = None
     revision: str | None = None
     """The tokenizer's; or, if none is named apart from them, that of the vectors' model."""
 
-    def __call__(
-        self,
-        recipe: Recipe,
-        hub_tokenizer: tuple[str, str] | None = None,
-        threads: int | None = None,
-    ) -> PairCounts | Matrix | None:
-        """What the recipe needs, if given. `hub_tokenizer` encodes text if no other was named."""
-        if recipe.needs == "vectors":
-            return self.matrix
-        if recipe.needs is None or self.corpus is None:
-            return None
-        source = (self.tokens.source, self.tokens.commit) if self.tokens else hub_tokenizer
+    def __post_init__(self) -> None:
+        for option, owner in (("text_field", "corpus"), ("vectors_key", "vectors")):
+            if getattr(self, option) is not None and owner not in self.given:
+                raise InputError(f"`{option}` needs `{owner}`")
+
+    @classmethod
+    def of(cls, settings: object) -> Self:
+        """From the attributes of these names that `settings` has. An empty one counts as unset."""
+        return cls(*(getattr(settings, field.name, None) or None for field in fields(cls)))
+
+    @property
+    def given(self) -> list[DataKind]:
+        return [kind for kind in DIGEST_FIELDS if getattr(self, kind) is not None]
+
+    def read(
+        self, recipe: Recipe, threads: int | None = None, tokenizer: tuple[str, str] | None = None
+    ) -> Inputs:
+        """What the recipe takes. `tokenizer`, a name and commit, serves if no other was named."""
+        matrix = self.matrix if "vectors" in recipe.takes else None
+        corpus = self.corpus if "corpus" in recipe.takes else None
+        if corpus is None or isinstance(corpus, PairCounts):
+            return Inputs(counts=corpus, matrix=matrix)
         encoder = None
-        if source:
+        if source := (self.tokens.source, self.tokens.commit) if self.tokens else tokenizer:
             # Not opened until there is text, so that a corpus of ids needs no download.
             opened = cache(partial(open_encoder, *source))
             encoder = Encoder(lambda texts: opened().encode(texts))
-        return count_corpus(self.corpus, recipe.vocabulary, encoder, self.text_field, threads).pairs
-
-    def for_rebuild(
-        self, recipe: Recipe, hub_tokenizer: tuple[str, str] | None
-    ) -> PairCounts | Matrix | None:
-        """Data that would be ignored is refused, so that it does not look as if it was checked."""
-        for name in set(self.check_for([])) - {recipe.needs}:
-            hint = f": it needs its {recipe.needs}" if recipe.needs else ""
-            raise InputError(f"the table was not made from `{name}`{hint}")
-        return self(recipe, hub_tokenizer)
+        counted = count_corpus(corpus, recipe.vocabulary, encoder, self.text_field, threads)
+        return Inputs(counts=counted.pairs, matrix=matrix)
 
     @cached_property
     def matrix(self) -> Matrix | None:
@@ -68,22 +71,21 @@ class Data:
             try:
                 return open_matrix(self.vectors, self.vectors_key, revision)
             except InputError as error:
-                message = (
-                    str(error).replace("--key", "--vectors-key").replace("key=", "vectors_key=")
-                )
-                raise type(error)(message) from None
-        if hasattr(values := self.vectors, "detach"):
+                message = str(error).replace("--key", "--vectors-key")
+                raise type(error)(message.replace("key=", "vectors_key=")) from None
+        if (values := self.vectors) is None:
+            return None
+        if hasattr(values, "detach"):
             # NumPy has no bfloat16. float32 holds every narrower type exactly.
             values = values.detach().cpu()
             values = values.float() if values.element_size() < 4 else values
-        elif not isinstance(values, np.ndarray | list | tuple | None) and not np.ndim(values):
-            raise InputError(f"`vectors` has type {type(values).__name__}: give an array or a path")
         try:
-            return None if values is None else Matrix.of("`vectors`", np.asarray(values))
-        except InputError:
-            raise
+            array = np.asarray(values)
         except ValueError as error:
             raise InputError(f"`vectors` is not a matrix: {error}") from None
+        if not array.ndim:
+            raise InputError(f"`vectors` has type {type(values).__name__}: give an array or a path")
+        return Matrix.of("`vectors`", array)
 
     @cached_property
     def tokens(self) -> TokenMap | None:
@@ -113,24 +115,33 @@ class Data:
         """Refuse a matrix that cannot be for this vocabulary. Returns what to warn of."""
         rows, width = self.matrix.shape if self.matrix else (vocabulary, 0)
         shape = f"the vectors have shape [{rows:,}, {width:,}]"
-        if rows != vocabulary == width:
+        if rows == vocabulary:
+            return []
+        if width == vocabulary:
             raise InputError(f"{shape}, and seem transposed: each token needs a row")
         if rows > vocabulary:
             raise InputError(
                 f"{shape}, more rows than the {vocabulary:,} tokens: if the rest are padding, "
                 f"set the vocabulary to {rows:,}"
             )
-        lacking = f"{shape}, so the last {vocabulary - rows:,} tokens get random rows"
-        return [lacking] if rows < vocabulary else []
+        # Only added tokens and padding may lack a row. Without a tokenizer, allow a tenth for them.
+        if not (self.tokens.fits(rows) if self.tokens else 10 * rows >= 9 * vocabulary):
+            raise InputError(
+                f"{shape}, too few rows for {vocabulary:,} tokens, so they seem to be for another "
+                "tokenizer: if they are not, add a row of zeros for each token that has none"
+            )
+        return [f"{shape}, so the last {vocabulary - rows:,} tokens get random rows"]
 
-    def check_for(self, recipes: list[Recipe]) -> list[str]:
-        """Refuse a recipe whose data was not given. Returns what was given and is not needed."""
-        given = [name for name in ("corpus", "vectors") if getattr(self, name) is not None]
+    def __call__(self, recipe: Any, hub: Any = None, threads: Any = None) -> Any:  # TEMPORARY
+        return self.read(recipe, threads, hub).data
+
+    @property
+    def for_rebuild(self) -> Self:  # TEMPORARY
+        return self
+
+    def check_for(self, recipes: list[Recipe]) -> list[str]:  # TEMPORARY
         for recipe in recipes:
-            if recipe.needs and recipe.needs not in given:
+            if recipe.needs and recipe.needs not in self.given:
                 what = recipe.arm if recipe.order == "id" else f"order {recipe.order}"
                 raise InputError(f"{what} needs `{recipe.needs}` (--{recipe.needs})")
-        for option, owner in (("text_field", "corpus"), ("vectors_key", "vectors")):
-            if getattr(self, option) is not None and owner not in given:
-                raise InputError(f"`{option}` needs `{owner}`")
-        return [name for name in given if all(recipe.needs != name for recipe in recipes)]
+        return [name for name in self.given if all(recipe.needs != name for recipe in recipes)]

@@ -1,8 +1,8 @@
 """Which shapes can be built, and what to say about the others."""
 
 from primezeta.errors import InputError
+from primezeta.inputs.limits import MAX_TOKENS as MAX_TOKENS  # TEMPORARY
 
-MAX_TOKENS = 2**22
 MAX_BLOCKS = 2048
 MAX_VALUES = 2**32
 MAX_ZERO_NUMBER = 10**8

@@ -39,7 +39,7 @@ class Recipe:
     ordinates_sha256: str | None = None
     """Fingerprint of the user's own ordinates; None for certified zeta zeros."""
     tokenizer_sha256: str | None = None
-    """Fingerprint of the token-to-id map. It names the table's purpose and changes no value."""
+    """Fingerprint of the tokenizer that labels the rows. It does not say what made the ids."""
     _: KW_ONLY
     order: str = "id"
     """The order in which the tokens take the rows of an arm that needs no data."""
@@ -57,6 +57,8 @@ class Recipe:
         self._set("arm", str(arm))
         check_shape(self.vocabulary, self.blocks)
         least = arm.definition.least_blocks(self.vocabulary)
+        if arm.has_phases and self.vocabulary <= CELLS:
+            least = 2
         # uor-r4 has tables of two blocks with phases, whose tokens share the 256 rows.
         if self.blocks < least and not (arm.has_phases and self.blocks == 2):
             raise InputError(
@@ -71,6 +73,8 @@ class Recipe:
             value = getattr(self, name)
             if value is not None and not re.fullmatch("[0-9a-f]{64}", value):
                 raise InputError(f"{name} must be 64 lower-case hex digits, not {value!r}")
+        if not arm.has_roots:
+            self._set("reserve", ())
         self._settle_data(arm)
         if not self.zero_numbers:
             self._set("first_zero", 1)
@@ -86,7 +90,7 @@ class Recipe:
         order = str(self.order).strip().lower()
         if order not in ORDERS:
             raise InputError(f"unknown order {self.order!r}: the orders are {', '.join(ORDERS)}")
-        self._set("order", "id" if arm.definition.takes else order)
+        self._set("order", "id" if arm.definition.takes or not arm.has_roots else order)
         fallback = Arm.parse(str(self.fallback or DEFAULT_FALLBACK))
         if fallback.definition.takes or not fallback.has_roots:
             raise InputError(f"the fallback must be an arm that needs no data, not {fallback}")
@@ -211,14 +215,14 @@ class Recipe:
         if self.reserve:
             parts.append(f"reserved ids {list(self.reserve)}")
         if self.tokenizer_sha256:
-            parts.append(f"tokenizer {self.tokenizer_sha256[:10]}")
+            parts.append(f"labelled by tokenizer {self.tokenizer_sha256[:10]}")
         if self.order != "id":
             parts.append(f"in {self.order} order")
         parts += [f"{kind} {digest[:10]}" for kind, digest in self.made_from.items() if digest]
         return ", ".join(parts)
 
 
-def ignored_settings(recipes: Sequence[Recipe], order: str, fallback: str | None) -> list[str]:
+def ignored_settings(recipes: Sequence[Recipe], order: str, fallback: Any) -> Any:  # TEMPORARY
     """A sentence for each of these two that was asked for, and that none of the recipes kept."""
     ignored = []
     if order.strip().lower() != "id" and all(recipe.order == "id" for recipe in recipes):
@@ -226,6 +230,11 @@ def ignored_settings(recipes: Sequence[Recipe], order: str, fallback: str | None
     if fallback and not any(recipe.fallback for recipe in recipes):
         ignored.append("`fallback` applies only to the address arms")
     return ignored
+
+
+def default_name(recipes: Sequence[Recipe]) -> str:
+    """The name of a folder for these arms of one shape."""
+    return f"v{recipes[0].vocabulary}_b{recipes[0].blocks}{joint_suffix(recipes)}"
 
 
 def joint_suffix(recipes: Iterable[Recipe]) -> str:

@@ -1,6 +1,7 @@
 """From a recipe to its rows: the one place that runs an arm's source."""
 
-from collections.abc import Callable, Iterable, Mapping
+import threading
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta._util.threads import for_row_ranges, row_chunks
+from primezeta._util.chunks import row_chunks
+from primezeta._util.terminal import progress
+from primezeta._util.threads import for_row_ranges
 from primezeta.errors import InputError
 from primezeta.tables.arms import Addressed, Drawn, Finished, Phases, Spread
 from primezeta.tables.assign.passes import Ints
@@ -192,11 +195,11 @@ def channels_of(
     return Channels.of(variation, ordinates.values(), positions, primes)
 
 
-def stage_digest(
-    channels: Channels, stage: str, watch: Callable[[list[slice]], Iterable[slice]] = iter
-) -> str:
+def stage_digest(channels: Channels, stage: str) -> str:
     """The digest of all phases or spinors, a few tokens at a time: whole, they dwarf the table."""
-    digest = Int32Digest()
-    for tokens in watch(row_chunks(len(channels.logs), channels.blocks, _CHUNK_BLOCKS)):
+    digest, chunks = Int32Digest(), row_chunks(len(channels.logs), channels.blocks, _CHUNK_BLOCKS)
+    # A build runs the stages side by side, and a terminal has room for one bar.
+    shown = threading.current_thread() is threading.main_thread()
+    for tokens in progress(chunks, f"Hashing the {stage}") if shown else chunks:
         digest.update(PER_TOKEN_VALUES[stage](channels.tokens(tokens)))
     return digest.hexdigest()
