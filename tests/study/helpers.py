@@ -39,7 +39,7 @@ TASK = Scripted()
 
 def design(arms=None, **changes):
     """A study file's content: each condition against `base`."""
-    arms = arms or {"other": {"offset": 1}}
+    arms = arms or {"other": {"offset": 1, "noise": 0.01}}
     return {
         "question": "Which?",
         "task": "scripted",

@@ -6,10 +6,7 @@ import sys
 import pytest
 import yaml
 
-from primezeta.errors import InputError
 from primezeta.study.source import PACKAGED, open_study, packaged_names, read_fixed
-from primezeta.workflow.jobs import study as jobs
-from primezeta.workflow.studies import PlannedStudy
 from study.helpers import design
 
 
@@ -30,7 +27,7 @@ def against(arm, other, **more):
         ({"seeds": 1}, "seeds: Input should be greater than or equal to 2"),
         ({"seeds": 10**12}, "over the limit of 10,000"),
         ({"task": "chess"}, "unknown task 'chess'"),
-        ({"learning_rates": [0.1, 0.1]}, "a rate twice"),
+        ({"learning_rates": [0.1, 0.1]}, "learning_rates lists a value twice"),
         ({"learning_rates": [float("inf")]}, "finite"),
         ({"scales": [1, 2]}, "no setting `scale`"),
         ({"learning_rates": [0.1], "extra_searches": 2}, "needs two rates"),
@@ -83,20 +80,11 @@ def test_the_hash_follows_the_design_and_not_the_way_it_was_saved(tmp_path):
     assert open_study(write(tmp_path, design(steps=3))).study.sha256 != original
 
 
-def test_runs_of_one_design_are_never_mixed_with_another(tmp_path):
-    path = write(tmp_path, design(settings={"noise": 1e-5}))
-    folder, sha256 = tmp_path / "studies" / "trial", open_study(path).study.sha256
-    jobs.prepare(folder / "study.json", sha256, str(path))
-    assert hashlib.sha256((folder / "study.json").read_bytes()).hexdigest() == sha256
-    assert read_fixed(folder).sha256 == sha256
-    jobs.train(folder / "study.json", sha256, folder / "runs/base/all.json", "base", [])
-    PlannedStudy(open_study(path), tmp_path, None).refuse_other_design(tmp_path)
-
-    write(tmp_path, design(seeds=7))
-    with pytest.raises(InputError, match="another version"):
-        PlannedStudy(open_study(path), tmp_path, None).refuse_other_design(tmp_path)
-    with pytest.raises(InputError, match="changed while"):
-        jobs.prepare(folder / "study.json", sha256, str(path))
+def test_the_hash_is_that_of_the_fixed_design(tmp_path):
+    study = open_study(write(tmp_path, design(settings={"noise": 1e-5}))).study
+    (tmp_path / "study.json").write_bytes(study.to_json().encode())
+    assert hashlib.sha256((tmp_path / "study.json").read_bytes()).hexdigest() == study.sha256
+    assert read_fixed(tmp_path).sha256 == study.sha256
 
 
 def test_the_codebook_study_redraws_random_tables_and_shifts_the_zeros():

@@ -1,5 +1,6 @@
 """`primezeta study FILE --results RUNS`."""
 
+import re
 from pathlib import Path
 
 import pyarrow.csv
@@ -8,6 +9,7 @@ import pytest
 import yaml
 
 from primezeta.errors import InputError
+from primezeta.study import summary
 from primezeta.study.outside import read_results
 from primezeta.study.publish import publish
 from primezeta.study.results import Results
@@ -17,7 +19,6 @@ STUDY = """
 question: Which?
 primary_metric: loss
 smallest_difference: {loss: 0.02, accuracy: 0.01}
-higher_is_better: accuracy
 contrasts: [{arm: Mine $_$, against: base}]
 """
 RUNS = """\
@@ -64,8 +65,49 @@ def test_the_runs_of_a_trained_study_give_the_same_verdicts_and_never_replace_it
     trained = finish(content)
     runs = save(trained, folder := Path("artifacts/studies/mine")) / "runs.parquet"
     assert read_results(Path("mine.yaml"), runs).comparisons == trained.comparisons
-    (folder / "runs").mkdir()
-    assert "trained here" in cli("study", "mine.yaml", "--results", runs).err
+    before = contents(folder)
+    assert "replace their own input" in cli("study", "mine.yaml", "--results", runs).err
+    assert "that primezeta trained" in cli("study", "mine.yaml", "--results", "runs.csv").err
+    assert contents(folder) == before
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_earlier_verdicts_are_kept_when_other_runs_are_judged(cli):
+    for _ in range(2):
+        cli("study", "mine.yaml", "--results", "runs.csv")
+    before = contents(Path("artifacts/studies/mine"))
+    Path("runs.csv").write_text(RUNS.replace("4.01", "4.02"))
+    run = cli("study", "mine.yaml", "--results", "runs.csv")
+    (kept,) = Path("artifacts/studies/.superseded").iterdir()
+    assert (run.status, contents(kept)) == (0, before)
+    assert kept.name in run.err
+
+
+def test_the_direction_of_a_metric_is_known_or_asked_for_and_is_printed(cli):
+    Path("runs.csv").write_text(RUNS.replace("loss", "grade"))
+    study = STUDY.replace("loss", "grade")
+    Path("mine.yaml").write_text(study)
+    assert "which way grade is better" in cli("study", "mine.yaml", "--results", "runs.csv").err
+    for direction, verdict in (("lower", "better"), ("higher", "worse")):
+        Path("mine.yaml").write_text(f"{study}{direction}_is_better: grade")
+        out = cli("study", "mine.yaml", "--results", "runs.csv").out
+        assert f"on grade, where {direction} is better" in out
+        assert f"-0.465] {verdict}" in out
+    page = Path("artifacts/studies/mine/report.html").read_text()
+    assert "accuracy (±0.01; higher is better)" in page
+
+
+def test_seeds_with_equal_differences_are_undecided():
+    results = read(RUNS.replace("4.01", "4.0").replace("5.02", "5.0"))
+    assert [item.verdict for item in results.comparisons] == ["undecided", "better"]
+
+
+def test_an_empty_column_is_named():
+    with pytest.raises(InputError, match=r"the column 'loss' is empty for base$"):
+        read(re.sub(r"(base,\d+,)[\d.]+", r"\1", RUNS))
 
 
 @pytest.mark.parametrize(
@@ -75,6 +117,8 @@ def test_the_runs_of_a_trained_study_give_the_same_verdicts_and_never_replace_it
         RUNS.replace(",", ";").replace(".", ","),
         RUNS.replace(",", "\t"),
         RUNS.replace(",", " , ").replace("arm", "ARM").replace("base", "Base"),
+        RUNS.replace("arm,seed,loss", "params.arm,params.seed,metrics.loss"),
+        RUNS.replace("arm,seed,loss", "config/arm,config/seed,summary/loss"),
         "My runs\n\n" + RUNS.replace("\n", "\n,,,,\n") + RUNS.splitlines()[0],
         RUNS.replace(",42,", ",42.0,") + "unused,3,,,\n",
     ],
@@ -102,8 +146,9 @@ def test_a_run_without_a_value_leaves_its_contrast_undecided(cell):
         ("base,7,", ",7,", "line 7: `arm` is empty"),
         ("base", "bases", "no run of 'base': did you mean bases"),
         ("loss", "los", "no column 'loss': did you mean los"),
+        ("loss", "train/loss", "no column 'loss'"),
         ("note", "Loss", "the column 'loss' 2 times"),
-        ("seed", "run", "no header with the columns"),
+        ("seed", "run", r"needs the columns `arm` and `seed`, and has \['arm', 'run', 'loss'"),
         ("4.01", '"4,010"', "line 3: loss '4,010' is ambiguous"),
         ("4.01", "4,01", "line 3 has 6 cells"),
         ("0.61", "61%", "line 3: accuracy '61%' is not a plain number"),
@@ -127,7 +172,7 @@ def test_files_joined_end_to_end_need_the_same_columns():
 
 
 def test_a_task_says_which_way_is_better_in_any_letter_case():
-    study = STUDY.replace("higher_is_better: accuracy", "task: language_model")
+    study = STUDY + "task: language_model"
     Path("mine.yaml").write_text(study.replace("accuracy", "Top1"))
     results = read(RUNS.replace("accuracy", "Top1"))
     assert [item.verdict for item in results.comparisons] == ["better", "better"]
@@ -138,19 +183,40 @@ def with_column(name, cells):
     return "".join(f"{line},{cell}\n" for line, cell in lines)
 
 
-@pytest.mark.parametrize("mark", ["True", "1", "loss spike"])
-def test_a_run_marked_as_diverged_leaves_its_contrasts_undecided(mark):
-    finished = ["", "False", "0", "no", "NaN", "0.0"]
-    assert read(with_column("Diverged", finished)).comparisons == read(RUNS).comparisons
-    results = read(with_column("Diverged", [mark, *finished[1:]]))
-    assert [item.verdict for item in results.comparisons] == ["undecided", "undecided"]
-    assert results.runs[1]["diverged"] == f"line 2 has diverged {mark!r}"
+@pytest.mark.parametrize(
+    ("column", "good", "bad"),
+    [
+        ("Diverged", ",False,0,no,NaN,0.0", "True,1,loss spike"),
+        ("State", "finished," * 5, "crashed,failed,killed,running,preempted"),
+        ("status", "FINISHED," * 5 + "COMPLETED", "FAILED,KILLED,RUNNING,SCHEDULED,TIMEOUT"),
+        ("sys/failed", "False," * 5, "True"),
+        ("done", "True," * 5 + "1", "False,"),
+    ],
+)
+def test_a_run_that_did_not_finish_leaves_its_contrasts_undecided(column, good, bad):
+    good = good.split(",")
+    assert read(with_column(column, good)).comparisons == read(RUNS).comparisons
+    for mark in bad.split(","):
+        results = read(with_column(column, good[:3] + [mark] * 3))
+        assert [item.verdict for item in results.comparisons] == ["undecided", "undecided"]
+        why = f"3 of 6 runs diverged or did not finish (the first: line 7 has {column} {mark!r})"
+        assert why in summary.headline(results)
 
 
-def test_runs_measured_on_different_splits_are_not_paired():
-    assert read(with_column("split", ["val", "Val"] * 3)).comparisons == read(RUNS).comparisons
-    with pytest.raises(InputError, match="line 5: seed 1337 has the split 'val' here and 'train'"):
-        read(with_column("split", ["train"] * 3 + ["val"] * 3))
+def test_runs_that_stopped_at_different_steps_need_their_state():
+    assert read(with_column("_step", [900] * 6)).comparisons == read(RUNS).comparisons
+    with pytest.raises(InputError, match=r"different steps \(_step: 40, 900\)"):
+        read(with_column("_step", [900] * 5 + [40]))
+
+
+@pytest.mark.parametrize("split", ["train", "validation"])
+def test_runs_keep_their_split_and_it_is_said(split):
+    results = read(with_column("split", [split, split.title()] * 3))
+    assert results.comparisons == read(RUNS).comparisons
+    assert {run["split"] for run in results.runs} == {split}
+    assert summary.headline(results).startswith(f"The runs were measured on the split “{split}”")
+    with pytest.raises(InputError, match=rf"mixes the splits \['dev', '{split}'\]"):
+        read(with_column("split", [split] * 3 + ["dev"] * 3))
 
 
 def test_an_empty_row_of_parquet_is_skipped():

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -11,8 +10,6 @@ from primezeta.errors import InputError
 from primezeta.study.results import Results
 from primezeta.study.runner import Runner
 from primezeta.study.source import open_study
-from primezeta.workflow.jobs import study as jobs
-from primezeta.workflow.studies import PlannedStudy
 from study.helpers import design
 
 MODULE = """
@@ -29,7 +26,8 @@ class Mine(Task):
     def train(self, run):
         from own_helper import BEST
 
-        return {"gain": run.settings.offset - abs(math.log(run.learning_rate / BEST))}
+        gain = run.settings.offset * (1 + run.seed / 100)
+        return {"gain": gain - abs(math.log(run.learning_rate / BEST))}
 """
 
 
@@ -41,7 +39,7 @@ def write(tmp_path, monkeypatch):
 
     def study(task="own_task:Mine", **changes):
         judged = {"primary_metric": "gain", "smallest_difference": {"gain": 0.1}}
-        content = design(task=task, seeds=2, **judged) | changes
+        content = design({"other": {"offset": 1}}, task=task, seeds=2, **judged) | changes
         (tmp_path / "mine.yaml").write_text(yaml.safe_dump(content))
         return tmp_path / "mine.yaml"
 
@@ -53,7 +51,7 @@ def test_it_runs_in_jobs_and_its_results_are_read_without_it(write, cli, tmp_pat
     path = write(learning_rates=[0.1, 1.0], extra_searches=3, arms=arms)
     run = cli("study", path, "--out", tmp_path / "out")
     assert run.status == 0, run.err
-    assert "other - base: +1.000 [+1.000, +1.000] better" in run.out
+    assert "other - base: +1.005 [+0.941, +1.069] better" in run.out
     results = Results.read(folder := tmp_path / "out/studies/mine")
     assert [point.rate for point in results.tried("base")] == [0.1, 1, 0.01, 0.001]
     assert results.tests("base")[0]["learning_rate"] == 0.01
@@ -63,20 +61,39 @@ def test_it_runs_in_jobs_and_its_results_are_read_without_it(write, cli, tmp_pat
     command = [sys.executable, "-m", "primezeta.study.publish", folder]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert "my gain" in (tmp_path / "docs/results.md").read_text()
-    with pytest.raises(InputError, match="not the design of the study file"):
-        jobs.collect(folder / "study.json", "design=another", tmp_path)
 
 
 @pytest.mark.parametrize("task", ["own_task:Mine", "own_task.Mine", "./own_task.py:Mine"])
-def test_its_code_and_what_that_imports_are_in_the_origin(write, tmp_path, task):
-    def origin():
-        return PlannedStudy(open_study(write(task)), Path(), None).origin
+def test_its_code_and_what_that_imports_are_in_its_version(write, tmp_path, task):
+    def version():
+        return open_study(write(task)).study.code_version
 
-    before = origin()
+    (tmp_path / "own_parts").mkdir()
+    (tmp_path / "own_helper.py").write_text("from own_parts.rates import BEST")
+    (tmp_path / "own_parts/rates.py").write_text("BEST = 0.01")
+    before = version()
     (tmp_path / "unrelated.py").write_text("")
-    assert origin() == before
-    (tmp_path / "own_helper.py").write_text("BEST = 0.02")
-    assert origin() != before
+    assert version() == before
+    (tmp_path / "own_parts/rates.py").write_text("BEST = 0.02")
+    assert version() != before
+
+
+def test_its_code_has_the_hash_that_release_2_recorded(write):
+    assert open_study(write()).study.code_version == "1+777a76a4e275"
+    assert open_study("smoke").study.code_version == "1"
+
+
+@pytest.mark.parametrize(("name", "lower"), [("accuracy", False), ("loss", True), ("gain", None)])
+def test_a_metric_without_a_direction_takes_that_of_its_name_or_is_refused(
+    write, tmp_path, name, lower
+):
+    (tmp_path / "own_task.py").write_text(f"{MODULE}\nMine.metrics = {{'{name}': Metric('it')}}")
+    path = write(primary_metric=name, smallest_difference={name: 0.1})
+    if lower is None:
+        with pytest.raises(InputError, match="does not say which way gain is better"):
+            open_study(path)
+    else:
+        assert open_study(path).study.metrics[name].lower_is_better is lower
 
 
 @pytest.mark.parametrize(
@@ -95,15 +112,14 @@ def test_a_task_that_cannot_be_used_is_refused(write, tmp_path, task, message):
         open_study(write(task))
 
 
-def test_only_a_run_on_a_gpu_asks_for_one(write, cli, tmp_path):
-    path = write(arms={"base": {}, "other": {"device": "cuda:99"}}, one_job_per="arm")
-    jobs_shown = cli("study", path, "--dry-run", "--out", tmp_path / "out").err.split("\nrule ")
-    assert ["study_arm=other" in job for job in jobs_shown[1:] if "gpu=" in job] == [True]
-
-    design_file, origin = tmp_path / "out/study.json", open_study(path).study.sha256
-    jobs.prepare(design_file, origin, str(path))
-    with pytest.raises(InputError, match="asks for device cuda:99"):
-        jobs.train(design_file, origin, tmp_path / "run.json", "other", [], code=tmp_path)
+def test_a_run_takes_the_gpu_that_a_scheduler_allots(write, tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.get_device_name", lambda device: f"card for {device}")
+    study = open_study(write(settings={"device": "cuda:1"})).study
+    run = Runner(study, tmp_path, {}, gpu_is_allotted=True).test("base", 0, [])
+    assert run.hardware.startswith("card for cuda,")
+    with pytest.raises(InputError, match="asks for device cuda:1, but torch sees 1"):
+        Runner(study, tmp_path, {}).test("base", 0, [])
 
 
 @pytest.mark.parametrize("metrics", ['["gain"]', '{"gain": "my gain"}'])

@@ -5,13 +5,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from primezeta.errors import DamagedFileError
-from primezeta.study.layout import run_files, search_files
+from primezeta.errors import DamagedFileError, InputError
 from primezeta.study.publish import publish, render_pages
 from primezeta.study.report import write_report
 from primezeta.study.results import Results
 from primezeta.study.source import open_study, packaged_names
-from primezeta.workflow.jobs import study as jobs
 from study.helpers import design, finish, save
 
 ROOT = Path(__file__).parents[2]
@@ -70,7 +68,7 @@ def test_publishing_copies_the_tables_and_the_page_follows_them(tmp_path):
     content = design(question="Is <b>a|b</b> [x](y) *better*?")
     publish([save(finish(content), tmp_path / "out" / "trial")], tmp_path)
     page = (tmp_path / "results/trial/README.md").read_text(encoding="utf-8")
-    assert "| other | base | +1.000 [+1.000, +1.000] | 0.000 | worse |" in page
+    assert "| other | base | +1.000 [+0.989, +1.011] | 0.011 | worse |" in page
     assert r"Is \<b\>a\|b\</b\> [x]\(y) \*better\*?" in page
     assert "| Command | run it |" in page
 
@@ -78,8 +76,8 @@ def test_publishing_copies_the_tables_and_the_page_follows_them(tmp_path):
     rewrite_runs(tmp_path / "results/trial", lower)
     (tmp_path / "results/trial/finding.txt").write_bytes(b"\xef\xbb\xbfYes,\r\n<i>far</i>.\r\n")
     own, verdicts = render_pages(tmp_path).values()
-    assert "| other | base | -2.000 [-2.000, -2.000] | 0.000 | better |" in own
-    assert "1 better, on error with δ = 0.1." in verdicts
+    assert "| other | base | -2.000 [-2.011, -1.989] | 0.011 | better |" in own
+    assert "| 1 better † |" in verdicts
     assert all(r"Yes, \<i\>far\</i\>." in page for page in (own, verdicts))
 
 
@@ -107,28 +105,35 @@ def test_damaged_results_are_not_published(tmp_path, damage, message):
 
 
 def test_the_report_is_offline_and_keeps_text_inert(tmp_path):
-    arms = {"other": {"offset": 1}, "fragile": {"nan_seed": 0}}
+    arms = {"other": {"offset": 1, "noise": 0.1}, "fragile": {"nan_seed": 0}, "flat": {}}
     write_report(finish(design(arms, question="<script>?")), tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;?" in page
     assert ">worse</td>" in page
-    assert "none: 1 of 6 pairs diverged" in page
+    assert "none: 1 of 6 pairs are incomplete" in page
     assert re.findall(r'(?:src|href)="(\w+):', page) == ["data", "data"]
 
 
-def test_one_job_a_run_gives_what_one_job_an_arm_gives(tmp_path):
-    whole = finish(design({"other": {"best_rate": 1, "noise": 0.3}}))
-    study = whole.study
-    (tmp_path / "study.json").write_text(study.to_json())
-    for arm in study.arms:
-        searches = search_files(study, tmp_path, arm)
-        for path, (rate, seed) in zip(searches, study.searches(arm), strict=True):
-            jobs.train(tmp_path / "study.json", "", path, arm, [], [], seed, rate)
-        for seed in range(study.seeds):
-            out = tmp_path / "runs" / arm / f"seed_{seed}.json"
-            jobs.train(tmp_path / "study.json", "", out, arm, [], searches, seed)
-    runs = jobs._read_runs(run_files(study, tmp_path))
-    assert Results.gather("trial", study, whole.about, runs).comparisons == whole.comparisons
+def test_publishing_replaces_no_other_results_and_no_page_of_the_users(tmp_path):
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    (tmp_path / "docs").mkdir()
+    first = save(finish(design()), tmp_path / "first/trial")
+    second = save(finish(design(seeds=3)), tmp_path / "second/trial")
+    with pytest.raises(InputError, match="other results have the name"):
+        publish([first, second], tmp_path)
+    publish([first], tmp_path)
+    published = files()
+    publish([first, tmp_path / "results/trial"], tmp_path)
+    with pytest.raises(InputError, match="other results have the name"):
+        publish([second], tmp_path)
+    assert files() == published
+
+    (tmp_path / "docs/results.md").write_text("My own notes")
+    with pytest.raises(InputError, match="was not made by this command"):
+        publish([first], tmp_path)
+    assert (tmp_path / "docs/results.md").read_text() == "My own notes"
 
 
 def test_control_characters_in_a_question_stay_text_in_the_report(tmp_path):

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from primezeta.study import summary
+from primezeta.study.metrics import is_lower_better
 from primezeta.study.statistics import interval, judge
 from study.helpers import design, finish
 
@@ -61,13 +62,33 @@ def test_a_diverged_run_is_kept_and_leaves_its_contrasts_undecided():
     assert (item.verdict, item.diverged_pairs, item.difference) == ("undecided", 1, None)
     assert results.tests("other")[2]["diverged"] == "the loss was nan at step 2"
     assert "1 of 18 runs diverged" in summary.headline(results)
-    (table,) = [t for t in summary.detail_tables(results) if t.title == "Diverged runs"]
+    (table,) = [t for t in summary.detail_tables(results) if t.title.startswith("Diverged")]
     assert table.rows == [["other", "2", "0.1", "test", "the loss was nan at step 2"]]
+
+
+@pytest.mark.parametrize("offset", [0, 0.1, 5])
+def test_differences_that_do_not_vary_give_no_verdict(offset):
+    results = finish(design({"other": {"offset": offset}}))
+    item = results.comparisons[0]
+    assert (item.verdict, item.low, item.difference) == ("undecided", None, pytest.approx(offset))
+    assert "no interval" in summary.verdict_tables(results)[0].rows[0][2]
+
+
+@pytest.mark.parametrize(
+    ("lower", "names"),
+    [
+        (True, "loss eval/loss val_loss_epoch top1_error error_rate PPL metrics.test-mse"),
+        (False, "Accuracy eval/f1 top1 top-5 acc@5 hellaswag_acc rouge1 val/mean_reward"),
+        (None, "score neg_log_loss error_reduction 1-accuracy one_minus_acc lossy tokens/s"),
+    ],
+)
+def test_only_a_usual_name_tells_which_way_is_better(lower, names):
+    assert [name for name in names.split() if is_lower_better(name) is not lower] == []
 
 
 @pytest.mark.parametrize(("offset", "broken"), [(1, False), (0, True), (-1, True)])
 def test_a_positive_control_that_is_not_worse_breaks_the_study(offset, broken):
-    content = design({"other": {}, "control": {"offset": offset}})
+    content = design({"other": {}, "control": {"offset": offset, "noise": 0.01}})
     content["contrasts"][1]["role"] = "positive_control"
     assert summary.headline(finish(content)).startswith("This study is broken") == broken
 

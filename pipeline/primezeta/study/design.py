@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import math
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -21,6 +22,7 @@ from pydantic import (
 from primezeta._util.terminal import printable
 from primezeta._util.validation import AS_TYPED, StoredModel, validating
 from primezeta.errors import InputError
+from primezeta.study.metrics import Metric, is_lower_better
 from primezeta.study.own_code import OwnCode, import_task, parse_name
 from primezeta.study.search import Point
 from primezeta.study.task import Task
@@ -30,15 +32,8 @@ from primezeta.tables.recipe import Recipe
 MAX_RUNS = 10_000
 NAME_PATTERN = "[a-z0-9][a-z0-9_-]{0,63}"
 RUN_COLUMNS = (
-    "study_sha256",
-    "arm",
-    "seed",
-    "learning_rate",
-    "scale",
-    "split",
-    "diverged",
-    "cpu_seconds",
-    "hardware",
+    *("study_sha256", "arm", "seed", "learning_rate", "scale", "split"),
+    *("diverged", "cpu_seconds", "hardware"),
 )
 """The columns of `runs.parquet` that are not metrics."""
 
@@ -119,10 +114,9 @@ class Study(_Design):
     def _check(self) -> Self:
         if self.run_count > MAX_RUNS:
             raise InputError(f"{self.run_count:,} runs are over the limit of {MAX_RUNS:,} a study")
-        if len(set(self.learning_rates)) < len(self.learning_rates):
-            raise InputError("learning_rates lists a rate twice")
-        if len(set(self.scales)) < len(self.scales):
-            raise InputError("scales lists a scale twice")
+        for key in ("learning_rates", "scales"):
+            if len(set(values := getattr(self, key))) < len(values):
+                raise InputError(f"{key} lists a value twice")
         if self.scales and "scale" in self.settings:
             raise InputError("`scales` searches the scale, so leave `scale` out of `settings`")
         if self.extra_searches and not any(map(self.searches, self.arms)):
@@ -144,6 +138,11 @@ class Study(_Design):
         task = self.runner
         for metric in (self.primary_metric, *self.smallest_difference):
             _check_known("metric", metric, task.metrics)
+            if self.metrics[metric].lower_is_better is None:
+                raise InputError(
+                    f"{self.task} does not say which way {metric} is better: give its Metric "
+                    "`lower_is_better=True` or `lower_is_better=False`"
+                )
         _check_metric_names(task.metrics)
         budgets = sum(budget is not None for budget in (self.steps, self.passes))
         if not task.trains and (budgets or self.learning_rates):
@@ -158,8 +157,7 @@ class Study(_Design):
             changes = self._changes(arm)
             for key in (*self.settings, *changes):
                 _check_known("setting", key, task.settings.model_fields)
-            for key in task.shared_settings:
-                if key in changes:
+                if key in task.shared_settings and key in changes:
                     raise InputError(f"condition {arm} changes {key}, which all must share")
             with validating(f"condition {arm}"):
                 for scale in self._scales(arm):
@@ -175,6 +173,21 @@ class Study(_Design):
     def runner(self) -> Task[Any]:
         """The task that `task` names."""
         return self._own_code.task if self._own_code else find_task(self.task)
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """The task's metrics. One that states no direction gets that of its name, if any."""
+        return {
+            name: replace(metric, lower_is_better=is_lower_better(name))
+            if metric.lower_is_better is None
+            else metric
+            for name, metric in self.runner.metrics.items()
+        }
+
+    @property
+    def code_version(self) -> str:
+        """Runs of another version are trained again. Only a user's own code counts by its hash."""
+        return f"{self.runner.version}" + (f"+{own.sha256[:12]}" if (own := self.own_code) else "")
 
     @property
     def run_count(self) -> int:
@@ -243,15 +256,18 @@ class OutsideStudy(_Design):
     primary_metric: str
     smallest_difference: dict[str, Positive]
     higher_is_better: Annotated[list[str], BeforeValidator(listed)] = Field(default=[])
-    """The metrics for which lower is not better."""
+    lower_is_better: Annotated[list[str], BeforeValidator(listed)] = Field(default=[])
+    """These two list the metrics whose names do not tell, as `loss` and `accuracy` do."""
     contrasts: Annotated[list[Contrast], Field(min_length=1)]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         _check_verdicts(self)
         _check_metric_names(self.smallest_difference)
-        for metric in self.higher_is_better:
+        for metric in (*self.higher_is_better, *self.lower_is_better):
             _check_known("judged metric", metric, self.smallest_difference)
+            if metric in self.higher_is_better and metric in self.lower_is_better:
+                raise InputError(f"{metric} is under both higher_is_better and lower_is_better")
         return self
 
     @property

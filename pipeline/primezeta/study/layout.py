@@ -1,7 +1,11 @@
 """Where a study's files are."""
 
+import shutil
+import tempfile
+import time
 from pathlib import Path
 
+from primezeta._util.terminal import announce
 from primezeta.study.design import Study
 
 DESIGN = "study.json"
@@ -33,3 +37,13 @@ def run_files(study: Study, folder: Path) -> list[Path]:
 
 def study_folder(out: Path, name: str) -> Path:
     return out / "studies" / name
+
+
+def set_aside(folder: Path) -> Path:
+    """Copy a study's results and runs to a new folder, before others take their place."""
+    (shelf := folder.parent / ".superseded").mkdir(exist_ok=True)
+    copy = tempfile.mkdtemp(prefix=time.strftime(f"{folder.name}-%Y%m%d-%H%M%S-"), dir=shelf)
+    working = shutil.ignore_patterns("data", "logs", "tables")
+    shutil.copytree(folder, copy, ignore=working, dirs_exist_ok=True)
+    announce(f"The earlier results of {folder.name} are kept in {copy}.")
+    return Path(copy)

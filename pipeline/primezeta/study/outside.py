@@ -3,40 +3,56 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from primezeta._util.atomic import write_atomically
 from primezeta._util.checksums import sha256_file
-from primezeta._util.config import read_config
 from primezeta._util.terminal import printable, say
 from primezeta._util.validation import validating
+from primezeta._util.yaml_files import read_config
 from primezeta.errors import InputError
 from primezeta.study import layout
 from primezeta.study.design import RUN_COLUMNS, OutsideStudy, Study, hint, open_task
+from primezeta.study.metrics import Metric, is_lower_better
 from primezeta.study.report import write_report
 from primezeta.study.results import About, Results, Row
-from primezeta.study.run_table import RunTable, normal, read_run_table
-from primezeta.study.source import study_path
-from primezeta.study.task import Metric
+from primezeta.study.run_table import RunTable, bare, normal, read_run_table
+from primezeta.study.source import read_fixed, study_path
 
 _NAMED = 12
-_LACKS = "has no finite"
-_FINISHED = re.compile(r"|-|0([.,]0*)?|f|false|n|no|nan|#?n/?a|null|none", re.IGNORECASE)
+_NO = r"|-|0([.,]0*)?|f|false|n|no|nan|#?n/?a|null|none"
+_YES = r"1([.,]0*)?|t|true|y|yes"
+# A list of the good states, since trackers have many words for the others.
+_FINISHED = "|finished|completed?|done|success|succeeded|ok"
+_GOOD_MARKS = {
+    **dict.fromkeys(("diverged", "failed", "crashed"), _NO),
+    **dict.fromkeys(("finished", "completed", "done"), _YES),
+    **dict.fromkeys(("state", "status", "run_state", "run_status"), _FINISHED),
+}
+"""The columns that tell how a run ended, and what each holds for one that ended well."""
 
 
 def judge_runs(study_file: str, runs_file: Path, out: Path) -> Path:
     """Write the report and tables that a trained study has, and return their folder."""
     path = study_path(study_file)
     folder = layout.study_folder(out, path.stem)
-    if any((folder / name).exists() for name in ("data", "runs")):
-        raise InputError(
-            f"{folder} holds a study that was trained here: give another --out, or rename "
-            f"{path.name}"
-        )
+    taken = {(folder / name).resolve() for name in (layout.DESIGN, *layout.REPORT_FILES)}
+    advice = f"give another --out, or rename {path.name}"
+    if inputs := taken & {path.resolve(), runs_file.resolve()}:
+        raise InputError(f"the results would replace their own input, {min(inputs)}: {advice}")
+    is_trained = (folder / layout.DESIGN).exists() and isinstance(read_fixed(folder), Study)
+    if is_trained or any((folder / name).exists() for name in ("data", "runs")):
+        raise InputError(f"{folder} holds a study that primezeta trained: {advice}")
     results = read_results(path, runs_file)
     if left_out := results.about.data.get("Left out"):
         say(f"note: left out {left_out}")
+    earlier = None
+    with suppress(InputError):
+        earlier = Results.read(folder)
+    if earlier != results and any(map(Path.exists, taken)):
+        layout.set_aside(folder)
     results.write(folder)
     write_atomically(folder / layout.DESIGN, results.study.to_json())
     write_report(results, folder / "report.html")
@@ -44,38 +60,37 @@ def judge_runs(study_file: str, runs_file: Path, out: Path) -> Path:
 
 
 def read_results(path: Path, runs_file: Path) -> Results:
-    study, known, seeds = _read_design(path)
-    table = read_run_table(runs_file)
-    table, left_out = _test_runs(table, study.arms)
-    values = {name: table.numbers(name) for name in study.smallest_difference}
-    judged = set(map(normal, values))
-    for name in table.header:
-        if name and normal(name) not in {*judged, *RUN_COLUMNS} and table.is_numeric(name):
-            values[name] = table.numbers(name)
-
-    marks = table.column("diverged") if table.has("diverged") else [""] * len(table.rows)
-    runs: list[Row] = []
-    for at, (arm, seed) in enumerate(zip(table.column("arm"), table.seeds(), strict=True)):
-        found = {name: column[at] for name, column in values.items()}
-        lacking = [name for name in study.smallest_difference if found[name] is None]
-        why = f"{table.places[at]} {_LACKS} {', '.join(lacking)}" if lacking else None
-        # Our own note, in a runs.parquet that is read again, is about some metrics only.
-        if not _FINISHED.fullmatch(marks[at]) and _LACKS not in marks[at]:
-            # The last finite values of a run that blew up are not a result.
-            why = f"{table.places[at]} has diverged {marks[at]!r:.80}"
-            found = dict.fromkeys(found)
-        about_run = {"arm": arm, "seed": seed, "split": "test", "diverged": why}
-        runs.append({"study_sha256": study.sha256} | about_run | found)
-    if faults := _unpaired(table, runs, study.arms):
+    study, metrics, planned_seeds = _read_design(path)
+    table, arms, split, left_out = _test_runs(read_run_table(runs_file), study.arms)
+    seeds, unfinished = table.seeds(), _unfinished(table)
+    if faults := _unpaired(arms, seeds):
         # A misspelt name shows as a missing seed.
         note = f". Left out were {left_out}" if left_out else ""
         raise InputError(f"{runs_file} needs one run for each condition and seed: {faults}{note}")
-    _check_splits(table)
-    if (count := len(runs) // len(study.arms)) < 2:
+    if (count := len(set(seeds.values()))) < 2:
         raise InputError(f"{runs_file} has only one seed: an interval needs two or more")
-    if seeds is not None and str(seeds) != str(count):
-        raise InputError(f"{runs_file} has {count} seeds, but {path.name} says {seeds}")
+    if planned_seeds is not None and str(planned_seeds) != str(count):
+        raise InputError(f"{runs_file} has {count} seeds, but {path.name} says {planned_seeds}")
 
+    values = {name: table.numbers(name) for name in metrics}
+    for name in metrics:
+        filled = {arms[at] for at, cell in table.column(name).items() if cell or at in unfinished}
+        if empty := [arm for arm in study.arms if arm not in filled]:
+            raise InputError(f"{runs_file}: the column {name!r} is empty for {_some(empty)}")
+    taken = {*map(bare, metrics), *RUN_COLUMNS, *_GOOD_MARKS, ""}
+    for name in (name for name in table.header if bare(name) not in taken):
+        with suppress(InputError):  # Only the other columns that hold numbers are reported.
+            if set((numbers := table.numbers(name)).values()) != {None}:
+                values[name], metrics[name] = numbers, Metric(name)
+
+    runs: list[Row] = []
+    for at in sorted(arms, key=lambda at: (study.arms.index(arms[at]), seeds[at])):
+        # The last values of a run that broke off are not a result.
+        found = {name: None if at in unfinished else column[at] for name, column in values.items()}
+        lacking = ", ".join(name for name in study.smallest_difference if found[name] is None)
+        why = unfinished.get(at, f"{at} has no finite {lacking}" if lacking else None)
+        run = {"study_sha256": study.sha256, "arm": arms[at], "seed": seeds[at], "split": split}
+        runs.append(run | {"diverged": why} | found)
     about = About(
         study_sha256=study.sha256,
         command=f"primezeta study {path.name} --results {runs_file.name}",
@@ -83,83 +98,91 @@ def read_results(path: Path, runs_file: Path) -> Results:
         data={"Runs": f"{runs_file.name}, with SHA-256 {sha256_file(runs_file)}"}
         | ({"Left out": left_out} if left_out else {}),
         diagnostics=[],
-        metrics={name: _metric(name, study, known) for name in values},
+        metrics=metrics,
     )
-    runs.sort(key=lambda run: (study.arms.index(run["arm"]), run["seed"]))
     return Results(path.stem, study, about, runs, [])
 
 
-def _read_design(path: Path) -> tuple[OutsideStudy, Mapping[str, Metric], object]:
-    """The design, the metrics of its task if it names one, and its `seeds` if it has them."""
+def _read_design(path: Path) -> tuple[OutsideStudy, dict[str, Metric], object]:
+    """The design, the metrics that get verdicts, and its `seeds` if it has them."""
     content = read_config(path)
     training = Study.model_fields.keys() - OutsideStudy.model_fields.keys()
     with validating(path):
         study = OutsideStudy.model_validate({k: v for k, v in content.items() if k not in training})
     known = open_task(str(content["task"]), path.parent)[0].metrics if "task" in content else {}
-    # Columns match in any letter case, so Top1 must keep the direction of the task's top1.
-    spelt = {normal(name): metric for name, metric in known.items()}
-    as_typed = {m: spelt[normal(m)] for m in study.smallest_difference if normal(m) in spelt}
-    known = {**as_typed, **known}
-    higher = [m for m in study.smallest_difference if m in known and not known[m].lower_is_better]
-    higher = list(dict.fromkeys([*study.higher_is_better, *higher]))
-    return study.model_copy(update={"higher_is_better": higher}), known, content.get("seeds")
+    of_task = {normal(name): metric for name, metric in known.items()}
+    stated = dict.fromkeys(study.higher_is_better, False)
+    stated |= dict.fromkeys(study.lower_is_better, True)
+    metrics = {}
+    for name, smallest in study.smallest_difference.items():
+        decimals = max(3, 1 - math.floor(math.log10(smallest)))
+        usual = of_task.get(bare(name), Metric(name, decimals=decimals))
+        answers = (stated.get(name), usual.lower_is_better, is_lower_better(name))
+        if (lower := next((answer for answer in answers if answer is not None), None)) is None:
+            raise InputError(
+                f"{path} does not say which way {name} is better: list it under "
+                "`higher_is_better` or `lower_is_better`"
+            )
+        metrics[name] = Metric(usual.label, lower, usual.decimals)
+    implied = [name for name in metrics if name not in stated and not metrics[name].lower_is_better]
+    study = study.model_copy(update={"higher_is_better": study.higher_is_better + implied})
+    return study, metrics, content.get("seeds")
 
 
-def _metric(name: str, study: OutsideStudy, known: Mapping[str, Metric]) -> Metric:
-    smallest = study.smallest_difference.get(name, 0.001)
-    usual = known.get(name, Metric(name, decimals=max(3, 1 - math.floor(math.log10(smallest)))))
-    return Metric(usual.label, name not in study.higher_is_better, usual.decimals)
-
-
-def _test_runs(table: RunTable, arms: Sequence[str]) -> tuple[RunTable, str]:
-    """The rows that the contrasts need, named as in the study, and a note on the rest."""
+def _test_runs(table: RunTable, arms: Sequence[str]) -> tuple[RunTable, dict[str, str], str, str]:
+    """The rows that the contrasts need, their conditions, their split, and a note on the rest."""
     notes = []
-    splits = list(map(normal, table.column("split"))) if table.has("split") else []
-    if "test" in splits and (others := len(splits) - splits.count("test")):
-        notes.append(f"{others:,} row(s) whose split is not test")
-        table = table.keeping([split == "test" for split in splits])
-    spellings = {normal(arm): arm for arm in arms}
-    typed = table.column("arm")
-    if "" in typed:
-        raise InputError(f"{table.path}, {table.places[typed.index('')]}: `arm` is empty")
-    named = [name if name in arms else spellings.get(normal(name), name) for name in typed]
-    for arm in arms:
-        if arm not in named:
-            advice = hint("condition", arm, list(dict.fromkeys(named))[:100])
-            raise InputError(f"{table.path} has no run of {arm!r}: {advice}")
-    if unused := dict.fromkeys(name for name in named if name not in arms):
+    splits = table.column("split") if table.has("split") else dict.fromkeys(table.rows, "test")
+    tests = [place for place, split in splits.items() if normal(split) == "test"]
+    if 0 < len(tests) < len(splits):
+        notes.append(f"{len(splits) - len(tests):,} row(s) whose split is not test")
+    spellings, named = {normal(arm): arm for arm in arms}, {}
+    for place, name in table.only(tests or table.rows).column("arm").items():
+        if not name:
+            raise InputError(f"{table.path}, {place}: `arm` is empty")
+        named[place] = name if name in arms else spellings.get(normal(name), name)
+    found = list(dict.fromkeys(named.values()))
+    if missing := [arm for arm in arms if arm not in found]:
+        advice = hint("condition", missing[0], found[:100])
+        raise InputError(f"{table.path} has no run of {missing[0]!r}: {advice}")
+    if unused := [name for name in found if name not in arms]:
         notes.append(f"the runs of {_some(unused)}, which no contrast names")
-    kept = table.with_column("arm", named).keeping([name in arms for name in named])
-    return kept, "; ".join(notes)
+    named = {place: name for place, name in named.items() if name in arms}
+    split, *others = sorted({normal(splits[place]) for place in named})
+    if others:
+        raise InputError(f"{table.path} mixes the splits {[split, *others]!r:.200}: keep one")
+    return table.only(named), named, split or "test", "; ".join(notes)
 
 
-def _unpaired(table: RunTable, runs: Sequence[Row], arms: Sequence[str]) -> str:
+def _unfinished(table: RunTable) -> dict[str, str]:
+    """By its place, why each run that broke off, or is still going, has no result."""
+    marks = [name for name in table.header if bare(name) in _GOOD_MARKS]
+    for name in table.header:
+        is_length = re.fullmatch(r"_?step|(.*[./])?global_step", bare(name))
+        is_told = any(bare(mark) != "diverged" for mark in marks)
+        if is_length and not is_told and len(ends := set(table.column(name).values())) > 1:
+            raise InputError(
+                f"the runs in {table.path} stopped at different steps ({name}: "
+                f"{_some(sorted(ends))}): add a column `state` that says which are `finished`"
+            )
+    return {
+        place: f"{place} has {name} {cell!r:.80}"
+        for name in marks
+        for place, cell in table.column(name).items()
+        if not re.fullmatch(_GOOD_MARKS[bare(name)], cell, re.IGNORECASE)
+    }
+
+
+def _unpaired(arms: Mapping[str, str], seeds: Mapping[str, int]) -> str:
     places: dict[tuple[str, int], list[str]] = {}
-    for run, place in zip(runs, table.places, strict=True):
-        places.setdefault((run["arm"], run["seed"]), []).append(place)
-    seeds = sorted({seed for _, seed in places})
-    faults = [
-        f"{arm} repeats seed {seed} ({_some(found)})"
-        for (arm, seed), found in places.items()
-        if len(found) > 1
-    ]
-    for arm in arms:
-        if missing := [seed for seed in seeds if (arm, seed) not in places]:
+    for place, arm in arms.items():
+        places.setdefault((arm, seeds[place]), []).append(place)
+    repeats = ((arm, seed, found) for (arm, seed), found in places.items() if len(found) > 1)
+    faults = [f"{arm} repeats seed {seed} ({_some(found)})" for arm, seed, found in repeats]
+    for arm in dict.fromkeys(arms.values()):
+        if missing := sorted({seed for seed in seeds.values() if (arm, seed) not in places}):
             faults.append(f"{arm} lacks seed {_some(missing)}")
     return _some(faults, "; ")
-
-
-def _check_splits(table: RunTable) -> None:
-    """Where no split is `test`, every row is kept, and a pair may have been measured on two."""
-    if not table.has("split"):
-        return
-    first: dict[int, str] = {}
-    for place, seed, split in zip(table.places, table.seeds(), table.column("split"), strict=True):
-        if normal(first.setdefault(seed, split)) != normal(split):
-            raise InputError(
-                f"{table.path}, {place}: seed {seed} has the split {split!r:.40} here and "
-                f"{first[seed]!r:.40} above: measure its runs on the same data"
-            )
 
 
 def _some(items: Iterable[object], separator: str = ", ") -> str:

@@ -1,12 +1,12 @@
 """A task in the user's own module. Only their study file leads here, never a folder of results."""
 
-import ast
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module, invalidate_caches
+from modulefinder import Module, ModuleFinder
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,7 @@ class OwnCode:
     """Where its module is imported from."""
     sha256: str
     """Of the module, and of the user's other modules that it imports."""
-    uses: tuple[str, ...]
-    """The modules of primezeta that those import."""
+    uses: tuple[str, ...] = ()
 
 
 def parse_name(name: str) -> tuple[str, str] | None:
@@ -39,31 +38,29 @@ def parse_name(name: str) -> tuple[str, str] | None:
 def import_task(module: str, member: str, base: Path) -> OwnCode:
     """Look in `base`, and then on Python's path."""
     invalidate_caches()
-    top, places = module.partition(".")[0], [base, *map(Path, sys.path)]
-    folder = next((place.resolve() for place in places if _file(place, module)), None)
-    if folder and _imported.get(top, folder) != folder:
+    top, base, stem = module.partition(".")[0], base.resolve(), module.replace(".", "/")
+    is_beside = (base / f"{stem}.py").is_file() or (base / stem / "__init__.py").is_file()
+    if is_beside and (earlier := _imported.setdefault(top, base)) != base:
         # Another study has a module of the same name.
-        sys.path[:] = [entry for entry in sys.path if entry != str(_imported[top])]
+        sys.path[:] = [entry for entry in sys.path if entry != str(earlier)]
         for name in [name for name in sys.modules if name.partition(".")[0] == top]:
             del sys.modules[name]
-    if folder and str(folder) not in sys.path:
+        _imported[top] = base
+    if is_beside and str(base) not in sys.path:
         # Last, so that no file beside a study can stand in for a library.
-        sys.path.append(str(folder))
+        sys.path.append(str(base))
     try:
         loaded = import_module(module)
+        file = Path(inspect.getfile(loaded)).absolute()
+        folder = file.parents[module.count(".") + (file.name == "__init__.py")].resolve()
+        sha256 = _OwnModules(folder, top).fingerprint(module)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             raise InputError(f"the module {module} is not in {base}, nor installed") from None
         raise InputError(f"importing {module} failed: {type(error).__name__}: {error}") from None
-    file = Path(getattr(loaded, "__file__", None) or "").resolve()
-    if folder is None:  # An editable install can be found without being on the path.
-        folder = file.parents[module.count(".") + (file.name == "__init__.py")]
-    if file != (_file(folder, module) or folder).resolve():
+    if is_beside and folder != base:
         raise InputError(f"another module has the name {module}: rename yours")
-    if folder == base.resolve():
-        _imported[top] = folder
-    task = _instance(getattr(loaded, member, None), f"{module}:{member}")
-    return OwnCode(task, folder, *_fingerprint(folder, module))
+    return OwnCode(_instance(getattr(loaded, member, None), f"{module}:{member}"), folder, sha256)
 
 
 def _instance(found: object, name: str) -> Task[Any]:
@@ -76,49 +73,32 @@ def _instance(found: object, name: str) -> Task[Any]:
         raise InputError(f"{name} is missing, or is not a subclass of primezeta.study.task.Task")
     if not (inspect.isclass(found.settings) and issubclass(found.settings, TaskSettings)):
         raise InputError(f"the `settings` of {name} must be a subclass of TaskSettings")
-    if not getattr(found, "metrics", None):
-        raise InputError(f"the task {name} has no `metrics`")
-    metrics: object = found.metrics
+    metrics = getattr(found, "metrics", None)
     if not isinstance(metrics, Mapping) or not all(isinstance(m, Metric) for m in metrics.values()):
         raise InputError(f'the `metrics` of {name} must be like {{"loss": Metric("test loss")}}')
     return found
 
 
-def _file(folder: Path, module: str) -> Path | None:
-    stem = folder.joinpath(*module.split("."))
-    return next((f for f in (stem / "__init__.py", Path(f"{stem}.py")) if f.is_file()), None)
+class _OwnModules(ModuleFinder):
+    """Finds the modules in one folder that a module imports, inside its functions too."""
 
+    def __init__(self, folder: Path, top: str) -> None:
+        super().__init__([str(folder)], excludes=["primezeta"])
+        # Beside an installed package lie other people's.
+        self.within = f"{top}." if folder.name in ("site-packages", "dist-packages") else ""
 
-def _fingerprint(folder: Path, module: str) -> tuple[str, tuple[str, ...]]:
-    # Beside an installed package lie other people's.
-    is_installed = folder.name in ("site-packages", "dist-packages")
-    within = f"{module.partition('.')[0]}." if is_installed else ""
-    sources: dict[str, bytes] = {}
-    ours, names = set(), [module]
-    while names:
-        name = names.pop()
-        if name.startswith("primezeta."):
-            if _file(Path(__file__).parents[2], name):
-                ours.add(name)
-        elif name and name not in sources and f"{name}.".startswith(within):
-            names.append(name.rpartition(".")[0])
-            if file := _file(folder, name):
-                sources[name] = file.read_bytes()
-                package = name if file.name == "__init__.py" else name.rpartition(".")[0]
-                names += _imports(sources[name], file, package)
-    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest(), tuple(sorted(ours))
+    def import_module(self, partname: str, fqname: str, parent: Module | None) -> Module | None:
+        if not f"{fqname}.".startswith(self.within):
+            return None
+        try:
+            return super().import_module(partname, fqname, parent)
+        except AttributeError:  # ModuleFinder's answer to a folder without an __init__.py.
+            package = self.add_module(fqname)
+            vars(package)["__path__"] = [str(Path(self.path[0], *fqname.split(".")))]
+            return package
 
-
-def _imports(source: bytes, file: Path, package: str) -> Iterator[str]:
-    """Every name that may be a module, inside functions too."""
-    try:
-        nodes = ast.walk(ast.parse(source))
-    except SyntaxError as error:
-        raise InputError(f"{file}, line {error.lineno}: {error.msg}") from None
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            above = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            parent = ".".join(filter(None, [above, node.module]))
-            yield from (parent, *(f"{parent}.{alias.name}" for alias in node.names))
+    def fingerprint(self, module: str) -> str:
+        self.import_hook(module)
+        files = {name: vars(found)["__file__"] for name, found in self.modules.items()}
+        sources = sorted((name, Path(file).read_bytes()) for name, file in files.items() if file)
+        return hashlib.sha256(repr(sources).encode()).hexdigest()

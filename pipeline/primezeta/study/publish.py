@@ -24,23 +24,32 @@ INTRODUCTION = f"""\
 
 {MADE_BY}
 
-Each study's name leads to its full tables and its data. A verdict is on one planned contrast, with
-δ the smallest difference of interest. [Studies](studies.md) defines the verdicts, and says how to
-repeat a study or run your own.
-
-The models are small and briefly trained. A verdict holds for its study's model, data and budget,
-and the 95% interval covers the variation between seeds only. uor-r4's integer learner was not run,
-so its hinge losses are not measured."""
+Each name leads to the study's question, tables and data. [Studies](studies.md) defines the
+verdicts. They hold for small models and short budgets, and cover only the variation between seeds.
+† marks a study whose page opens with a caution, or whose search ended at an edge. uor-r4's integer
+learner was not run, so its hinge losses are not measured."""
 
 
 def publish(folders: Sequence[Path], root: Path) -> None:
-    """Check and copy each folder's tables, then rewrite the pages."""
+    """Check and copy each folder's tables, then rewrite the pages. Nothing else is replaced."""
     if not (root / "docs").is_dir():
         raise InputError(f"{root.resolve()} has no docs folder: run this at the repository's root")
-    for folder, results in [(folder, Results.read(folder)) for folder in folders]:
+    copies: dict[Path, bytes] = {}
+    for folder in folders:
+        target = root / "results" / Results.read(folder).name
         for name in RESULT_FILES:
-            with atomic_path(root / "results" / results.name / name) as partial:
-                partial.write_bytes((folder / name).read_bytes())
+            path, content = target / name, (folder / name).read_bytes()
+            if copies.setdefault(path, path.read_bytes() if path.exists() else content) != content:
+                raise InputError(
+                    f"other results have the name {target}: remove those, or rename {folder}"
+                )
+    studies = {path.parent for path in (*copies, *root.glob("results/*/study.json"))}
+    for page in (root / "docs/results.md", *(folder / "README.md" for folder in studies)):
+        if page.exists() and MADE_BY.encode() not in page.read_bytes():
+            raise InputError(f"{page} was not made by this command, and would be replaced: move it")
+    for path, content in copies.items():
+        with atomic_path(path) as partial:
+            partial.write_bytes(content)
     for path, text in render_pages(root).items():
         write_atomically(path, text)
 
@@ -67,13 +76,9 @@ def _finding(path: Path) -> str:
 
 
 def _verdict_row(results: Results, finding: str) -> list[str]:
-    study = results.study
-    link = f"**[{_text(results.name)}](../results/{quote(results.name)}/README.md)**"
-    margin = study.smallest_difference[study.primary_metric]
-    label = results.metrics[study.primary_metric].label
-    tally = f"{summary.tally(results)}, on {label} with δ = {margin:g}."
-    verdicts = " ".join([*summary.cautions(results), tally, *summary.edges(results)])
-    return [f"{link}: {_text(study.question)}", _text(finding), _text(verdicts)]
+    link = f"[{_text(results.name)}](../results/{quote(results.name)}/README.md)"
+    doubt = " †" if [*summary.cautions(results), *summary.at_an_edge(results)] else ""
+    return [link, _text(finding or results.study.question), summary.tally(results) + doubt]
 
 
 def _study_page(results: Results, finding: str) -> list[str]:

@@ -4,7 +4,6 @@ import io
 import math
 from base64 import b64encode
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
@@ -15,8 +14,7 @@ from primezeta._util.terminal import printable
 from primezeta.census.report.page import write_page
 from primezeta.study import summary
 from primezeta.study.results import Results
-from primezeta.study.statistics import failed_controls
-from primezeta.study.summary import ROLE_TITLES, on_primary_metric
+from primezeta.study.summary import ROLE_TITLES
 
 VERDICT_COLOURS = {
     "better": "#007a5a",
@@ -27,48 +25,34 @@ VERDICT_COLOURS = {
 
 
 def write_report(results: Results, path: Path) -> None:
-    broken = failed_controls(results.study, results.comparisons)
+    tone = "bad" if results.failed_controls else "warning"
+    # Names are the user's text, in which a $ starts no formula. The salt makes the bytes repeat.
+    with matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "primezeta"}):
+        pictures = [_draw_differences(results)]
+        pictures += [_draw_curves(results)] if results.curves else []
     write_page(
         path,
         "study.html.j2",
         name=results.name,
         question=results.study.question,
         verdict=[
-            *(("bad" if broken else "warning", "", text) for text in summary.cautions(results)),
+            *((tone, "", text) for text in summary.cautions(results)),
             ("note", "", summary.outcome(results)),
         ],
         how_to_read=summary.HOW_TO_READ,
         contrasts=summary.verdict_tables(results),
-        pictures=[
-            (picture.caption, b64encode(picture.svg.encode()).decode())
-            for picture in draw_all(results)
-        ],
+        pictures=pictures,
         details=summary.detail_tables(results),
         design=results.study.to_json(),
         colours=VERDICT_COLOURS,
     )
 
 
-@dataclass(frozen=True)
-class Picture:
-    caption: str
-    svg: str
-
-
-def draw_all(results: Results) -> list[Picture]:
-    # Names are the user's text, in which a $ starts no formula.
-    with matplotlib.rc_context({"text.parse_math": False}):
-        pictures = [_draw_differences(results)]
-        if results.curves:
-            pictures.append(_draw_curves(results))
-    return pictures
-
-
-def _draw_differences(results: Results) -> Picture:
+def _draw_differences(results: Results) -> tuple[str, str]:
     study = results.study
     name = study.primary_metric
     margin = study.smallest_difference[name]
-    families = {role: items for role in ROLE_TITLES if (items := on_primary_metric(results, role))}
+    families = {role: items for role in ROLE_TITLES if (items := results.on_primary_metric(role))}
     heights = [len(items) + 1 for items in families.values()]
     figure = Figure(figsize=(10, 0.27 * sum(heights) + 0.6 * len(heights)), layout="constrained")
     # A panel a role, so that a huge control effect does not flatten the others.
@@ -78,7 +62,7 @@ def _draw_differences(results: Results) -> Picture:
         axes.axvline(0, color="#333333", linewidth=0.8)
         for row, item in enumerate(items):
             if item.difference is None:
-                axes.text(0, row, " diverged", va="center")
+                axes.text(0, row, " unfinished", va="center")
                 continue
             colour = VERDICT_COLOURS[item.verdict]
             pairs = zip(
@@ -86,20 +70,21 @@ def _draw_differences(results: Results) -> Picture:
             )
             dots = [a - b for a, b in pairs if a is not None and b is not None]
             axes.plot(dots, [row + 0.25] * len(dots), ".", color=colour, alpha=0.4, markersize=4)
-            axes.hlines(row, item.low, item.high, color=colour, linewidth=2)
+            axes.plot([item.low, item.high], [row, row], color=colour, linewidth=2)
             axes.plot(item.difference, row, "o", color=colour)
         axes.set_yticks(range(len(items)), [printable(f"{i.arm} − {i.against}") for i in items])
         axes.set_ylim(len(items) - 0.3, -0.7)
         axes.set_title(ROLE_TITLES[role], loc="left", fontsize=11)
-    panels[-1].set_xlabel(printable(f"difference in {results.metrics[name].label}"))
-    return Picture(
+    metric = results.metrics[name]
+    panels[-1].set_xlabel(printable(f"difference in {metric.label}; {metric.direction}"))
+    return _picture(
+        figure,
         "Paired differences with their corrected intervals. Small dots are single seeds; the "
         "band is the smallest difference of interest.",
-        _svg(figure),
     )
 
 
-def _draw_curves(results: Results) -> Picture:
+def _draw_curves(results: Results) -> tuple[str, str]:
     points: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for row in results.curves:
         if row["split"] == "test":
@@ -123,15 +108,13 @@ def _draw_curves(results: Results) -> Picture:
         axes.set_visible(False)
     figure.supxlabel(results.about.curve_axis, fontsize=10)
     figure.supylabel(results.about.curve_label, fontsize=10)
-    return Picture(
-        "Curves: each condition's mean and range over its seeds, with the others in grey.",
-        _svg(figure),
+    return _picture(
+        figure, "Each condition's mean and range over its seeds, with the others in grey."
     )
 
 
-def _svg(figure: Figure) -> str:
-    text = io.StringIO()
-    # A fixed salt and no date, so that the same results give the same bytes.
-    with matplotlib.rc_context({"svg.hashsalt": "primezeta"}):
-        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-    return text.getvalue()
+def _picture(figure: Figure, caption: str) -> tuple[str, str]:
+    """The caption, and the figure as SVG in base64."""
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return caption, b64encode(svg.getvalue()).decode()

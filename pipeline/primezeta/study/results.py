@@ -13,13 +13,13 @@ from pydantic import BaseModel, ValidationError
 from primezeta._util.atomic import atomic_path, write_atomically
 from primezeta._util.checksums import parse_json_object
 from primezeta.errors import DamagedFileError
-from primezeta.study.design import Design, Study
+from primezeta.study.design import Design, Role, Study
 from primezeta.study.layout import RESULT_FILES
 from primezeta.study.runner import RunResult
 from primezeta.study.search import Point, Tried
 from primezeta.study.source import read_fixed
-from primezeta.study.statistics import Comparison, compare
-from primezeta.study.task import Diagnostic, Metric, Task
+from primezeta.study.statistics import Estimate, compare
+from primezeta.study.task import Diagnostic, Metric
 
 Row: TypeAlias = dict[str, Any]
 
@@ -37,9 +37,9 @@ class About(BaseModel):
     curve_axis: str = ""
     curve_label: str = ""
 
-    def of_task(self, task: Task[Any]) -> "About":
-        curves = {"curve_axis": task.curve_axis, "curve_label": task.curve_label}
-        return self.model_copy(update={"metrics": dict(task.metrics)} | curves)
+    def with_task_of(self, study: Study) -> "About":
+        curves = {"curve_axis": study.runner.curve_axis, "curve_label": study.runner.curve_label}
+        return self.model_copy(update={"metrics": study.metrics} | curves)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Results:
             raise DamagedFileError(f"the results of {self.name} come from another study file")
         if missing := study.smallest_difference.keys() - self.metrics.keys():
             raise DamagedFileError(f"{self.name}: about.json lacks the metric {min(missing)}")
-        seeds = sorted({run["seed"] for run in self.runs if run["split"] == "test"})
+        seeds = sorted({run["seed"] for run in self.runs if not self._is_search(run)})
         planned = list(range(study.seeds)) if isinstance(study, Study) else seeds
         for arm in study.arms:
             if [run["seed"] for run in self.tests(arm)] != planned or len(planned) < 2:
@@ -78,7 +78,7 @@ class Results:
             for run in runs
             for step, value in run.curve
         ]
-        return cls(name, study, about.of_task(study.runner), rows, curves)
+        return cls(name, study, about.with_task_of(study), rows, curves)
 
     @classmethod
     def read(cls, folder: Path) -> "Results":
@@ -99,7 +99,7 @@ class Results:
             ) from None
         study = read_fixed(folder)
         if isinstance(study, Study) and not about.metrics:  # Release 1 did not record them.
-            about = about.of_task(study.runner)
+            about = about.with_task_of(study)
         return cls(folder.resolve().name, study, about, runs, curves)
 
     def write(self, folder: Path) -> None:
@@ -121,17 +121,21 @@ class Results:
     def seeds(self) -> int:
         return len(self.tests(next(iter(self.study.arms))))
 
+    def _is_search(self, run: Row) -> bool:
+        """Runs from elsewhere are all judged, whichever split they were measured on."""
+        return isinstance(self.study, Study) and run["split"] == "validation"
+
     def tried(self, arm: str) -> Tried:
         """The condition's search."""
         tried: dict[Point, list[float | None]] = {}
         for run in self.runs:
-            if (run["arm"], run["split"]) == (arm, "validation"):
+            if run["arm"] == arm and self._is_search(run):
                 tried.setdefault(point_of(run), []).append(run[self.study.primary_metric])
         return tried
 
     def tests(self, arm: str) -> list[Row]:
         """The condition's test runs, in the order of their seeds."""
-        runs = (run for run in self.runs if (run["arm"], run["split"]) == (arm, "test"))
+        runs = (run for run in self.runs if run["arm"] == arm and not self._is_search(run))
         return sorted(runs, key=lambda run: int(run["seed"]))
 
     @cached_property
@@ -143,8 +147,17 @@ class Results:
         }
 
     @cached_property
-    def comparisons(self) -> list[Comparison]:
-        return compare(self.study, self.scores, self.metrics)
+    def comparisons(self) -> list[Estimate]:
+        return list(compare(self.study, self.scores, self.metrics))
+
+    def on_primary_metric(self, role: Role) -> list[Estimate]:
+        wanted = (role, self.study.primary_metric)
+        return [item for item in self.comparisons if (item.role, item.metric) == wanted]
+
+    @property
+    def failed_controls(self) -> list[str]:
+        """The positive controls that did not come out worse."""
+        return [c.arm for c in self.on_primary_metric("positive_control") if c.verdict != "worse"]
 
 
 def point_of(run: Row) -> Point:

@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import compress, islice
+from itertools import islice, product
 from pathlib import Path
 
 import pyarrow as pa
@@ -21,6 +21,8 @@ _NO_VALUE = re.compile(r"|[-+]?(nan|inf|infinity)|#?n/?a|null|none|diverged", re
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SEED = re.compile(r"(-?\d{1,100})([.,]0{1,2})?")
+# What trackers put before a column's name. Not any prefix will do: `train/loss` is not `loss`.
+_SECTION = re.compile(r"^(h?params|parameters|config|metrics|summary|tags|attributes|sys)[./:_]")
 
 
 def normal(name: str) -> str:
@@ -28,149 +30,128 @@ def normal(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
+def bare(column: str) -> str:
+    """The name without its tracker's section: `seed` for MLflow's `params.seed`."""
+    return _SECTION.sub("", normal(column))
+
+
 @dataclass(frozen=True)
 class RunTable:
     path: Path
     header: list[str]
-    rows: list[list[str]]
-    places: list[str]
-    """Where each row is, such as "line 7"."""
+    rows: dict[str, list[str]]
+    """The cells of each row, by its place, such as "line 7"."""
 
     def has(self, name: str) -> bool:
-        return normal(name) in map(normal, self.header)
+        return normal(name) in map(bare, self.header)
 
-    def column(self, name: str) -> list[str]:
-        at = self._index(name)
-        return [row[at] for row in self.rows]
-
-    def with_column(self, name: str, cells: Sequence[str]) -> "RunTable":
-        at, pairs = self._index(name), zip(self.rows, cells, strict=True)
-        return replace(self, rows=[[*row[:at], cell, *row[at + 1 :]] for row, cell in pairs])
-
-    def keeping(self, wanted: Sequence[bool]) -> "RunTable":
-        rows, places = list(compress(self.rows, wanted)), list(compress(self.places, wanted))
-        return replace(self, rows=rows, places=places)
-
-    def seeds(self) -> list[int]:
-        seeds = []
-        for place, cell in zip(self.places, self.column("seed"), strict=True):
-            if not (found := _SEED.fullmatch(cell)):
-                raise InputError(f"{self.path}, {place}: seed {cell!r:.40} is not a whole number")
-            if abs(seed := int(found[1])) >= 2**63:
-                raise InputError(
-                    f"{self.path}, {place}: seed {seed} needs over 63 bits: renumber it"
-                )
-            seeds.append(seed)
-        return seeds
-
-    def numbers(self, name: str) -> list[float | None]:
-        """None for a cell that is empty or not finite."""
-        cells = [cell.replace("−", "-") for cell in self.column(name)]
-        # Only a cell that cannot be in thousands shows that the comma is a decimal mark.
-        commas = [cell for cell in cells if "," in cell]
-        is_decimal = not any("." in c for c in cells) and not all(map(_GROUPED.fullmatch, commas))
-        values: list[float | None] = []
-        for place, cell in zip(self.places, cells, strict=True):
-            where = f"{self.path}, {place}: {name} {cell!r:.40}"
-            if _NO_VALUE.fullmatch(cell):
-                values.append(None)
-            elif not _NUMBER.fullmatch(cell):
-                raise InputError(f"{where} is not a plain number, such as 1234.5")
-            elif "," in cell and not is_decimal:
-                raise InputError(f"{where} is ambiguous: write a decimal point, and no commas")
-            else:
-                value = float(cell.replace(",", "."))
-                values.append(value if is_finite(value) else None)
-        return values
-
-    def is_numeric(self, name: str) -> bool:
-        try:
-            return any(value is not None for value in self.numbers(name))
-        except InputError:
-            return False
-
-    def _index(self, name: str) -> int:
-        found = [at for at, other in enumerate(self.header) if normal(other) == normal(name)]
+    def column(self, name: str) -> dict[str, str]:
+        exact = [at for at, other in enumerate(self.header) if normal(other) == normal(name)]
+        found = exact or [at for at, other in enumerate(self.header) if bare(other) == normal(name)]
         if len(found) > 1:
-            raise InputError(f"{self.path} has the column {name!r} {len(found)} times: keep one")
+            names = ", ".join(repr(self.header[at]) for at in found)
+            raise InputError(f"{self.path} has the column {name!r} {len(found)} times ({names})")
         if not found:
             advice = hint("column", name, self.header[:100])
             raise InputError(f"{self.path} has no column {name!r}: {advice}")
-        return found[0]
+        return {place: row[found[0]] for place, row in self.rows.items()}
+
+    def only(self, places: Iterable[str]) -> "RunTable":
+        return replace(self, rows={place: self.rows[place] for place in places})
+
+    def seeds(self) -> dict[str, int]:
+        seeds = {}
+        for place, cell in self.column("seed").items():
+            if not (found := _SEED.fullmatch(cell)) or abs(int(found[1])) >= 2**63:
+                problem = "needs over 63 bits: renumber it" if found else "is not a whole number"
+                raise InputError(f"{self.path}, {place}: seed {cell!r:.40} {problem}")
+            seeds[place] = int(found[1])
+        return seeds
+
+    def numbers(self, name: str) -> dict[str, float | None]:
+        """None for a cell that is empty or not finite."""
+        cells = {place: cell.replace("−", "-") for place, cell in self.column(name).items()}
+        # Only a cell that cannot be in thousands shows that the comma is a decimal mark.
+        commas = [cell for cell in cells.values() if "," in cell]
+        is_decimal = "." not in "".join(cells.values()) and not all(map(_GROUPED.fullmatch, commas))
+        values: dict[str, float | None] = dict.fromkeys(cells)
+        for place, cell in cells.items():
+            if _NO_VALUE.fullmatch(cell):
+                continue
+            where = f"{self.path}, {place}: {name} {cell!r:.40}"
+            if not _NUMBER.fullmatch(cell):
+                raise InputError(f"{where} is not a plain number, such as 1234.5")
+            if "," in cell and not is_decimal:
+                raise InputError(f"{where} is ambiguous: write a decimal point, and no commas")
+            if is_finite(value := float(cell.replace(",", "."))):
+                values[place] = value
+        return values
 
 
 def read_run_table(path: Path) -> RunTable:
     content = read_limited(path)
     refuse_placeholder(path, content)
-    table = _parquet(path, content) if content.startswith(b"PAR1") else _csv(path, content)
-    if not table.rows:
-        raise InputError(f"{path} has a header and no runs")
-    return table
-
-
-def _check_count(path: Path, rows: int) -> None:
-    if rows > MAX_RUNS:
-        raise InputError(f"{path} is over the limit of {MAX_RUNS:,} runs a study")
-
-
-def _parquet(path: Path, content: bytes) -> RunTable:
     try:
-        file = pq.ParquetFile(pa.BufferReader(content))
-        _check_count(path, file.metadata.num_rows)
-        table = file.read()
-        columns = [column.to_pylist() for column in table.columns]
+        header, rows = (_parquet if content.startswith(b"PAR1") else _csv)(path, content)
     except (pa.ArrowException, OSError) as error:
         raise DamagedFileError(f"{path} is truncated or damaged: {error}") from None
-    # A float's text reads back as the same float.
-    rows = [["" if v is None else str(v).strip() for v in r] for r in zip(*columns, strict=True)]
-    places = [f"row {n + 1}" for n in range(len(rows))]
-    filled = [any(cell not in ("", "nan") for cell in row) for row in rows]
-    return RunTable(path, table.column_names, rows, places).keeping(filled)
-
-
-def _csv(path: Path, content: bytes) -> RunTable:
-    try:
-        text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text or Parquet: save it as CSV in UTF-8") from None
-    lines = io.StringIO(text, newline=None)
-    rows, places = [], []
-    try:
-        above, separator, header = _find_header(path, lines)
-        width = max(at + 1 for at, name in enumerate(header) if name)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        for row in ([cell.strip() for cell in cells] for cells in reader):
-            if not any(row) or (row[0].startswith("#") and not any(row[1:])):
-                continue
-            place = f"line {above + reader.line_num}"
-            # Files that were joined end to end repeat their header, and its byte order mark.
-            names = [cell.lstrip("\ufeff").strip('"') for cell in row]
-            if _is_header(names):
-                if list(map(normal, names)) != list(map(normal, header)):
-                    raise InputError(
-                        f"{path}, {place} is a second header that differs from the first: give "
-                        "all the runs the same columns, in the same order"
-                    )
-                continue
-            if len(row) < width or any(row[width:]):
-                raise InputError(f"{path}, {place} has {len(row)} cells, and the header {width}")
-            rows.append(row)
-            places.append(place)
-            _check_count(path, len(rows))
     except csv.Error as error:
         raise InputError(f"{path} is not valid CSV: {error}") from None
-    return RunTable(path, header, rows, places)
+    if not 0 < len(rows) <= MAX_RUNS:
+        problem = f"is over the limit of {MAX_RUNS:,} runs" if rows else "has a header and no runs"
+        raise InputError(f"{path} {problem}")
+    return RunTable(path, header, rows)
 
 
-def _is_header(cells: Sequence[str]) -> bool:
-    return {"arm", "seed"} <= set(map(normal, cells))
+def _parquet(path: Path, content: bytes) -> tuple[list[str], dict[str, list[str]]]:
+    file = pq.ParquetFile(pa.BufferReader(content))
+    if file.metadata.num_rows > MAX_RUNS:
+        raise InputError(f"{path} is over the limit of {MAX_RUNS:,} runs")
+    table = file.read()
+    # A float's text reads back as the same float.
+    columns = [["" if v is None else str(v).strip() for v in c.to_pylist()] for c in table.columns]
+    rows = enumerate(zip(*columns, strict=True), start=1)
+    return table.column_names, {f"row {n}": list(row) for n, row in rows if set(row) - {"", "nan"}}
 
 
-def _find_header(path: Path, lines: io.StringIO) -> tuple[int, str, list[str]]:
-    """Read past any title. Returns the header's line number, its separator and its names."""
-    for number, line in enumerate(islice(lines, _TITLE_LINES), start=1):
-        for separator in ",;\t|":
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if _is_header(cells):
-                return number, separator, [cell.strip() for cell in cells]
-    raise InputError(f"{path} has no header with the columns `arm` and `seed`, between commas")
+def _csv(path: Path, content: bytes) -> tuple[list[str], dict[str, list[str]]]:
+    lines = io.StringIO(content.decode("utf-8-sig"), newline=None)
+    separator = _separator(path, list(islice(lines, _TITLE_LINES)))
+    lines.seek(0)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    header = [name.strip() for name in next(filter(_is_header, reader), ["arm", "seed"])]
+    width, rows = max(at + 1 for at, name in enumerate(header) if name), dict[str, list[str]]()
+    for cells in reader:
+        # Files that were joined end to end repeat their header, and its byte order mark.
+        row = [cell.lstrip("\ufeff").strip('" \t') for cell in cells]
+        place = f"line {reader.line_num}"
+        if _is_header(row):
+            if list(map(normal, row)) != list(map(normal, header)):
+                raise InputError(
+                    f"{path}, {place} is a second header that differs from the first: give all "
+                    "the runs the same columns, in the same order"
+                )
+        elif any(row[1:]) or (any(row) and not row[0].startswith("#")):
+            if len(row) < width or any(row[width:]):
+                raise InputError(f"{path}, {place} has {len(row)} cells, and the header {width}")
+            rows[place] = row
+        if len(rows) > MAX_RUNS:
+            break
+    return header, rows
+
+
+def _is_header(cells: Iterable[str]) -> bool:
+    return {"arm", "seed"} <= set(map(bare, cells))
+
+
+def _separator(path: Path, lines: list[str]) -> str:
+    """The one that makes a header of some line. A title may stand above that."""
+    widest: list[str] = []
+    for line, separator in product(lines, ",;\t|"):
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        if _is_header(cells):
+            return separator
+        widest = max(widest, cells, key=len)
+    raise InputError(f"{path} needs the columns `arm` and `seed`, and has {widest!r:.1000}")

@@ -46,6 +46,8 @@ class Runner:
     data: Path
     codebooks: Mapping[str, Path]
     """Folders by recipe key."""
+    gpu_is_allotted: bool = False
+    """Whether a scheduler chose the job's GPU, and so shows it that one alone."""
     charged: float = 0.0
     """CPU time already put down to a run. The first run also pays for starting the process."""
 
@@ -80,7 +82,7 @@ class Runner:
         return tried
 
     def _best(self, tried: Tried) -> Point:
-        metric = self.study.runner.metrics[self.study.primary_metric]
+        metric = self.study.metrics[self.study.primary_metric]
         return best_point(tried, metric.lower_is_better)
 
     def _allows(self, arm: str, point: Point) -> bool:
@@ -96,6 +98,7 @@ class Runner:
         study, recipe = self.study, self.study.recipe(arm, seed)
         settings = study.arm_settings(arm, point.scale)
         device, steps = settings.device, study.steps_of(settings, self.data)
+        device = device.partition(":")[0] if self.gpu_is_allotted else device
         processor = _processor() if device == "cpu" else _accelerator(device)
         from_data = study.runner.table_from_data(settings, seed, self.data)
         codebook = self.codebooks[recipe.key] if recipe else from_data

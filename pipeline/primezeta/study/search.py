@@ -3,20 +3,25 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 
 class Point(NamedTuple):
+    """One value of each thing that is searched."""
+
     rate: float
     scale: float | None = None
     """None if the condition's scale is not searched."""
+
+    def __str__(self) -> str:
+        return ", ".join(f"{value:g}" for value in self if value)
 
 
 Tried: TypeAlias = Mapping[Point, Sequence[float | None]]
 """The primary metric for each search seed; None where the run diverged."""
 
 
-def best_point(tried: Tried, lower_is_better: bool) -> Point:
+def best_point(tried: Tried, lower_is_better: bool | None) -> Point:
     """The best mean with no diverged run; on a tie the smaller rate, then the smaller scale."""
 
     def badness(point: Point) -> float:
@@ -30,16 +35,16 @@ def best_point(tried: Tried, lower_is_better: bool) -> Point:
 
 def untried_neighbours(point: Point, tried: Iterable[Point]) -> list[Point]:
     """The points one step from `point` that the search lacks. If there are any, it is an edge."""
-    known = set(tried)
-    rates = _steps(point.rate, {other.rate for other in known})
-    scales = _steps(point.scale or 0, {other.scale for other in known if other.scale})
-    near = [Point(rate, point.scale) for rate in rates] + [Point(point.rate, s) for s in scales]
+    known, near = set(tried), []
+    for axis, value in enumerate(point):
+        for step in _steps(value, {other[axis] for other in known}):
+            near.append(Point._make((*point[:axis], step, *point[axis + 1 :])))
     return [other for other in near if other not in known]
 
 
-def _steps(value: float, values: set[float]) -> Iterator[float]:
+def _steps(value: float | None, values: set[Any]) -> Iterator[float]:
     """The next value on each side. Past an end, the last ratio is repeated."""
-    line = sorted(values)
+    line = sorted(filter(None, values))
     if len(line) > 1:
         below, above = line[0] * (line[0] / line[1]), line[-1] * (line[-1] / line[-2])
         at = line.index(value)

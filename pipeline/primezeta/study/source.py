@@ -8,12 +8,14 @@ from itertools import chain
 from pathlib import Path
 
 from primezeta._util.checksums import parse_json_object, sha256_file
-from primezeta._util.config import read_config
 from primezeta._util.validation import validating
+from primezeta._util.yaml_files import read_config
 from primezeta.errors import InputError
 from primezeta.study.design import NAME_PATTERN, Design, OutsideStudy, Study
 
 PACKAGED = Path(__file__).parent / "files"
+_MEMORY_A_SOURCE_BYTE = 16
+_MOST_SOURCE_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,26 @@ class StudyFile:
         return self.name if self.path.parent == PACKAGED.resolve() else str(self.path)
 
     @cached_property
-    def data_sha256(self) -> str:
-        """A fingerprint of the user's files that the study reads, by content and in order."""
+    def sources(self) -> list[Path]:
+        """The user's files that the study reads."""
         study, task, base = self.study, self.study.runner, self.path.parent
         own = (task.condition_sources(study.arm_settings(arm), base) for arm in study.arms)
-        sources = [*task.sources(study.arm_settings(), base), *dict.fromkeys(chain(*own))]
-        return hashlib.sha256("".join(map(sha256_file, sources)).encode()).hexdigest()
+        return [*task.sources(study.arm_settings(), base), *dict.fromkeys(chain(*own))]
+
+    @cached_property
+    def data_sha256(self) -> str:
+        """A fingerprint of the sources, by content and in order."""
+        return hashlib.sha256("".join(map(sha256_file, self.sources)).encode()).hexdigest()
+
+    @cached_property
+    def _source_mb(self) -> int:
+        held = min(sum(path.stat().st_size for path in self.sources), _MOST_SOURCE_BYTES)
+        return _MEMORY_A_SOURCE_BYTE * held >> 20
+
+    def memory_mb(self, arm: str | None, data: Path) -> int:
+        """What a run of the condition needs; for None, what preparing and diagnosing need."""
+        settings = map(self.study.arm_settings, [arm] if arm else self.study.arms)
+        return self._source_mb + max(self.study.runner.memory_mb(each, data) for each in settings)
 
 
 def packaged_names() -> list[str]:

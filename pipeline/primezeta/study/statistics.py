@@ -2,24 +2,26 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 from typing import Literal, TypeAlias
 
 from scipy.special import stdtrit
 
-from primezeta.study.design import Design, Role
+from primezeta.study.design import Design, Role, Study
 from primezeta.study.task import ALPHA, Metric
 
 Verdict: TypeAlias = Literal["better", "worse", "equivalent", "undecided"]
 Scores: TypeAlias = Mapping[tuple[str, str], Sequence[float | None]]
-"""For each (condition, metric), the test value of each seed; None where the run diverged."""
+"""For each (condition, metric), the test value of each seed; None where the run has none."""
+
+_FLOAT32_ROUNDING = 2**-22
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """`arm` minus `against`. The figures are None if a run of either diverged."""
+class Estimate:
+    """`arm` minus `against`, on one metric. A figure that the runs cannot give is None."""
 
     arm: str
     against: str
@@ -43,43 +45,34 @@ def interval(differences: Sequence[float], family_size: int) -> tuple[float, flo
     return fmean(differences) - reach, fmean(differences) + reach
 
 
-def judge(low: float, high: float, smallest: float, lower_is_better: bool) -> Verdict:
+def judge(low: float, high: float, smallest: float, lower_is_better: bool | None) -> Verdict:
     """A difference known to be too small to matter is equivalent, even if it is not zero."""
     if -smallest < low and high < smallest:
         return "equivalent"
-    if low <= 0 <= high:
+    if low <= 0 <= high or lower_is_better is None:
         return "undecided"
     return "better" if (high < 0) == lower_is_better else "worse"
 
 
-def compare(study: Design, scores: Scores, metrics: Mapping[str, Metric]) -> list[Comparison]:
+def compare(study: Design, scores: Scores, metrics: Mapping[str, Metric]) -> Iterator[Estimate]:
     """Every contrast on every judged metric. A family is the contrasts of a role on a metric."""
     sizes = Counter(contrast.role for contrast in study.contrasts)
-    comparisons = []
+    is_untrained = isinstance(study, Study) and not study.learning_rates
     for metric, smallest in study.smallest_difference.items():
-        lower_is_better = metrics[metric].lower_is_better
         for contrast in study.contrasts:
-            pairs = zip(scores[contrast.arm, metric], scores[contrast.against, metric], strict=True)
-            differences = [a - b for a, b in pairs if a is not None and b is not None]
-            seeds = len(scores[contrast.arm, metric])
-            size, lost = sizes[contrast.role], seeds - len(differences)
+            sides = scores[contrast.arm, metric], scores[contrast.against, metric]
+            pairs = [(a, b) for a, b in zip(*sides, strict=True) if a is not None and b is not None]
+            size, seeds = sizes[contrast.role], len(sides[0])
             about = (contrast.arm, contrast.against, contrast.role, metric, smallest, size)
-            if lost:
-                # An interval over the survivors would flatter the condition that diverged.
-                comparisons.append(Comparison(*about, seeds, lost))
-                continue
-            low, high = interval(differences, size)
-            verdict = judge(low, high, smallest, lower_is_better)
-            figures = (fmean(differences), stdev(differences), low, high)
-            comparisons.append(Comparison(*about, seeds, 0, *figures, verdict))
-    return comparisons
-
-
-def failed_controls(study: Design, comparisons: Sequence[Comparison]) -> list[Comparison]:
-    """The positive controls that did not come out worse on the primary metric."""
-    return [
-        item
-        for item in comparisons
-        if (item.role, item.metric) == ("positive_control", study.primary_metric)
-        and item.verdict != "worse"
-    ]
+            found = Estimate(*about, seeds, seeds - len(pairs))
+            # An interval over the survivors would flatter the condition that lost a run.
+            if not found.diverged_pairs:
+                differences = [a - b for a, b in pairs]
+                found = replace(found, difference=fmean(differences), sd=stdev(differences))
+                # Equal differences say nothing of the spread, unless chance has no part in them.
+                rounding = _FLOAT32_ROUNDING * max(abs(value) for pair in pairs for value in pair)
+                if stdev(differences) > rounding or (is_untrained and len(set(pairs)) == 1):
+                    low, high = interval(differences, size)
+                    verdict = judge(low, high, smallest, metrics[metric].lower_is_better)
+                    found = replace(found, low=low, high=high, verdict=verdict)
+            yield found

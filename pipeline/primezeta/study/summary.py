@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from statistics import fmean, stdev
+from typing import NamedTuple
 
 from primezeta.study.design import Role, Study
 from primezeta.study.results import Results, point_of
 from primezeta.study.search import Point, untried_neighbours
-from primezeta.study.statistics import Comparison, failed_controls
+from primezeta.study.statistics import Estimate
 from primezeta.study.task import Diagnostic, Value
 
 ROLE_TITLES: dict[Role, str] = {
@@ -20,186 +20,156 @@ HOW_TO_READ = (
     "A difference is a condition minus the one it is set against, paired by seed. Intervals are "
     "95% Student intervals, widened by Bonferroni's rule over the contrasts of one role on one "
     "metric. Equivalent: the interval lies within the smallest difference of interest on both "
-    "sides. Otherwise better or worse: it excludes zero. Otherwise, or if a run diverged: "
-    "undecided."
+    "sides. Otherwise better or worse: it excludes zero. Otherwise, or if a run did not finish, "
+    "or if the differences do not vary and so give no interval: undecided."
 )
 
 
-@dataclass(frozen=True)
-class Table:
+class Section(NamedTuple):
+    """One table of a report."""
+
     title: str
     note: str
     header: list[str]
     rows: list[list[str]]
 
 
-def cautions(results: Results) -> list[str]:
+def cautions(results: Results) -> Iterator[str]:
     """Reasons to doubt the verdicts, which are given before them."""
-    found = []
-    if failed := failed_controls(results.study, results.comparisons):
-        arms = ", ".join(item.arm for item in failed)
-        found.append(f"This study is broken: its positive control ({arms}) was not found worse.")
-    found += _barely_learned(results)
-    if not on_primary_metric(results, "positive_control"):
-        found.append("It has no positive control, so nothing shows that it can find a difference.")
-    return found + [item.caution for item in results.about.diagnostics if item.caution]
-
-
-def _barely_learned(results: Results) -> Iterator[str]:
-    """A primary contrast says little if neither of its sides has learned."""
+    if failed := ", ".join(results.failed_controls):
+        yield f"This study is broken: its positive control ({failed}) was not found worse."
+    if (split := results.tests(next(iter(results.study.arms)))[0]["split"]) != "test":
+        yield f"The runs were measured on the split “{split}”, not on test data."
     for diagnostic in results.about.diagnostics:
         for name, least in diagnostic.least_learning.items():
-            metric = results.metrics[name]
-            arms: dict[str, float | None] = {}
-            sign = 1 if metric.lower_is_better else -1
-            for item in on_primary_metric(results, "primary"):
-                sides = {arm: _mean(results.scores[arm, name]) for arm in (item.arm, item.against)}
-                if all(m is not None and sign * m > sign * least for m in sides.values()):
-                    arms |= sides
-            if arms:
-                listed = ", ".join(f"{a} {_number(m, metric.decimals)}" for a, m in arms.items())
+            if means := _short_of(results, name, least):
+                metric = results.metrics[name]
                 yield (
                     f"The models barely learned, so their verdicts say little: {metric.label} is "
-                    f"{listed}, short of {_number(least, metric.decimals)} "
-                    f"(see “{diagnostic.title}”)."
+                    f"{means}, short of {least:.{metric.decimals}f} (see “{diagnostic.title}”)."
                 )
+    if not results.on_primary_metric("positive_control"):
+        yield "It has no positive control, so nothing shows that it can find a difference."
+    yield from (item.caution for item in results.about.diagnostics if item.caution)
+
+
+def _short_of(results: Results, name: str, least: float) -> str:
+    """The conditions of each primary contrast of which neither side reaches `least`."""
+    metric, arms = results.metrics[name], dict[str, float | None]()
+    for item in results.on_primary_metric("primary"):
+        means = {arm: _mean(results.scores[arm, name]) for arm in (item.arm, item.against)}
+        if all(m is not None and (m > least) == metric.lower_is_better for m in means.values()):
+            arms |= means
+    return ", ".join(f"{arm} {_number(mean, metric.decimals)}" for arm, mean in arms.items())
 
 
 def tally(results: Results) -> str:
     """Such as "2 better, 1 undecided"."""
-    verdicts = Counter(item.verdict for item in on_primary_metric(results, "primary"))
+    verdicts = Counter(item.verdict for item in results.on_primary_metric("primary"))
     return ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
 
 
 def outcome(results: Results) -> str:
     """The primary verdicts in a sentence, and how the runs went."""
-    study, counted = results.study, tally(results)
-    label = results.metrics[study.primary_metric].label
+    study, metric = results.study, results.metrics[results.study.primary_metric]
     margin = study.smallest_difference[study.primary_metric]
-    text = f"Primary contrasts on {label}, smallest difference of interest {margin:g}: {counted}."
-    controls = on_primary_metric(results, "positive_control")
-    if controls and not failed_controls(study, controls):
+    text = (
+        f"Primary contrasts on {metric.label}, where {metric.direction} and the smallest "
+        f"difference of interest is {margin:g}: {tally(results)}."
+    )
+    if results.on_primary_metric("positive_control") and not results.failed_controls:
         text += " The positive control came out worse, as it must."
-    diverged = sum(run["diverged"] is not None for run in results.runs)
-    return " ".join([text, *edges(results), f"{diverged} of {len(results.runs)} runs diverged."])
-
-
-def edges(results: Results) -> list[str]:
-    """A sentence if any search stopped short, and otherwise none."""
-    arms = results.study.arms
-    count = sum(_is_at_edge(results, arm) for arm in arms)
-    sentence = f"{count} of {len(arms)} conditions did best at an edge of their search."
-    return [sentence] if count else []
+    if count := len(at_an_edge(results)):
+        text += f" {count} of {len(study.arms)} conditions did best at an edge of their search."
+    lost = [run["diverged"] for run in results.runs if run["diverged"]]
+    ended = "diverged" if isinstance(study, Study) else "diverged or did not finish"
+    example = f" (the first: {lost[0]})" if lost else ""
+    return f"{text} {len(lost)} of {len(results.runs)} runs {ended}{example}."
 
 
 def headline(results: Results) -> str:
     return " ".join([*cautions(results), outcome(results)])
 
 
-def _is_at_edge(results: Results, arm: str) -> bool:
-    tried = results.tried(arm)
-    return bool(tried and untried_neighbours(point_of(results.tests(arm)[0]), tried))
-
-
-def on_primary_metric(results: Results, role: Role) -> list[Comparison]:
-    wanted = (role, results.study.primary_metric)
-    return [item for item in results.comparisons if (item.role, item.metric) == wanted]
-
-
-def verdict_tables(results: Results) -> list[Table]:
+def at_an_edge(results: Results) -> list[str]:
+    """The conditions whose search did not look past the point that it chose."""
     return [
-        _contrast_table(results, title, items)
-        for role, title in ROLE_TITLES.items()
-        if (items := on_primary_metric(results, role))
+        arm
+        for arm in results.study.arms
+        if untried_neighbours(point_of(results.tests(arm)[0]), results.tried(arm))
     ]
 
 
-def detail_tables(results: Results) -> list[Table]:
+def verdict_tables(results: Results) -> list[Section]:
+    metric = results.metrics[results.study.primary_metric]
+    note = f"On {metric.label}, over {results.seeds} pairs. {metric.direction.capitalize()}."
+    header = ["Condition", "Against", "Difference [interval]", "SD of pairs", "Verdict"]
+
+    def row(item: Estimate) -> list[str]:
+        figures = _estimate(item, metric.decimals), _number(item.sd, metric.decimals)
+        return [item.arm, item.against, *figures, item.verdict]
+
+    return [
+        Section(title, note, header, rows)
+        for role, title in ROLE_TITLES.items()
+        if (rows := list(map(row, results.on_primary_metric(role))))
+    ]
+
+
+def detail_tables(results: Results) -> list[Section]:
     tables = [
         _arm_table(results),
         _other_metric_table(results),
         _diverged_table(results),
         *map(_diagnostic_table, results.about.diagnostics),
         _search_table(results),
-        _method_table(results),
+        Section("Method", "", ["Item", "Value"], list(map(list, _method_rows(results)))),
     ]
     return [table for table in tables if table.rows]
 
 
-def _contrast_table(results: Results, title: str, items: Sequence[Comparison]) -> Table:
-    metric = results.metrics[results.study.primary_metric]
-    direction = "Lower" if metric.lower_is_better else "Higher"
-    return Table(
-        title,
-        f"On {metric.label}, over {results.seeds} pairs. {direction} is better.",
-        ["Condition", "Against", "Difference [interval]", "SD of pairs", "Verdict"],
-        [
-            [
-                item.arm,
-                item.against,
-                _estimate(item, metric.decimals),
-                _number(item.sd, metric.decimals),
-                item.verdict,
-            ]
-            for item in items
-        ],
-    )
+def _diagnostic_table(diagnostic: Diagnostic) -> Section:
+    header = list(diagnostic.rows[0]) if diagnostic.rows else []
+    rows = [[_plain(row[key]) for key in header] for row in diagnostic.rows]
+    return Section(diagnostic.title, diagnostic.note, header, rows)
 
 
-def _other_metric_table(results: Results) -> Table:
-    study, metrics = results.study, results.metrics
-    names = [name for name in study.smallest_difference if name != study.primary_metric]
-    rows: dict[tuple[str, str], list[str]] = {}
+def _other_metric_table(results: Results) -> Section:
+    study, headings, rows = results.study, {}, dict[tuple[str, str], list[str]]()
     for item in results.comparisons:
-        if item.metric in names:
-            cell = f"{_estimate(item, metrics[item.metric].decimals)} {item.verdict}"
+        if item.metric != study.primary_metric:
+            metric = results.metrics[item.metric]
+            margin = f"±{item.smallest_difference:g}"
+            headings[item.metric] = f"{metric.label} ({margin}; {metric.direction})"
+            cell = f"{_estimate(item, metric.decimals)} {item.verdict}"
             rows.setdefault((item.arm, item.against), []).append(cell)
-    headings = [f"{metrics[name].label} (±{study.smallest_difference[name]:g})" for name in names]
-    return Table(
+    return Section(
         "The contrasts on other metrics",
         "Difference, interval and verdict. The smallest difference of interest is in the heading.",
-        ["Condition", "Against", *headings],
+        ["Condition", "Against", *headings.values()],
         [[*pair, *cells] for pair, cells in rows.items()],
     )
 
 
-def _arm_table(results: Results) -> Table:
-    metrics, rows = results.metrics, []
-    chosen = _chosen_heading(results)
-    for arm in results.study.arms:
-        tests = results.tests(arm)
-        remarks = _own_scale(results, arm) + (" (edge)" if _is_at_edge(results, arm) else "")
-        rows.append(
-            [arm, *(_point(point_of(tests[0])) + remarks for _ in chosen)]
-            + [_spread(results.scores[arm, name], item.decimals) for name, item in metrics.items()]
-            + [str(sum(run["diverged"] is not None for run in tests))]
-        )
+def _arm_table(results: Results) -> Section:
+    study, metrics, edges = results.study, results.metrics, at_an_edge(results)
+    header, rows = ["Condition"], []
     note = "Mean ± standard deviation over the seeds that finished."
-    if chosen:
+    if is_searched := isinstance(study, Study) and bool(study.learning_rates):
+        header.append("Learning rate, scale" if study.scales else "Learning rate")
         note += " (edge): the search did not look past this choice, so a better one may lie there."
+    for arm in study.arms:
+        row, tests = [arm], results.tests(arm)
+        if isinstance(study, Study) and is_searched:
+            own = f", at its own scale {s}" if (s := study.arms[arm].get("scale")) else ""
+            row.append(f"{point_of(tests[0])}{own}{' (edge)' if arm in edges else ''}")
+        row += [_spread(results.scores[arm, name], item.decimals) for name, item in metrics.items()]
+        rows.append([*row, str(sum(run["diverged"] is not None for run in tests))])
     labels = [item.label for item in metrics.values()]
-    return Table("Conditions", note, ["Condition", *chosen, *labels, "Diverged"], rows)
+    return Section("Conditions", note, [*header, *labels, "Diverged"], rows)
 
 
-def _own_scale(results: Results, arm: str) -> str:
-    study = results.study
-    scale = study.arms[arm].get("scale") if isinstance(study, Study) else None
-    return "" if scale is None else f", at its own scale {scale}"
-
-
-def _chosen_heading(results: Results) -> list[str]:
-    """The heading of what the search chooses; none where there is no such thing."""
-    study = results.study
-    if not isinstance(study, Study) or not study.learning_rates:
-        return []
-    return ["Learning rate, scale" if study.scales else "Learning rate"]
-
-
-def _point(point: Point) -> str:
-    return ", ".join(f"{value:g}" for value in point if value is not None)
-
-
-def _search_table(results: Results) -> Table:
+def _search_table(results: Results) -> Section:
     decimals = results.metrics[results.study.primary_metric].decimals
     searches = {arm: results.tried(arm) for arm in results.study.arms}
     rates = sorted({point.rate for tried in searches.values() for point in tried})
@@ -214,7 +184,7 @@ def _search_table(results: Results) -> Table:
         for arm, tried in searches.items()
         for scale in dict.fromkeys(sorted((p.scale for p in tried), key=lambda s: s or 0))
     ]
-    return Table(
+    return Section(
         "Search",
         "The primary metric on validation data at each learning rate, with seeds of its own.",
         ["Condition", *(["Scale"] if scaled else []), *(f"{rate:g}" for rate in rates)],
@@ -222,28 +192,17 @@ def _search_table(results: Results) -> Table:
     )
 
 
-def _diverged_table(results: Results) -> Table:
-    chosen = _chosen_heading(results)
-    return Table(
-        "Diverged runs",
-        "A diverged test run leaves the contrasts of its condition undecided.",
-        ["Condition", "Seed", *chosen, "Measured on", "What happened"],
+def _diverged_table(results: Results) -> Section:
+    return Section(
+        "Diverged and unfinished runs",
+        "Unless it was a search run, such a run leaves the contrasts of its condition undecided.",
+        ["Condition", "Seed", "Rate and scale", "Measured on", "What happened"],
         [
-            [r["arm"], str(r["seed"]), *(_point(point_of(r)) for _ in chosen), r["split"], why]
-            for r in results.runs
-            if (why := r["diverged"])
+            [run["arm"], str(run["seed"]), str(point_of(run)), run["split"], run["diverged"]]
+            for run in results.runs
+            if run["diverged"]
         ],
     )
-
-
-def _diagnostic_table(diagnostic: Diagnostic) -> Table:
-    header = list(diagnostic.rows[0]) if diagnostic.rows else []
-    rows = [[_plain(row[key]) for key in header] for row in diagnostic.rows]
-    return Table(diagnostic.title, diagnostic.note, header, rows)
-
-
-def _method_table(results: Results) -> Table:
-    return Table("Method", "", ["Item", "Value"], [list(row) for row in _method_rows(results)])
 
 
 def _method_rows(results: Results) -> Iterator[tuple[str, str]]:
@@ -284,10 +243,12 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return fmean(finished) if finished else None
 
 
-def _estimate(item: Comparison, decimals: int) -> str:
+def _estimate(item: Estimate, decimals: int) -> str:
     if item.difference is None:
-        return f"none: {item.diverged_pairs} of {item.pairs} pairs diverged"
+        return f"none: {item.diverged_pairs} of {item.pairs} pairs are incomplete"
     style = f"+z.{decimals}f"
+    if item.low is None:
+        return f"{item.difference:{style}} [no interval: the same for every seed]"
     return f"{item.difference:{style}} [{item.low:{style}}, {item.high:{style}}]"
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, field_va
 
 from primezeta._util.validation import as_typed
 from primezeta.errors import InputError
+from primezeta.study.metrics import Metric as Metric
 from primezeta.tables.recipe import Recipe
 
 
@@ -37,13 +38,6 @@ ALPHA = 0.05
 Settings = TypeVar("Settings", bound=TaskSettings)
 Split: TypeAlias = Literal["validation", "test"]
 Value: TypeAlias = str | int | float | None
-
-
-@dataclass(frozen=True)
-class Metric:
-    label: str
-    lower_is_better: bool = True
-    decimals: int = 3
 
 
 class DivergedError(Exception):
@@ -112,6 +106,8 @@ class Task(ABC, Generic[Settings]):
     """Settings that no condition may change, such as those that `prepare` reads."""
     trains = True
     """If not, a study of it has no steps and no learning rates."""
+    version = 1
+    """Raise it when a change to primezeta changes what this task's runs give: they train again."""
 
     @abstractmethod
     def train(self, run: Run[Settings]) -> dict[str, float]:
@@ -148,6 +144,10 @@ class Task(ABC, Generic[Settings]):
     def steps_in_a_pass(self, settings: Settings, data: Path) -> int:
         """The steps that show the training data once. A study's `passes` needs it."""
         raise NotImplementedError
+
+    def memory_mb(self, settings: Settings, data: Path) -> int:
+        """What a run asks a scheduler for, beside room for `sources`. `data` may not exist yet."""
+        return 1500
 
     def diagnose(
         self, settings: Settings, data: Path, codebooks: Mapping[str, Path]

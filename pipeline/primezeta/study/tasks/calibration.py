@@ -76,7 +76,7 @@ METRICS = {
     "nll": Metric("NLL (nats)"),
     "accuracy": Metric("accuracy", lower_is_better=False, decimals=4),
     "ece": Metric("ECE", decimals=4),
-    "overconfidence": Metric("confidence − accuracy", decimals=4),
+    "overconfidence": Metric("confidence − accuracy", lower_is_better=True, decimals=4),
 }
 
 

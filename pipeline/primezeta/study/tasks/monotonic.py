@@ -82,8 +82,8 @@ class Staircase:
 
 METRICS = {
     "error": Metric("log₁₀ relative error"),
-    "violations": Metric("share of points that violate"),
-    "fall": Metric("mean falling slope", decimals=4),
+    "violations": Metric("share of points that violate", lower_is_better=True),
+    "fall": Metric("mean falling slope", lower_is_better=True, decimals=4),
 }
 
 

@@ -100,14 +100,14 @@ class Pruned:
         self._network = network
         h, weights = network.channels(x)
         self._importance = h.std(0) * network.head.weight[0].abs()
-        claims = (weights * self._importance).flatten()
+        claims = (weights * self._importance).flatten().cpu()
         closed = (CHANNELS - count) * len(x)
         self._threshold = claims.kthvalue(closed).values.item() if closed else -1.0
         features = self._features(x)
         gram = features.T @ features
         # Relative to each channel's size, so that no method gains by scaling its channels.
         ridge = (_RIDGE * gram.diagonal()).clamp(min=1e-30).diag()
-        self._head = torch.linalg.solve_ex(gram + ridge, features.T @ y.double()).result
+        self._head = torch.linalg.solve_ex(gram + ridge, features.T @ y.cpu().double()).result
 
     def is_open(self, x: Tensor) -> Tensor:
         return self._network.channels(x)[1] * self._importance > self._threshold
@@ -115,11 +115,12 @@ class Pruned:
     def _features(self, x: Tensor) -> Tensor:
         h, weights = self._network.channels(x)
         kept = h * weights * (weights * self._importance > self._threshold)
-        return torch.cat([kept, torch.ones_like(x[:, :1])], dim=1).double()
+        # On the CPU, since Apple's GPUs have no float64.
+        return torch.cat([kept, torch.ones_like(x[:, :1])], dim=1).cpu().double()
 
     def __call__(self, x: Tensor) -> Tensor:
         y: Tensor = self._features(x) @ self._head
-        return y.float()
+        return y.to(x.dtype).to(x.device)
 
 
 class Waves:
@@ -152,7 +153,7 @@ def _trained(run: Run[SparseSettings], strength: float, x: Tensor, y: Tensor) ->
 METRICS = {
     "error": Metric("mean log₁₀ error with channels closed"),
     **{f"error_{count}": Metric(f"error, {count} open") for count in OPEN_CHANNELS},
-    "excess_channels": Metric("channels over the allowance"),
+    "excess_channels": Metric("channels over the allowance", lower_is_better=True),
 }
 
 

@@ -52,9 +52,9 @@ def evaluate(model: TableModel, windows: Tensor) -> dict[str, float]:
             ranks.append(torch.ge(logits, logits.gather(1, targets), out=work).sum(1))
             losses.append(-torch.log_softmax(logits, 1, out=work).gather(1, targets))
     model.train(was_training)
-    rank = torch.cat(ranks)
+    rank = torch.cat(ranks).cpu()  # Apple's GPUs have no float64.
     return {
-        "loss": torch.cat(losses).double().mean().item(),
+        "loss": torch.cat(losses).cpu().double().mean().item(),
         "top1": (rank <= 1).double().mean().item(),
         "top8": (rank <= 8).double().mean().item(),
     }

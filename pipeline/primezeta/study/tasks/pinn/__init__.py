@@ -40,7 +40,7 @@ def _combination(settings: PinnSettings) -> Callable[[Tensor, Tensor], Tensor]:
 
 METRICS = {
     "error": Metric("log₁₀ relative error"),
-    "residual": Metric("log₁₀ RMS residual"),
+    "residual": Metric("log₁₀ RMS residual", lower_is_better=True),
     "boundary_error": Metric("log₁₀ boundary error"),
 }
 
