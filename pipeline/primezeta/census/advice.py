@@ -32,19 +32,10 @@ def build_warnings(recipe: Recipe, census: Census) -> list[str]:
     """One line for each thing that the user can and probably should change."""
     warnings = []
     if census.tie_mass:
-        warnings.append(f"{recipe.label}: {describe_aliases(census)}. {_alias_advice(recipe)}")
-    if stride := curing_stride(recipe, census):
-        warnings.append(
-            f"{recipe.label}: {describe_near_duplicates(census)}. Higher zeros cure this: "
-            f"set zero_stride to {stride} (--zero-stride {stride})."
-        )
-    elif recipe.ordinates_sha256 is not None and has_near_duplicates(census, recipe):
-        # How far apart the user's ordinates are is theirs to know, so no stride can be named.
-        warnings.append(
-            f"{recipe.label}: {describe_near_duplicates(census)}. Ordinates that lie further "
-            "apart cure this: raise zero_stride, if your file reaches far enough."
-        )
-    return warnings
+        warnings.append(f"{describe_aliases(census)}. {_alias_advice(recipe)}".strip())
+    if cure := near_duplicate_cure(recipe, census):
+        warnings.append(f"{describe_near_duplicates(census)}. {cure}")
+    return [f"{recipe.label}: {warning}" for warning in warnings]
 
 
 def describe_aliases(census: Census) -> str:
@@ -56,6 +47,7 @@ def describe_aliases(census: Census) -> str:
 
 def describe_near_duplicates(census: Census) -> str:
     found = census.nearest_neighbours
+    assert found is not None
     rows = "rows" if found.method == "exact" else f"{found.rows} sampled rows"
     return (
         f"{found.table.near_duplicates / found.rows:.0%} of {rows} are near-duplicates, and the "
@@ -69,9 +61,9 @@ def has_near_duplicates(census: Census, recipe: Recipe | None = None) -> bool:
 
     They do not count in a table from data, where like tokens are meant to have near rows.
     """
-    if recipe and recipe.needs:
-        return False
     found = census.nearest_neighbours
+    if found is None or (recipe and recipe.made_from):
+        return False
     excess = found.table.near_duplicates - found.random.near_duplicates
     # Close rows come in pairs, so each count has about twice a Poisson variance.
     noise = math.sqrt(2 * (found.table.near_duplicates + found.random.near_duplicates))
@@ -81,9 +73,19 @@ def has_near_duplicates(census: Census, recipe: Recipe | None = None) -> bool:
 
 def curing_stride(recipe: Recipe, census: Census) -> int | None:
     """A `zero_stride` that cures this table's near-duplicates; None if it has none, or none can."""
-    if not has_near_duplicates(census, recipe):
-        return None
-    return _stride_for(recipe, census.nearest_neighbours.random.median)
+    if census.nearest_neighbours and has_near_duplicates(census, recipe):
+        return _stride_for(recipe, census.nearest_neighbours.random.median)
+    return None
+
+
+def near_duplicate_cure(recipe: Recipe, census: Census) -> str | None:
+    """A sentence on what to change, if the table has near-duplicates and a setting cures them."""
+    if stride := curing_stride(recipe, census):
+        return f"Higher zeros cure this: set zero_stride to {stride} (--zero-stride {stride})."
+    if recipe.ordinates_sha256 and has_near_duplicates(census, recipe):
+        # How far apart the user's ordinates are is theirs to know, so no stride can be named.
+        return "Ordinates that lie further apart cure this: raise zero_stride, if yours go so far."
+    return None
 
 
 def with_automatic_stride(recipe: Recipe) -> Recipe:
@@ -91,7 +93,7 @@ def with_automatic_stride(recipe: Recipe) -> Recipe:
     phased = recipe.fallback_recipe or recipe
     if recipe.ordinates_sha256:
         raise InputError("zero_stride auto knows only the zeta zeros, not your own ordinates")
-    if phased.needs or not phased.has_phases:
+    if phased.made_from or not phased.has_phases:
         return recipe
     # The same for every arm with phases, so that the controls stay matched.
     plain = Recipe(recipe.vocabulary, recipe.blocks, first_zero=recipe.first_zero)
@@ -106,11 +108,11 @@ def _advised_stride(plain: Recipe) -> int:
 def quick_warning(rows: Rows) -> str | None:
     """What a build would warn of, judged in a moment from a few rows and the next primes' rows."""
     recipe, roots = rows.recipe, rows.roots
-    if not recipe.has_phases or rows.order is None:
+    if not recipe.has_phases or rows.order is None or roots is None:
         return None
     if not recipe.is_injective:
         return f"2 blocks give only 256 distinct rows, so {recipe.vocabulary:,} tokens share them"
-    if recipe.needs:
+    if recipe.made_from:
         return None
     order, variation = rows.order, recipe.parsed_arm.variation
     if variation.off_line_seed is not None:
@@ -180,4 +182,5 @@ def _alias_advice(recipe: Recipe) -> str:
     if not recipe.parsed_arm.definition.distinct_rows:
         return "This control is aliased by design; do not start a real run from it."
     fewest = blocks_for_rows(recipe.vocabulary)
-    return f"blocks={fewest} (width {8 * fewest}) or more gives every token its own row."
+    advice = f"blocks={fewest} (width {8 * fewest}) or more gives every token its own row."
+    return advice if recipe.has_roots else ""

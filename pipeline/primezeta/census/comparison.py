@@ -2,23 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Protocol
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from primezeta._util.threads import row_chunks
+from primezeta._util.chunks import row_chunks
 from primezeta._util.validation import Sha256
 from primezeta.census.model import Census, Record
 from primezeta.errors import InputError
 from primezeta.store.stored_recipe import FormatVersion, StoredRecipe, format_of
-from primezeta.tables.assign.roots import ROOT_L1, ROOTS, Roots, cells_of
-from primezeta.tables.recipe import Recipe
+from primezeta.tables.assign.roots import cells_of
+from primezeta.tables.rows import Rows
 
-_ROOT_COORDINATES = np.count_nonzero(ROOTS[:, None] != ROOTS, axis=2)
-
-_CHUNK_ROOTS = 1 << 18
-ALL_PAIRS_UP_TO = 12
+_CHUNK_VALUES = 1 << 18
+_ALL_PAIRS_UP_TO = 12
 
 
 class Difference(Record):
@@ -27,49 +24,14 @@ class Difference(Record):
     first: NonNegativeInt = Field(description="An index into arms.")
     second: NonNegativeInt = Field(description="An index into arms.")
     tokens: NonNegativeInt = Field(description="Tokens whose rows differ, of V.")
-    blocks: NonNegativeInt = Field(description="Blocks whose roots differ, of V × B.")
+    blocks: NonNegativeInt = Field(description="Blocks of 8 values that differ, of V × B.")
     coordinates: NonNegativeInt = Field(description="Values that differ, of V × 8B.")
     l1: NonNegativeInt = Field(description="The sum of the absolute differences of all values.")
-    cells: NonNegativeInt = Field(description="Tokens whose cells differ, of V.")
-
-
-def difference(tables: list[Roots], first: int, second: int) -> Difference:
-    """Compare two of `tables`, each root numbers [V, B]."""
-    one, other = tables[first], tables[second]
-    if one.shape != other.shape:
-        raise InputError(
-            "only tables of one shape can be compared, not {:,} tokens × {} blocks "
-            "with {:,} × {}".format(*one.shape, *other.shape)
-        )
-    tokens = 0
-    root_pairs = np.zeros(16 * 16, np.int64)
-    for rows in row_chunks(len(one), one.shape[1], _CHUNK_ROOTS):
-        left, right = one[rows], other[rows]
-        tokens += int(np.count_nonzero((left != right).any(axis=1)))
-        root_pairs += np.bincount((left * np.uint8(16) + right).ravel(), minlength=16 * 16)
-    pairs = root_pairs.reshape(16, 16)
-    return Difference(
-        first=first,
-        second=second,
-        tokens=tokens,
-        blocks=int(pairs.sum() - pairs.trace()),
-        coordinates=int((pairs * _ROOT_COORDINATES).sum()),
-        l1=int((pairs * ROOT_L1).sum()),
-        cells=int(np.count_nonzero(cells_of(one) != cells_of(other))),
-    )
-
-
-class CountedTable(Protocol):
-    @property
-    def recipe(self) -> Recipe: ...
-    @property
-    def roots(self) -> Roots: ...
-    @property
-    def census(self) -> Census: ...
+    cells: NonNegativeInt | None = Field(description="Tokens whose cells differ, if both have one.")
 
 
 class ArmSummary(Record):
-    """An arm's recipe, and the main figures of its census."""
+    """An arm's recipe, and the main figures of its census. Without roots, some are null."""
 
     label: str
     key: str = Field(description="The recipe in short, as in a pins file.")
@@ -78,12 +40,12 @@ class ArmSummary(Record):
     distinct_vectors: NonNegativeInt
     alias_groups: NonNegativeInt
     tie_mass: NonNegativeInt
-    occupied_cells: NonNegativeInt
-    min_cell: NonNegativeInt
-    max_cell: NonNegativeInt
-    cell_collision_pairs: NonNegativeInt
-    median_nearest_neighbour: NonNegativeInt
-    random_median_nearest_neighbour: NonNegativeInt
+    occupied_cells: NonNegativeInt | None = None
+    min_cell: NonNegativeInt | None = None
+    max_cell: NonNegativeInt | None = None
+    cell_collision_pairs: NonNegativeInt | None = None
+    median_nearest_neighbour: NonNegativeInt | None
+    random_median_nearest_neighbour: NonNegativeInt | None
 
 
 class Comparison(Record):
@@ -91,32 +53,52 @@ class Comparison(Record):
 
     format_version: FormatVersion = 1
     arms: list[ArmSummary] = Field(min_length=1)
-    differences: list[Difference] = Field(
-        description=f"Every pair of up to {ALL_PAIRS_UP_TO} arms; of more, the first with the rest."
-    )
+    differences: list[Difference]
+    """Every pair of up to 12 arms; of more, the first with each of the rest."""
 
 
-def compare(arms: Sequence[CountedTable]) -> Comparison:
-    """Summarise `arms`, in the order given, and count their differences."""
-    tables = [arm.roots for arm in arms]
-    pairs = combinations(range(len(arms)), 2)
+def compare(books: Sequence[Rows], censuses: Sequence[Census]) -> Comparison:
+    """Summarise the tables, in the order given, and count their differences."""
+    if odd := next((book for book in books if book.table.shape != books[0].table.shape), None):
+        raise InputError(
+            f"only tables of one shape can be compared, not {books[0].recipe} with {odd.recipe}"
+        )
     return Comparison(
-        format_version=max(format_of(arm.recipe) for arm in arms),
-        arms=[_summary(arm.recipe, arm.census) for arm in arms],
+        format_version=max(format_of(book.recipe) for book in books),
+        arms=list(map(_summary, books, censuses)),
         differences=[
-            difference(tables, first, second)
-            for first, second in pairs
-            if first == 0 or len(arms) <= ALL_PAIRS_UP_TO
+            _difference(books, first, second)
+            for first, second in combinations(range(len(books)), 2)
+            if first == 0 or len(books) <= _ALL_PAIRS_UP_TO
         ],
     )
 
 
-def _summary(recipe: Recipe, census: Census) -> ArmSummary:
+def _summary(book: Rows, census: Census) -> ArmSummary:
+    near = census.nearest_neighbours
     return ArmSummary(
-        label=recipe.label,
-        key=recipe.key,
-        recipe=recipe,
-        median_nearest_neighbour=census.nearest_neighbours.table.median,
-        random_median_nearest_neighbour=census.nearest_neighbours.random.median,
+        label=book.recipe.label,
+        key=book.recipe.key,
+        recipe=book.recipe,
+        median_nearest_neighbour=near.table.median if near else None,
+        random_median_nearest_neighbour=near.random.median if near else None,
         **census.model_dump(include=set(ArmSummary.model_fields)),
     )
+
+
+def _difference(books: Sequence[Rows], first: int, second: int) -> Difference:
+    one, other = books[first], books[second]
+    counts = dict.fromkeys(("tokens", "blocks", "coordinates", "l1"), 0)
+    for rows in row_chunks(*one.table.shape, _CHUNK_VALUES):
+        left, right = one.table[rows], other.table[rows]
+        # A gap of up to 255 wraps around in int8, and is right again when read as uint8.
+        gaps = (np.maximum(left, right) - np.minimum(left, right)).view(np.uint8)
+        sums = gaps.sum(axis=1, dtype=np.uint32)
+        counts["tokens"] += int(np.count_nonzero(sums))
+        counts["blocks"] += int(np.count_nonzero(gaps.view(np.uint64)))
+        counts["coordinates"] += int(np.count_nonzero(gaps))
+        counts["l1"] += int(sums.sum())
+    cells = None
+    if one.roots is not None and other.roots is not None:
+        cells = int(np.count_nonzero(cells_of(one.roots) != cells_of(other.roots)))
+    return Difference(first=first, second=second, cells=cells, **counts)

@@ -5,38 +5,24 @@ roots, so they are given for the nearest roots, beside figures for how near thos
 """
 
 import hashlib
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
-from scipy.special import betaincinv
 
-from primezeta.census.counts import Texts, census_of_roots
-from primezeta.census.model import Census, Record
-from primezeta.census.movement import (
-    Movement,
-    Rows,
-    exact_scales,
-    from_nearest_table,
-    nearest_roots,
-)
-from primezeta.census.neighbours import sample_rows
+from primezeta.census import movement
+from primezeta.census.cosines import lengths, nearest_cosines
+from primezeta.census.counts import alias_counts, census_of_roots
+from primezeta.census.model import Census, NearestCosines, Record, Texts
+from primezeta.census.movement import Floats, Movement, nearest_roots, scaled_table
+from primezeta.census.neighbours import Ids
 from primezeta.errors import InputError
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.tables.assign.aliases import alias_representatives
-from primezeta.tables.assign.roots import Int32Digest, Roots, table_from_roots
+from primezeta.tables.assign.roots import Int32Digest, Roots, digest_of, table_from_roots
 from primezeta.tables.limits import MAX_BLOCKS, MAX_TOKENS, MAX_VALUES
 
-
-class NearestCosines(Record):
-    """The cosine between a row and the most similar other row."""
-
-    rows: int = Field(description="Rows measured, each against all rows.")
-    median: float
-    maximum: float
-    gaussian_median: float = Field(description="What independent Gaussian rows give.")
+_REFINEMENTS = 8
 
 
 class Snapped(Record):
@@ -70,21 +56,23 @@ class EmbeddingCensus(Record):
     unshifted: Unshifted | None = Field(description="Null too if every row is on its roots.")
 
 
-@dataclass(frozen=True)
-class CountedEmbedding:
+class CountedEmbedding(NamedTuple):
     """The census, and the arrays that figures on a corpus need."""
 
     census: EmbeddingCensus
-    representatives: NDArray[np.intp]
+    representatives: Ids
     roots: Roots | None
 
 
 def count_embedding(matrix: Matrix, texts: Texts = None) -> CountedEmbedding:
     """Take the census of a matrix, a few rows at a time."""
-    _check(matrix)
     vocabulary, width = matrix.shape
-    fingerprints = np.empty((vocabulary, 16), np.uint8)
-    zero_rows = 0
+    shown = f"{matrix.name} has shape {list(matrix.shape)}"
+    if min(vocabulary, width) < 2:
+        raise InputError(f"{shown}: an embedding has at least 2 rows and 2 columns")
+    if vocabulary > MAX_TOKENS or vocabulary * width > MAX_VALUES:
+        raise InputError(f"{shown}, over the limit of 2^22 tokens or 2^32 values")
+    fingerprints, zero_rows = np.empty((vocabulary, 16), np.uint8), 0
     for chunk in matrix.chunks("Counting rows"):
         rows = matrix.finite_rows(chunk)
         zero_rows += int(np.count_nonzero(~rows.any(axis=1)))
@@ -92,70 +80,20 @@ def count_embedding(matrix: Matrix, texts: Texts = None) -> CountedEmbedding:
         digests = b"".join(hashlib.sha256(row).digest()[:16] for row in rows + 0.0)
         fingerprints[chunk] = np.frombuffer(digests, np.uint8).reshape(-1, 16)
     representatives = alias_representatives(fingerprints)
-    sizes = np.bincount(representatives)
     has_blocks = width % 8 == 0 and 2 <= width // 8 <= MAX_BLOCKS
     roots, snapped = _snap(matrix, texts) if has_blocks else (None, None)
     moved = snapped is not None and snapped.rows_on_roots < vocabulary
     census = EmbeddingCensus(
         tensor=matrix.name,
         dtype=matrix.dtype,
-        vocabulary=vocabulary,
         width=width,
-        distinct_vectors=int(np.count_nonzero(sizes)),
-        alias_groups=int(np.count_nonzero(sizes > 1)),
-        tie_mass=int(sizes[sizes > 1].sum()),
         zero_rows=zero_rows,
-        nearest_cosines=_nearest_cosines(matrix),
+        nearest_cosines=nearest_cosines(matrix),
         snapped=snapped,
         unshifted=_unshifted(matrix, texts) if moved else None,
+        **alias_counts(representatives),
     )
     return CountedEmbedding(census, representatives, roots)
-
-
-def _check(matrix: Matrix) -> None:
-    rows, width = matrix.shape
-    shown = f"{matrix.name} has shape {list(matrix.shape)}"
-    if min(rows, width) < 2:
-        raise InputError(f"{shown}: an embedding has at least 2 rows and 2 columns")
-    if rows > MAX_TOKENS or rows * width > MAX_VALUES:
-        raise InputError(f"{shown}, over the limit of 2^22 tokens or 2^32 values")
-
-
-def _directions(rows: Rows) -> Rows:
-    """Unit rows; a zero row stays zero."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    directions: Rows = rows / np.where(lengths > 0, lengths, 1)[:, None]
-    return directions
-
-
-def _nearest_cosines(matrix: Matrix) -> NearestCosines:
-    vocabulary, width = matrix.shape
-    tokens = sample_rows(vocabulary)
-    sampled = [matrix.finite_rows(slice(token, token + 1)) for token in tokens.tolist()]
-    queries = _directions(np.concatenate(sampled)).astype(np.float32)
-    nearest = np.full(len(tokens), -1.0)
-    for chunk in matrix.chunks("Finding neighbours"):
-        cosines = queries @ _directions(matrix.finite_rows(chunk)).astype(np.float32).T
-        inside = np.flatnonzero((tokens >= chunk.start) & (tokens < chunk.stop))
-        cosines[inside, tokens[inside] - chunk.start] = -1
-        np.maximum(nearest, cosines.max(axis=1), out=nearest)
-    # For Gaussian rows (1 + cosine) / 2 is Beta((D−1)/2, (D−1)/2); take the best of V − 1 draws.
-    half = (width - 1) / 2
-    gaussian = 2 * betaincinv(half, half, 0.5 ** (1 / (vocabulary - 1))) - 1
-    return NearestCosines(
-        rows=len(tokens),
-        median=round(float(np.median(nearest)), 4),
-        maximum=round(float(nearest.max()), 4),
-        gaussian_median=round(float(gaussian), 4),
-    )
-
-
-def _unshifted(matrix: Matrix, texts: Texts) -> Unshifted:
-    roots, movement = from_nearest_table(matrix, texts)
-    digest = Int32Digest()
-    for chunk in matrix.chunks("Hashing the nearest table"):
-        digest.update(table_from_roots(roots[chunk]))
-    return Unshifted(table_sha256=digest.hexdigest(), movement=movement)
 
 
 def _snap(matrix: Matrix, texts: Texts) -> tuple[Roots, Snapped]:
@@ -165,15 +103,38 @@ def _snap(matrix: Matrix, texts: Texts) -> tuple[Roots, Snapped]:
     for chunk in matrix.chunks("Snapping to roots"):
         rows = matrix.finite_rows(chunk)
         roots[chunk] = nearest_roots(rows)
-        table = table_from_roots(roots[chunk])
-        digest.update(table)
-        # Every row of a table has length √D.
-        cosine_sum += float((_directions(rows) * table).sum()) / width**0.5
-        scales.append(exact_scales(rows, roots[chunk]))
+        digest.update(table := table_from_roots(roots[chunk]))
+        # Every row of roots has length √D.
+        cosine_sum += float(((rows * table).sum(axis=1) / lengths(rows)).sum()) / width**0.5
+        scales.append(movement.exact_scales(rows, table))
     values, counts = np.unique(np.concatenate(scales), return_counts=True)
     return roots, Snapped(
         rows_on_roots=int(counts.max(initial=0)),
         scale=float(values[counts.argmax()]) if len(values) else None,
         mean_cosine=round(cosine_sum / vocabulary, 4),
-        census=census_of_roots(roots, digest.hexdigest(), texts=texts),
+        census=census_of_roots(roots, digest.hexdigest(), texts),
     )
+
+
+def _unshifted(matrix: Matrix, texts: Texts) -> Unshifted:
+    shift = _hidden_shift(matrix.rows(movement.sample_of(*matrix.shape)).astype(np.float64))
+    table = np.empty(matrix.shape, np.int8)
+    for rows in matrix.chunks("Snapping without the shift"):
+        table[rows] = table_from_roots(nearest_roots(matrix.finite_rows(rows) - shift))
+    start = scaled_table(table, movement.estimate_scale(table, matrix))
+    moved = movement.measure(start, matrix, texts).model_copy(update={"start_estimated": True})
+    return Unshifted(table_sha256=digest_of(table), movement=moved)
+
+
+def _hidden_shift(rows: Floats) -> Floats:
+    """Fit the roots and the shift by turns.
+
+    A table's columns need not average to zero, so the mean row is only one of two first guesses.
+    """
+    matrix, found = Matrix.of("the sample", rows), []
+    for shift in (np.zeros(rows.shape[1]), rows.mean(axis=0)):
+        for _ in range(_REFINEMENTS):
+            table = table_from_roots(nearest_roots(rows - shift))
+            factor, shift = movement.fit(scaled_table(table, 1.0), matrix)
+        found.append((np.square(rows - factor * table - shift).sum(), shift))
+    return min(found, key=lambda pair: pair[0])[1]

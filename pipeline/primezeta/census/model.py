@@ -1,26 +1,22 @@
-"""The format of census.json. It holds integers only, so its bytes are the same everywhere."""
+"""The format of census.json, whose bytes are the same on every machine."""
 
 import json
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_serializer
+from pydantic import ConfigDict, Field, NonNegativeInt, model_serializer, model_validator
 
-from primezeta._util.validation import Sha256
+from primezeta._util.validation import Sha256, StoredModel
 from primezeta.tables.assign.roots import CELLS
 
-CellCounts = Annotated[
-    list[NonNegativeInt],
-    Field(
-        min_length=CELLS,
-        max_length=CELLS,
-        description="Tokens in each cell; cell 16r + s has root r first and root s last.",
-    ),
-]
+Texts: TypeAlias = Sequence[str | None] | None
+"""The text of each token, by id, as far as it is known."""
+CellCounts: TypeAlias = Annotated[list[NonNegativeInt], Field(min_length=CELLS, max_length=CELLS)]
+"""The tokens in each cell. Cell 16r + s has root r first and root s last."""
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+class Record(StoredModel):
+    model_config = ConfigDict(defer_build=True)
 
     def to_json(self) -> str:
         """The stored form: ASCII, so token text is inert wherever it is printed."""
@@ -30,6 +26,10 @@ class Record(BaseModel):
 class Token(Record):
     id: NonNegativeInt
     text: str | None = Field(description="Null where no tokenizer names the token.")
+
+    @classmethod
+    def named(cls, token: int, texts: Texts) -> Self:
+        return cls(id=token, text=texts[token] if texts and token < len(texts) else None)
 
 
 class AliasGroup(Record):
@@ -61,12 +61,19 @@ class NearestNeighbours(Record):
 
     method: Literal["exact", "sample"]
     rows: int = Field(ge=1, description="Rows measured: all of them, or the sample's size.")
-    near_duplicate_distance: NonNegativeInt = Field(
-        description="Half the median of random rows, rounded down."
-    )
+    near_duplicate_distance: NonNegativeInt = Field(description="Half of random.median, or less.")
     table: Distances
     random: Distances = Field(description="Independent uniform rows, at the same shape.")
     closest_pairs: list[ClosePair]
+
+
+class NearestCosines(Record):
+    """The cosine between a row and the most similar other row."""
+
+    rows: int = Field(description="Rows measured, each against all rows.")
+    median: float
+    maximum: float
+    gaussian_median: float = Field(description="What independent Gaussian rows give.")
 
 
 class Placement(Record):
@@ -93,9 +100,9 @@ class Passes(Record):
 
 
 class Census(Record):
-    """The counts of one table."""
+    """The counts of one table. Cells and distances in blocks exist only where it has roots."""
 
-    format_version: Literal[1, 2] = Field(default=1, description="2 if it has fallback_tokens.")
+    format_version: Literal[1, 2, 3] = Field(1, description="2 with fallbacks, 3 without roots.")
     table_sha256: Sha256
     vocabulary: int = Field(ge=2)
     blocks: int = Field(ge=2)
@@ -103,24 +110,28 @@ class Census(Record):
     alias_groups: NonNegativeInt = Field(description="Rows shared by two or more tokens.")
     tie_mass: NonNegativeInt = Field(description="Tokens that share their row.")
     largest_alias_groups: list[AliasGroup]
-    occupied_cells: NonNegativeInt
-    min_cell: NonNegativeInt = Field(description="Tokens in the emptiest of all 256 cells.")
-    max_cell: NonNegativeInt
-    cell_collision_pairs: NonNegativeInt = Field(description="Pairs of tokens that share a cell.")
-    nearest_neighbours: NearestNeighbours
-    passes: Passes | None = Field(description="Null if the arm has none, or they are not known.")
-    cell_counts: CellCounts
-    fallback_tokens: NonNegativeInt | None = Field(
-        default=None, description="In an address arm, the tokens with no placed predecessor."
-    )
-    fallback_tokens_in_own_cell: NonNegativeInt | None = Field(
-        default=None, description="Those of them whose fallback cell still had room."
-    )
+    occupied_cells: NonNegativeInt | None = None
+    min_cell: NonNegativeInt | None = Field(None, description="Tokens in the emptiest cell.")
+    max_cell: NonNegativeInt | None = None
+    cell_collision_pairs: NonNegativeInt | None = Field(None, description="Pairs in one cell.")
+    nearest_neighbours: NearestNeighbours | None = None
+    passes: Passes | None = Field(None, description="Null if there are none, or none are known.")
+    cell_counts: CellCounts | None = None
+    fallback_tokens: NonNegativeInt | None = None
+    """In an address arm, the tokens with no placed predecessor."""
+    fallback_tokens_in_own_cell: NonNegativeInt | None = None
+    """Those of them whose fallback cell still had room."""
+    nearest_cosines: NearestCosines | None = Field(None, description="Only without roots.")
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        cells = (self.occupied_cells, self.min_cell, self.max_cell, self.cell_collision_pairs)
+        of_roots = (*cells, self.nearest_neighbours, self.cell_counts)
+        if None in ((self.nearest_cosines,) if self.format_version == 3 else of_roots):
+            raise ValueError(f"it lacks a figure that format {self.format_version} has")
+        return self
 
     @model_serializer(mode="wrap")
-    def _without_later_keys(
-        self, serialize: Callable[["Census"], dict[str, Any]]
-    ) -> dict[str, Any]:
-        """Format 1 has no place for them."""
-        fields = serialize(self)
-        return {k: v for k, v in fields.items() if v is not None or not k.startswith("fallback")}
+    def _without_absent_keys(self, serialize: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        may_be_null = "passes" if self.cell_counts else None
+        return {k: v for k, v in serialize(self).items() if v is not None or k == may_be_null}

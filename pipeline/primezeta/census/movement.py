@@ -4,78 +4,63 @@ A tied head pushes every row the same way, and weight decay shrinks them all. Ne
 tokens differ from each other, so both are fitted by least squares and set apart from what is left.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+import math
+from collections.abc import Iterator
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from primezeta._util.validation import StoredModel
-from primezeta.census.model import Token
+from primezeta.census.model import Record, Texts, Token
 from primezeta.errors import InputError
 from primezeta.inputs.weights.matrix import Matrix
-from primezeta.tables.assign.roots import ROOTS, Roots, table_from_roots
+from primezeta.tables.assign.roots import ROOTS, Roots, Table, table_from_roots
+from primezeta.tables.rows import Rows
 
-Rows: TypeAlias = NDArray[np.float64]
-Texts: TypeAlias = Sequence[str | None] | None
+Floats: TypeAlias = NDArray[np.float64]
 
-MOST_MOVED = 10
+_MOST_MOVED = 10
 _SAMPLED_VALUES = 1 << 19
-_REFINEMENTS = 8
+_SIGNIFICANT_BITS = dict(float8_e5m2=3, float8_e4m3fn=4, bfloat16=8, float16=11, float32=24)
 
 
-class MovedToken(StoredModel):
+class MovedToken(Record):
     token: Token
-    remainder: float
-    """What is left of its movement without the shift and the change of scale."""
-    cosine: float
-    """Between its row at the start, and its row now without the shift."""
+    remainder: float = Field(description="Its movement without the shift and the change of scale.")
+    cosine: float = Field(description="Between its row at the start, and now without the shift.")
 
 
-class Movement(StoredModel):
-    """A matrix against its start. Every size is a root mean square of values, as a scale is."""
+class Movement(Record):
+    """A matrix against its start. Every size is a root mean square of values."""
 
-    rows: int
-    """The rows compared: those that both have."""
+    rows: int = Field(description="The rows compared: those that both have.")
     rows_changed: int
-    start: float
-    """The size of the values at the start. For a table that is its scale."""
-    start_estimated: bool
-    """Whether a table's scale was estimated from the matrix, which hides a change of scale."""
-    total: float
-    """The size of all the movement."""
-    shift: float
-    """The size of the one vector that was added to every row."""
-    scale_factor: float
-    """What every row was multiplied by."""
-    remainder: float
-    """The size of the movement that those two do not explain."""
-    mean_cosine: float
-    """Between a row at the start and now, over the rows that were not zero at the start."""
+    start: float = Field(description="The size at the start. For a table of roots, its scale.")
+    start_estimated: bool = Field(description="Whether a table's scale had to be estimated.")
+    total: float = Field(description="The size of all the movement.")
+    shift: float = Field(description="The size of the one vector that was added to every row.")
+    scale_factor: float = Field(description="What every row was multiplied by.")
+    remainder: float = Field(description="The size of the movement that those two do not explain.")
+    mean_cosine: float = Field(description="Between a row at the start, unless zero, and now.")
     mean_cosine_without_shift: float
     rows_snapping_without_shift: int | None
-    """Rows whose every block is then nearest to its own root; null unless a table was given."""
-    moved_most: list[MovedToken]
-    """The changed rows with the largest remainder, largest first."""
+    """Rows whose every block is then nearest to its own root; null if the start has no roots."""
+    moved_most: list[MovedToken] = Field(description="Changed rows, the largest remainder first.")
 
 
-class Side(StoredModel):
+class Side(Record):
     """One of two things that were compared."""
 
-    source: str
-    """The path or Hugging Face name, as given."""
-    name: str
-    """The tensor's name, or the table's recipe."""
+    source: str = Field(description="The path or Hugging Face name, as given.")
+    name: str = Field(description="The tensor's name, or the table's recipe.")
     dtype: str
     shape: tuple[int, int]
-    table_sha256: str | None
-    """Null for a checkpoint."""
-    commit: str | None
-    """What a Hugging Face name resolved to."""
+    table_sha256: str | None = Field(description="Null for a checkpoint.")
+    commit: str | None = Field(description="What a Hugging Face name resolved to.")
 
 
-class CheckpointDiff(StoredModel):
+class CheckpointDiff(Record):
     """What `primezeta diff --json` prints when it is given a checkpoint."""
 
     format_version: Literal[1] = 1
@@ -84,18 +69,85 @@ class CheckpointDiff(StoredModel):
     movement: Movement
 
 
-@dataclass(frozen=True)
-class _Fit:
-    factor: float
-    shift: Rows
+def movement_from(
+    book: Rows,
+    after: Matrix,
+    scale: float | None,
+    texts: Texts = None,
+    padding_row: int | None = None,
+) -> Movement:
+    """The movement from a table at `scale`, or else at the scale that `after` suggests."""
+    bits, has_roots = _SIGNIFICANT_BITS.get(after.dtype, 53), book.roots is not None
+    # Roots have one magnitude, which is stored exactly as the scale is. Other values are each
+    # rounded in their own way, so they count as unchanged to within that rounding.
+    slack = 0.0 if has_roots else 2.0 ** (2 - bits)
+    if scale and has_roots:
+        fraction, exponent = math.frexp(scale)
+        scale = math.ldexp(round(fraction * 2**bits), exponent - bits)
+    start = scale or estimate_scale(book.table, after, slack, padding_row)
+    before = scaled_table(book.table, start, padding_row)
+    movement = measure(before, after, texts, has_roots=has_roots, slack=slack)
+    return movement.model_copy(update={"start_estimated": scale is None})
 
 
-def _pairs(before: Matrix, after: Matrix, activity: str) -> Iterator[tuple[slice, Rows, Rows]]:
-    for rows in min(before, after, key=lambda matrix: matrix.shape).chunks(activity):
-        yield rows, before.finite_rows(rows), after.finite_rows(rows)
+@np.errstate(over="ignore", invalid="ignore")
+def measure(
+    before: Matrix, after: Matrix, texts: Texts = None, *, has_roots: bool = False, slack: float = 0
+) -> Movement:
+    """Compare the rows that two matrices of one width have in common, a few at a time.
+
+    A value has changed if it is off by more than `slack` times itself.
+    """
+    count, width = min(before.shape, after.shape)
+    factor, shift = fit(before, after)
+    sizes, totals, remainders, cosines, unshifted = np.empty((5, count))
+    changed, snapping = np.empty(count, np.bool_), 0
+    for rows, start, now in _pairs(before, after, "Measuring the movement"):
+        changed[rows] = _differs(now, start, slack)
+        sizes[rows], totals[rows] = _dots(start, start), _dots(moved := now - start, moved)
+        cosines[rows] = _cosines(start, now, sizes[rows])
+        now -= shift
+        unshifted[rows] = _cosines(start, now, sizes[rows])
+        remainders[rows] = _dots(left := now - factor * start, left)
+        if has_roots:
+            # A padding row has no roots, and counts for as long as it stays zero.
+            padding = (sizes[rows] == 0) & ~changed[rows]
+            snapping += int((snapping_blocks(now, start).all(axis=1) | padding).sum())
+    if not np.isfinite([sizes, totals, remainders]).all():
+        raise InputError(f"{after.name} or {before.name} has values too large to be squared")
+
+    def size(squares: Floats) -> float:
+        return float(f"{np.sqrt(squares.mean() / width):.4g}")
+
+    def mean(values: Floats) -> float:
+        return round(float(values[sizes > 0].mean()), 4) if sizes.any() else 0.0
+
+    ranked = np.flatnonzero(changed)[np.argsort(-remainders[changed], kind="stable")]
+    return Movement(
+        rows=count,
+        rows_changed=int(changed.sum()),
+        start=size(sizes[sizes > 0] if has_roots and sizes.any() else sizes),
+        start_estimated=False,
+        total=size(totals),
+        shift=size(shift @ shift),
+        scale_factor=float(f"{factor:.7g}"),
+        remainder=size(remainders),
+        mean_cosine=mean(cosines),
+        mean_cosine_without_shift=mean(unshifted),
+        rows_snapping_without_shift=snapping if has_roots else None,
+        moved_most=[
+            MovedToken(
+                token=Token.named(token, texts),
+                remainder=size(remainders[token]),
+                cosine=round(float(unshifted[token]), 4),
+            )
+            for token in ranked[:_MOST_MOVED].tolist()
+        ],
+    )
 
 
-def _fit(before: Matrix, after: Matrix) -> _Fit:
+def fit(before: Matrix, after: Matrix) -> tuple[float, Floats]:
+    """The factor and the shift that best turn `before` into `after`."""
     # The sums are of the movement, so that equal matrices give exact zeros, and are taken about
     # the first row, so that a large mean costs no digits.
     origin = before.finite_rows(slice(0, 1))[0]
@@ -111,138 +163,48 @@ def _fit(before: Matrix, after: Matrix) -> _Fit:
     count = min(before.shape[0], after.shape[0])
     spread = squares - start_sum @ start_sum / count
     growth = (products - start_sum @ moved_sum / count) / spread if spread > 0 else 0.0
-    return _Fit(1 + float(growth), (moved_sum - growth * start_sum) / count - growth * origin)
+    return 1 + float(growth), (moved_sum - growth * start_sum) / count - growth * origin
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def measure(
-    before: Matrix, after: Matrix, texts: Texts = None, *, from_table: bool = False
-) -> Movement:
-    """Compare the rows that two matrices of one width have in common, a few at a time."""
-    count, width = min(before.shape, after.shape)
-    fit = _fit(before, after)
-    sizes, totals, remainders, cosines, unshifted = np.empty((5, count))
-    changed, snapping = np.empty(count, np.bool_), 0
-    for rows, start, now in _pairs(before, after, "Measuring the movement"):
-        changed[rows] = (now != start).any(axis=1)
-        sizes[rows], totals[rows] = _dots(start, start), _dots(moved := now - start, moved)
-        cosines[rows] = _cosines(start, now, sizes[rows])
-        now -= fit.shift
-        unshifted[rows] = _cosines(start, now, sizes[rows])
-        remainders[rows] = _dots(left := now - fit.factor * start, left)
-        if from_table:
-            # A padding row has no roots, and counts for as long as it stays zero.
-            padding = (sizes[rows] == 0) & ~changed[rows]
-            snapping += int((snapping_blocks(now, start).all(axis=1) | padding).sum())
-    if not np.isfinite([sizes, totals, remainders]).all():
-        raise InputError(f"{after.name} or {before.name} has values too large to be squared")
-
-    def size(squares: Rows) -> float:
-        return _rounded(np.sqrt(squares.mean() / width))
-
-    def mean(values: Rows) -> float:
-        return round(float(values[sizes > 0].mean()), 4) if sizes.any() else 0.0
-
-    ranked = np.flatnonzero(changed)[np.argsort(-remainders[changed], kind="stable")]
-    return Movement(
-        rows=count,
-        rows_changed=int(changed.sum()),
-        start=size(sizes[sizes > 0] if from_table and sizes.any() else sizes),
-        start_estimated=False,
-        total=size(totals),
-        shift=_rounded(np.sqrt(np.mean(fit.shift**2))),
-        scale_factor=_rounded(fit.factor, 7),
-        remainder=size(remainders),
-        mean_cosine=mean(cosines),
-        mean_cosine_without_shift=mean(unshifted),
-        rows_snapping_without_shift=snapping if from_table else None,
-        moved_most=[
-            MovedToken(
-                token=Token(id=token, text=texts[token] if texts and token < len(texts) else None),
-                remainder=size(remainders[token : token + 1]),
-                cosine=round(float(unshifted[token]), 4),
-            )
-            for token in ranked[:MOST_MOVED].tolist()
-        ],
-    )
-
-
-def from_table(
-    roots: Roots,
-    after: Matrix,
-    scale: float | None,
-    texts: Texts = None,
-    padding_row: int | None = None,
-) -> Movement:
-    """The movement from a table at `scale`, or else at the scale that `after` suggests."""
-    start = scale or _unmoved_scale(roots, after)
-    start = start or abs(_fit(_table(roots, 1.0, padding_row), after).factor) or 1.0
-    movement = measure(_table(roots, start, padding_row), after, texts, from_table=True)
-    return movement.model_copy(update={"start_estimated": scale is None})
-
-
-def from_nearest_table(matrix: Matrix, texts: Texts = None) -> tuple[Roots, Movement]:
-    """The table that a matrix is nearest to once its shift is taken off, and the movement."""
-    shift = _hidden_shift(matrix.rows(_sample(*matrix.shape)).astype(np.float64))
-    roots = np.empty((matrix.shape[0], matrix.shape[1] // 8), np.uint8)
-    for rows in matrix.chunks("Snapping without the shift"):
-        roots[rows] = nearest_roots(matrix.finite_rows(rows) - shift)
-    # Every row snaps to the roots that were chosen for being nearest.
-    unknown = {"rows_snapping_without_shift": None}
-    return roots, from_table(roots, matrix, None, texts).model_copy(update=unknown)
-
-
-def _hidden_shift(rows: Rows) -> Rows:
-    """Fit the roots and the shift by turns.
-
-    A table's columns need not average to zero, so the mean row is only one of two first guesses.
-    """
-    matrix, found = Matrix.of("the sample", rows), []
-    for shift in (np.zeros(rows.shape[1]), rows.mean(axis=0)):
-        for _ in range(_REFINEMENTS):
-            roots = nearest_roots(rows - shift)
-            fit = _fit(_table(roots, 1.0), matrix)
-            shift = fit.shift
-        found.append((np.square(rows - fit.factor * table_from_roots(roots) - shift).sum(), shift))
-    return min(found, key=lambda pair: pair[0])[1]
-
-
-def _table(roots: Roots, scale: float, padding_row: int | None = None) -> Matrix:
-    def rows(chosen: slice) -> Rows:
-        values = table_from_roots(roots[chosen]) * np.float64(scale)
-        values[np.arange(*chosen.indices(len(roots))) == padding_row] = 0
+def scaled_table(table: Table, scale: float, padding_row: int | None = None) -> Matrix:
+    def rows(chosen: slice) -> Floats:
+        values = table[chosen] * np.float64(scale)
+        values[np.arange(*chosen.indices(len(table))) == padding_row] = 0
         return values
 
-    return Matrix("the table", (len(roots), 8 * roots.shape[1]), "float64", rows)
+    return Matrix("the table", (table.shape[0], table.shape[1]), "float64", rows)
 
 
-def _sample(rows: int, width: int) -> slice:
+def estimate_scale(
+    table: Table, after: Matrix, slack: float = 0, padding_row: int | None = None
+) -> float:
+    """The commonest scale among sampled rows that are still the table's, or else the best fit."""
+    sample = sample_of(min(len(table), after.shape[0]), after.shape[1])
+    unmoved = exact_scales(after.rows(sample).astype(np.float64), table[sample], slack)
+    scales, counts = np.unique(unmoved, return_counts=True)
+    if len(scales):
+        return float(scales[counts.argmax()])
+    return abs(fit(scaled_table(table, 1.0, padding_row), after)[0]) or 1.0
+
+
+def sample_of(rows: int, width: int) -> slice:
+    """Evenly spread rows, a few megabytes in all."""
     return slice(0, rows, -(-rows // max(256, _SAMPLED_VALUES // width)))
 
 
-def _unmoved_scale(roots: Roots, after: Matrix) -> float | None:
-    """The commonest scale among the rows of a sample that are still exactly the table's."""
-    sample = _sample(min(len(roots), after.shape[0]), after.shape[1])
-    scales, counts = np.unique(
-        exact_scales(after.rows(sample).astype(np.float64), roots[sample]), return_counts=True
-    )
-    return float(scales[counts.argmax()]) if len(scales) else None
+def exact_scales(rows: Floats, table: Table, slack: float = 0) -> Floats:
+    """The scale of each row that is its row of `table` times a positive number."""
+    scale: Floats = np.abs(rows).max(axis=1) / np.abs(table, dtype=np.int16).max(axis=1, initial=1)
+    return scale[(scale > 0) & ~_differs(rows, scale[:, None] * table, slack)]
 
 
-def exact_scales(rows: Rows, roots: Roots) -> Rows:
-    """The scale of each row that is exactly its roots times a positive number."""
-    scale: Rows = np.abs(rows).max(axis=1) / 2
-    exact: NDArray[np.bool_] = (rows == scale[:, None] * table_from_roots(roots)).all(axis=1)
-    return scale[(scale > 0) & exact]
-
-
-def nearest_roots(rows: Rows) -> Roots:
+def nearest_roots(rows: Floats) -> Roots:
     scores = rows.reshape(-1, 8) @ ROOTS.T.astype(np.float64)
     roots: Roots = scores.argmax(axis=1).astype(np.uint8).reshape(len(rows), -1)
     return roots
 
 
-def snapping_blocks(now: Rows, table: Rows) -> NDArray[np.bool_]:
+def snapping_blocks(now: Floats, table: Floats) -> NDArray[np.bool_]:
     """Which blocks are strictly nearer to their own root, in a scaled table, than to any other."""
     blocks = now.reshape(-1, 8)
     own = _dots(blocks, np.sign(table).reshape(-1, 8))
@@ -250,15 +212,28 @@ def snapping_blocks(now: Rows, table: Rows) -> NDArray[np.bool_]:
     return snaps.reshape(len(now), -1)
 
 
-def _dots(left: Rows, right: Rows) -> Rows:
-    products: Rows = np.einsum("ij,ij->i", left, right)
+def _pairs(before: Matrix, after: Matrix, activity: str) -> Iterator[tuple[slice, Floats, Floats]]:
+    for rows in min(before, after, key=lambda matrix: matrix.shape).chunks(activity):
+        yield rows, before.finite_rows(rows), after.finite_rows(rows)
+
+
+def _differs(now: Floats, start: Floats, slack: float) -> Any:
+    return (np.abs(now - start) > slack * np.abs(start) if slack else now != start).any(axis=1)
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    products: Floats = np.einsum("ij,ij->i", left, right)
     return products
 
 
-def _cosines(start: Rows, now: Rows, start_squares: Rows) -> Rows:
+def _cosines(start: Floats, now: Floats, start_squares: Floats) -> Floats:
     lengths = np.sqrt(start_squares) * np.sqrt(_dots(now, now))
     return _dots(start, now) / np.where(lengths > 0, lengths, 1)
 
 
-def _rounded(value: float, digits: int = 4) -> float:
-    return float(f"{value:.{digits}g}")
+def from_table(roots: Roots, after: Matrix, *rest: Any) -> Movement:
+    """The former form of `movement_from`."""
+    from types import SimpleNamespace
+
+    book: Any = SimpleNamespace(roots=roots, table=table_from_roots(roots))
+    return movement_from(book, after, *rest)

@@ -5,120 +5,122 @@ word. Two rows differ in a block where any plane does, so a distance is a few XO
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.chunks import row_chunks
+from primezeta.census.model import ClosePair, Distances, NearestNeighbours, Texts, Token
 from primezeta.tables.assign.roots import Roots
 
 Ids: TypeAlias = NDArray[np.intp]
 Planes: TypeAlias = NDArray[np.unsignedinteger[Any]]
 
-# These three and the two seeds below decide the bytes of census.json: format 1 fixes them.
-SAMPLE_ROWS = 512
+# These four and the two seeds below decide the bytes of census.json, so they can never change.
+EXAMPLES = 5
+_SAMPLE_ROWS = 512
 _EXACT_WORK = 2**26
 _CHUNK_ROOTS = 2**20
 
 _TILE_BYTES = 2**18
 
 
-def measured_rows(vocabulary: int, blocks: int) -> Ids:
-    """Every id of a small table; of a large one, a fixed sample."""
-    if vocabulary**2 * -(-blocks // 64) <= _EXACT_WORK:
-        return np.arange(vocabulary)
-    return sample_rows(vocabulary)
+def nearest_neighbours(roots: Roots, texts: Texts) -> NearestNeighbours:
+    """Measure every row of a small table, or a sample of a large one, beside random rows."""
+    vocabulary, blocks = roots.shape
+    is_exact = vocabulary**2 * -(-blocks // 64) <= _EXACT_WORK
+    tokens = np.arange(vocabulary) if is_exact else sample_rows(vocabulary)
+    measured = _search(_bit_planes(roots.__getitem__, vocabulary, blocks), tokens)
+    random = _search(_bit_planes(partial(random_rows, blocks), vocabulary, blocks), tokens)
+    middle = (len(tokens) - 1) // 2
+    near = int(np.sort(random)[middle]) // 2
+
+    def summary(values: NDArray[np.uint16]) -> Distances:
+        return Distances(
+            minimum=int(values.min()),
+            median=int(np.sort(values)[middle]),
+            near_duplicates=int(np.count_nonzero(values <= near)),
+            histogram=np.bincount(values, minlength=blocks + 1).tolist(),
+        )
+
+    pairs: list[ClosePair] = []
+    for index in np.argsort(measured, kind="stable").tolist():
+        token, distance = Token.named(int(tokens[index]), texts), int(measured[index])
+        if all(pair.neighbour != token for pair in pairs):
+            neighbour = Token.named(_neighbour_at(roots, token.id, distance), texts)
+            pairs.append(ClosePair(token=token, neighbour=neighbour, distance=distance))
+        if len(pairs) == EXAMPLES:
+            break
+    return NearestNeighbours(
+        method="exact" if len(tokens) == vocabulary else "sample",
+        rows=len(tokens),
+        near_duplicate_distance=near,
+        table=summary(measured),
+        random=summary(random),
+        closest_pairs=pairs,
+    )
 
 
 def sample_rows(vocabulary: int) -> Ids:
-    """One pseudo-random id from each of `SAMPLE_ROWS` equal ranges, so none is favoured."""
-    count = min(SAMPLE_ROWS, vocabulary)
+    """One pseudo-random id from each of 512 equal ranges, so that none is favoured."""
+    count = min(_SAMPLE_ROWS, vocabulary)
     edges = np.arange(count + 1) * vocabulary // count
     draws = np.frombuffer(hashlib.shake_128(b"primezeta census sample").digest(4 * count), "<u4")
     tokens: Ids = edges[:-1] + draws % np.diff(edges)
     return tokens
 
 
-def nearest_distances(roots: Roots, tokens: Ids) -> NDArray[np.uint16]:
-    """For each of `tokens`, the fewest blocks in which its row differs from any other row."""
-    step = _chunk_rows(roots.shape[1])
-    chunks = (roots[start : start + step] for start in range(0, len(roots), step))
-    return _search(_bit_planes(chunks, *roots.shape), tokens)
+def random_rows(blocks: int, chunk: slice) -> Roots:
+    """A chunk of uniformly random roots. SHAKE, unlike NumPy's generators, can never change."""
+    stream = hashlib.shake_128(b"primezeta census rows %d" % chunk.start)
+    draws = np.frombuffer(stream.digest((chunk.stop - chunk.start) * blocks), np.uint8)
+    return draws.reshape(-1, blocks) & np.uint8(15)
 
 
-def random_distances(vocabulary: int, blocks: int, tokens: Ids) -> NDArray[np.uint16]:
-    """`nearest_distances` in a fixed table of independent, uniformly random roots."""
-    return _search(_bit_planes(random_rows(vocabulary, blocks), vocabulary, blocks), tokens)
-
-
-def random_rows(vocabulary: int, blocks: int) -> Iterator[Roots]:
-    """The random table, in chunks. SHAKE, unlike NumPy's generators, can never change."""
-    step = _chunk_rows(blocks)
-    for start in range(0, vocabulary, step):
-        rows = min(step, vocabulary - start)
-        stream = hashlib.shake_128(b"primezeta census rows %d" % start).digest(rows * blocks)
-        yield np.frombuffer(stream, np.uint8).reshape(rows, blocks) & np.uint8(15)
-
-
-def neighbour_at(roots: Roots, token: int, distance: int) -> int:
+def _neighbour_at(roots: Roots, token: int, distance: int) -> int:
     """The lowest other id whose row differs from `token`'s in exactly `distance` blocks."""
-    step = _chunk_rows(roots.shape[1])
-    for start in range(0, len(roots), step):
-        differing = (roots[start : start + step] != roots[token]).sum(axis=1, dtype=np.uint16)
-        for other in np.flatnonzero(differing == distance)[:2] + start:
+    for rows in row_chunks(*roots.shape, _CHUNK_ROOTS):
+        differing = (roots[rows] != roots[token]).sum(axis=1, dtype=np.uint16)
+        for other in np.flatnonzero(differing == distance)[:2] + rows.start:
             if other != token:
                 return int(other)
     raise ValueError(f"no row is {distance} blocks from row {token}")
 
 
-def _chunk_rows(blocks: int) -> int:
-    return _CHUNK_ROOTS // blocks
-
-
-def _bit_planes(chunks: Iterable[Roots], vocabulary: int, blocks: int) -> Planes:
+def _bit_planes(read: Callable[[slice], Roots], vocabulary: int, blocks: int) -> Planes:
     """[words, 4, V], in the narrowest word that holds a row, or else in 64-bit words."""
     word_bytes = next(size for size in (1, 2, 4, 8) if blocks <= 8 * size or size == 8)
     words = -(-blocks // (8 * word_bytes))
     planes = np.empty((words, 4, vocabulary), f"u{word_bytes}")
-    start = 0
-    for chunk in chunks:
-        padded = np.zeros((len(chunk), 8 * word_bytes * words), np.uint8)
-        padded[:, :blocks] = chunk
+    for rows in row_chunks(vocabulary, blocks, _CHUNK_ROOTS):
+        padded = np.pad(read(rows), ((0, 0), (0, 8 * word_bytes * words - blocks)))
         for bit in range(4):
             packed = np.packbits(padded & np.uint8(1 << bit)).view(planes.dtype)
-            planes[:, bit, start : start + len(chunk)] = packed.reshape(-1, words).T
-        start += len(chunk)
+            planes[:, bit, rows] = packed.reshape(-1, words).T
     return planes
 
 
 def _search(planes: Planes, tokens: Ids) -> NDArray[np.uint16]:
-    """Compare `tokens` with every row, in tiles that stay in the processor's cache."""
+    """Each of `tokens`' least distance to another row, in tiles that stay in the cache."""
     words, _, vocabulary = planes.shape
     count_type = np.uint8 if words < 4 else np.uint16
     far = np.iinfo(count_type).max
     tile = _TILE_BYTES // planes.itemsize
-    columns = min(vocabulary, tile)
-    rows = tile // columns
     queries = planes[:, :, tokens, None]
     nearest = np.full(len(tokens), far, np.uint16)
-    for left in range(0, vocabulary, columns):
-        others = planes[:, :, left : left + columns]
-        for top in range(0, len(tokens), rows):
-            distances = _distances(queries[:, :, top : top + rows], others, count_type)
-            own = tokens[top : top + rows] - left
-            inside = np.flatnonzero((own >= 0) & (own < columns))
+    for columns in row_chunks(vocabulary, 1, tile):
+        for rows in row_chunks(len(tokens), min(vocabulary, tile), tile):
+            distances = np.zeros((len(nearest[rows]), columns.stop - columns.start), count_type)
+            for query, other in zip(queries[:, :, rows], planes[:, :, columns], strict=True):
+                differing = query[0] ^ other[0]
+                for bit in (1, 2, 3):
+                    differing |= query[bit] ^ other[bit]
+                distances += np.bitwise_count(differing)
+            own = tokens[rows] - columns.start
+            inside = np.flatnonzero((own >= 0) & (own < distances.shape[1]))
             distances[inside, own[inside]] = far
-            best = nearest[top : top + rows]
-            np.minimum(best, distances.min(axis=1), out=best)
+            np.minimum(nearest[rows], distances.min(axis=1), out=nearest[rows])
     return nearest
-
-
-def _distances(queries: Planes, others: Planes, count_type: type[Any]) -> Planes:
-    total = np.zeros((queries.shape[2], others.shape[2]), count_type)
-    for query, other in zip(queries, others, strict=True):
-        differing = query[0] ^ other[0]
-        for bit in (1, 2, 3):
-            differing |= query[bit] ^ other[bit]
-        total += np.bitwise_count(differing)
-    return total

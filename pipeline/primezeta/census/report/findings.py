@@ -2,12 +2,12 @@
 
 from primezeta._util.terminal import printable
 from primezeta.census.advice import (
-    curing_stride,
     describe_aliases,
     describe_near_duplicates,
     has_near_duplicates,
+    near_duplicate_cure,
 )
-from primezeta.census.model import Census, Token
+from primezeta.census.model import Census, NearestCosines, Token
 from primezeta.tables.recipe import Recipe
 
 _LONGEST_TEXT = 40
@@ -25,50 +25,46 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def span(least: int, most: int) -> str:
-    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+def span(least: int | None, most: int | None) -> str:
+    return "" if least is None else f"{least:,}" if least == most else f"{least:,} to {most:,}"
 
 
-def method(census: Census) -> str:
-    found = census.nearest_neighbours
-    if found.method == "exact":
-        return f"exact, for all {found.rows:,} rows"
-    return f"a sample of {found.rows:,} rows, each against all {census.vocabulary:,}"
+def method(rows: int, vocabulary: int) -> str:
+    if rows == vocabulary:
+        return f"exact, for all {rows:,} rows"
+    return f"a sample of {rows:,} rows, each against all {vocabulary:,}"
 
 
 def distinctness(census: Census) -> str:
     if census.tie_mass:
         return f"{describe_aliases(census)}."
     sentence = f"All {census.vocabulary:,} tokens have a row of their own."
-    if census.passes is None:
-        return sentence
-    placed = census.passes.placement.distinct_vectors
-    if placed == census.vocabulary:
-        return f"{sentence} They already do after placement."
-    return (
-        f"{sentence} Placement alone gives {placed:,} distinct rows: the passes remove the "
-        "collisions."
-    )
+    if census.passes and (placed := census.passes.placement.distinct_vectors) < census.vocabulary:
+        return f"{sentence} Placement alone gives {placed:,} distinct rows: the passes do the rest."
+    return sentence
 
 
 def separation(census: Census, recipe: Recipe | None) -> str:
-    found = census.nearest_neighbours
-    if not has_near_duplicates(census, recipe):
-        meant = " In a table from data, near rows are intended." if recipe and recipe.needs else ""
+    if has_near_duplicates(census, recipe):
+        cure = recipe and near_duplicate_cure(recipe, census)
+        if recipe and recipe.has_phases and not cure:
+            cure = "No larger zero_stride is known to cure this; more blocks would help."
+        return f"{describe_near_duplicates(census)}. {cure or ''}".strip()
+    meant = " In a table from data, near rows are intended." if recipe and recipe.made_from else ""
+    if found := census.nearest_neighbours:
         return (
             f"The median row differs from its nearest neighbour in {found.table.median} of "
             f"{census.blocks} blocks; random rows give {found.random.median}.{meant}"
         )
-    sentence = f"{describe_near_duplicates(census)}."
-    if recipe is None:
-        return sentence
-    if stride := curing_stride(recipe, census):
-        return f"{sentence} A zero_stride of {stride} cures this."
-    if recipe.ordinates_sha256:
-        return f"{sentence} Ordinates that lie further apart separate the rows."
-    if recipe.has_phases:
-        return f"{sentence} No larger zero_stride is known to cure this; more blocks would help."
-    return sentence
+    assert census.nearest_cosines is not None
+    return cosines(census.nearest_cosines) + meant
+
+
+def cosines(found: NearestCosines) -> str:
+    return (
+        f"The median of {found.rows:,} rows has a cosine of {found.median:.3f} with its nearest "
+        f"neighbour; Gaussian rows give {found.gaussian_median:.3f}."
+    )
 
 
 def fallbacks(census: Census) -> list[str]:

@@ -19,7 +19,7 @@ def write_page(path: Path, template: str, **values: object) -> None:
         keep_trailing_newline=True,
         finalize=_inert,
     )
-    environment.filters["n"] = "{:,}".format
+    environment.filters["n"] = lambda number: "" if number is None else f"{number:,}"
     environment.filters["percent"] = "{:.1%}".format
     write_atomically(path, environment.get_template(template).render(values))
 

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from primezeta.census.model import NearestNeighbours
+from primezeta.tables.rows import PER_TOKEN_VALUES, Rows, channels_of
 
 WIDTH, HEIGHT = 260, 120
 """The plotting area of a chart, in SVG units."""
+PHASE_TOKENS = 4096
 
 _PI_Q29 = math.pi * 2**29
 _MOST_BARS = 52
@@ -28,8 +28,7 @@ class Square(NamedTuple):
     is_dark: bool
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(NamedTuple):
     """SVG path data by CSS class, and tick labels by position."""
 
     paths: dict[str, str]
@@ -60,30 +59,27 @@ def neighbour_chart(found: NearestNeighbours) -> Chart:
     for name, offset, measured in (("own", 0.08, found.table), ("random", 0.5, found.random)):
         shares = np.add.reduceat(measured.histogram, starts) / found.rows
         paths[name] = _bars(shares.tolist(), offset, 0.42)
-    x_ticks = [(round((d + 0.5) / per_bar * slot), str(d)) for d in _round_ticks(distances - 1)]
+    x_ticks = [(round((d + 0.5) / per_bar * slot), str(d)) for d in _ticks(distances - 1)]
     return Chart(paths, x_ticks, [(HEIGHT, "0"), (HEIGHT // 2, "50%"), (0, "100%")])
 
 
-def phase_scatter(
-    tokens: NDArray[np.integer[Any]], phases: NDArray[np.int32], vocabulary: int
-) -> Chart:
-    """One channel's PhaseQ29 values against token id."""
+def phase_charts(book: Rows) -> tuple[dict[int, Chart], Chart]:
+    """Phase against token id in the first and the last channel, and a histogram of all phases."""
+    vocabulary = book.recipe.vocabulary
+    shown = min(vocabulary, PHASE_TOKENS)
+    tokens = np.arange(shown) * vocabulary // shown
+    phases = PER_TOKEN_VALUES["phases"](channels_of(book.recipe, book.ordinates).tokens(tokens))
     xs = np.rint(tokens / (vocabulary - 1) * WIDTH).astype(int).tolist()
-    ys = np.rint((0.5 - phases / (2 * _PI_Q29)) * HEIGHT).astype(int).tolist()
-    dots = "".join(f"M{x} {y}h0" for x, y in sorted(set(zip(xs, ys, strict=True))))
-    x_ticks = [
-        (round(token / (vocabulary - 1) * WIDTH), f"{token:,}")
-        for token in _round_ticks(vocabulary - 1, most=4)
-    ]
-    return Chart({"dots": dots}, x_ticks, [(HEIGHT, "−π"), (HEIGHT // 2, "0"), (0, "π")])
-
-
-def phase_histogram(phases: NDArray[np.int32]) -> Chart:
-    """How all phases spread over the circle, as a multiple of an even spread."""
+    ticks = [(round(t / (vocabulary - 1) * WIDTH), f"{t:,}") for t in _ticks(vocabulary - 1, 4)]
+    scatters = {}
+    for channel in (0, phases.shape[1] - 1):
+        ys = np.rint((0.5 - phases[:, channel] / (2 * _PI_Q29)) * HEIGHT).astype(int).tolist()
+        dots = {"dots": "".join(f"M{x} {y}h0" for x, y in sorted(set(zip(xs, ys, strict=True))))}
+        scatters[channel] = Chart(dots, ticks, [(HEIGHT, "−π"), (HEIGHT // 2, "0"), (0, "π")])
     counts, _ = np.histogram(phases, _PHASE_BINS, (-_PI_Q29 - 1, _PI_Q29 + 1))
     density = counts * _PHASE_BINS / phases.size
     top = max(2, math.ceil(density.max()))
-    return Chart(
+    return scatters, Chart(
         {"own": _bars((density / top).tolist(), 0.08, 0.84)},
         [(0, "−π"), (WIDTH // 2, "0"), (WIDTH, "π")],
         [(HEIGHT, "0"), (round(HEIGHT * (1 - 1 / top)), "even"), (0, f"{top}×")],
@@ -101,6 +97,6 @@ def _bars(shares: list[float], offset: float, breadth: float) -> str:
     )
 
 
-def _round_ticks(last: int, most: int = 6) -> range:
+def _ticks(last: int, most: int = 6) -> range:
     steps = (digit * 10**power for power in range(8) for digit in (1, 2, 5))
     return range(0, last + 1, next(step for step in steps if last // step < most))

@@ -1,12 +1,8 @@
 """report.html, one offline page on the arms of a build, and comparison.json beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from primezeta._util.atomic import write_atomically
 from primezeta.census.advice import has_near_duplicates
@@ -17,134 +13,86 @@ from primezeta.census.report.meaning import Meaning
 from primezeta.census.report.page import write_page
 from primezeta.errors import InputError
 from primezeta.tables.arms import ARMS
-from primezeta.tables.assign.roots import Roots
 from primezeta.tables.recipe import Recipe
-from primezeta.tables.rows import PER_TOKEN_VALUES, Rows, channels_of
-
-_PHASE_TOKENS = 4096
+from primezeta.tables.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class ArmView:
     """What the report needs to know about one arm."""
 
-    recipe: Recipe
-    digest: str
-    roots: Roots
+    book: Rows
     census: Census
     pinned: bool
     """Whether a pin vouches for the digest."""
     verified: bool
     """Whether a saved checkpoint 0 was found to hold the table."""
-    phase_tokens: NDArray[np.integer[Any]] | None
-    """The ids of some evenly spread tokens."""
-    phases: NDArray[np.int32] | None
     meaning: Meaning | None = None
 
     @classmethod
     def of(cls, rows: Rows, census: Census, pinned: bool, verified: bool) -> "ArmView":
-        """It does not keep the table's values, so a report on many arms stays small."""
-        recipe, tokens, phases = rows.recipe, None, None
-        # In another order, a plot of phase against id would show nothing.
-        if recipe.has_phases and recipe.order == "id":
-            shown = min(recipe.vocabulary, _PHASE_TOKENS)
-            tokens = np.arange(shown) * recipe.vocabulary // shown
-            phases = PER_TOKEN_VALUES["phases"](channels_of(recipe, rows.ordinates).tokens(tokens))
-        return cls(
-            recipe, census.table_sha256, rows.roots, census, pinned, verified, tokens, phases
-        )
+        return cls(rows, census, pinned, verified)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.book.recipe
 
 
-class Finding(NamedTuple):
-    tone: Literal["good", "note", "warning"]
-    subject: str
-    text: str
-
-
-def write_report(
-    name: str, arms: Sequence[ArmView], report_path: Path | str, comparison_path: Path | str
-) -> None:
+def write_report(name: str, arms: Sequence[ArmView], report: Path, comparison: Path) -> None:
     """Write both files. The arm that comes first in the registry leads."""
     if not arms:
         raise InputError("a report needs at least one arm")
     lead = min(arms, key=lambda arm: list(ARMS).index(arm.recipe.parsed_arm.kind))
     arms = [lead, *(arm for arm in arms if arm is not lead)]
-    comparison = compare(arms)
-    write_atomically(Path(comparison_path), comparison.to_json())
+    # Further seeds of an arm look alike, so they appear in the tables and get no plots.
+    plotted: dict[str, ArmView] = {}
+    for arm in arms:
+        plotted.setdefault(arm.recipe.parsed_arm.kind, arm)
+    compared = compare([arm.book for arm in arms], [arm.census for arm in arms])
+    write_atomically(comparison, compared.to_json())
     write_page(
-        Path(report_path),
+        report,
         "tables.html.j2",
         name=name,
         arms=arms,
-        lead=lead,
-        plotted=_one_of_each_kind(arms),
-        verdict=_verdict(arms),
-        differences=comparison.differences,
+        plotted=list(plotted.values()),
+        verdict=list(_verdict(arms, list(plotted.values()))),
+        differences=compared.differences,
         figures=plots,
         findings=findings,
     )
 
 
-def _one_of_each_kind(arms: Sequence[ArmView]) -> list[ArmView]:
-    """The arms that get plots; further seeds look alike, and appear in the tables."""
-    firsts: dict[str, ArmView] = {}
-    for arm in arms:
-        firsts.setdefault(arm.recipe.parsed_arm.kind, arm)
-    return list(firsts.values())
+def _verdict(arms: list[ArmView], plotted: list[ArmView]) -> Iterator[tuple[str, str, str]]:
+    """Each finding's tone (good, note or warning), subject and text."""
+    lead, *others = arms
 
+    def checked(subject: str, count: int, passed: str, untried: str) -> tuple[str, str, str]:
+        which = f"all {count} arms" if count == len(arms) else f"{count} of {len(arms)} arms"
+        text = f"{passed} for {which if others else lead.recipe.label}." if count else untried
+        return "good" if count == len(arms) else "note", subject, text
 
-def _verdict(arms: Sequence[ArmView]) -> list[Finding]:
-    lead = arms[0]
-    verdict = [
-        _checkpoint_finding(arms),
-        _pin_finding(arms),
-        Finding(
-            "warning" if lead.census.tie_mass else "good",
-            lead.recipe.label,
-            findings.distinctness(lead.census),
-        ),
-        Finding(
-            "warning" if has_near_duplicates(lead.census, lead.recipe) else "note",
-            "Nearest neighbours",
-            findings.separation(lead.census, lead.recipe),
-        ),
-    ]
-    for arm in _one_of_each_kind(arms):
-        verdict += [Finding("note", arm.recipe.label, t) for t in findings.fallbacks(arm.census)]
+    yield checked(
+        "Checkpoint 0",
+        sum(arm.verified for arm in arms),
+        "Saved, read back and found equal to the table",
+        "Not tried in this build; --checkpoint0 adds it.",
+    )
+    pinned, unpinned = sum(arm.pinned for arm in arms), "No pin covers this recipe."
+    yield checked("Digests", pinned, "Equal to the pinned ones", f"Listed at the end. {unpinned}")
+    tone = "warning" if lead.census.tie_mass else "good"
+    yield tone, lead.recipe.label, findings.distinctness(lead.census)
+    tone = "warning" if has_near_duplicates(lead.census, lead.recipe) else "note"
+    yield tone, "Nearest neighbours", findings.separation(lead.census, lead.recipe)
+    for arm in plotted:
+        yield from (("note", arm.recipe.label, text) for text in findings.fallbacks(arm.census))
     aliased = [
         f"{arm.recipe.label} ({arm.census.distinct_vectors:,} distinct rows)"
-        for arm in arms[1:]
+        for arm in others
         if arm.census.tie_mass
     ]
-    if aliased:
-        verdict.append(Finding("warning", "Other arms with aliases", _listed(aliased)))
-    if crowded := [
-        arm.recipe.label for arm in arms[1:] if has_near_duplicates(arm.census, arm.recipe)
-    ]:
-        verdict.append(Finding("warning", "Other arms with near-duplicates", _listed(crowded)))
-    return verdict
-
-
-def _checkpoint_finding(arms: Sequence[ArmView]) -> Finding:
-    if passed := sum(arm.verified for arm in arms):
-        text = f"Saved, read back and found equal to the table for {_some_of(passed, arms)}."
-        return Finding("good" if passed == len(arms) else "note", "Checkpoint 0", text)
-    return Finding("note", "Checkpoint 0", "Not tried in this build; --checkpoint0 adds it.")
-
-
-def _pin_finding(arms: Sequence[ArmView]) -> Finding:
-    if pinned := sum(arm.pinned for arm in arms):
-        text = f"Equal to the pinned ones for {_some_of(pinned, arms)}."
-        return Finding("good" if pinned == len(arms) else "note", "Digests", text)
-    return Finding("note", "Digests", "Listed at the end. No pin covers this recipe.")
-
-
-def _some_of(count: int, arms: Sequence[ArmView]) -> str:
-    if len(arms) == 1:
-        return arms[0].recipe.label
-    return f"all {count} arms" if count == len(arms) else f"{count} of {len(arms)} arms"
-
-
-def _listed(names: list[str]) -> str:
-    rest = f" and {len(names) - 6} more" if len(names) > 6 else ""
-    return f"{', '.join(names[:6])}{rest}."
+    crowded = [arm.recipe.label for arm in others if has_near_duplicates(arm.census, arm.recipe)]
+    for fault, names in (("aliases", aliased), ("near-duplicates", crowded)):
+        if names:
+            rest = f" and {len(names) - 6} more" if len(names) > 6 else ""
+            yield "warning", f"Other arms with {fault}", f"{', '.join(names[:6])}{rest}."
