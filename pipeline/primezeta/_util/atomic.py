@@ -75,6 +75,18 @@ def atomic_path(path: Path) -> Iterator[Path]:
         partial.replace(path)
 
 
+def publish_if_new(finished: Path, path: Path) -> bool:
+    """Give a finished file the name `path`, unless that is taken. Returns whether it did."""
+    try:
+        # Unlike a rename, a link fails if another process has just taken the name.
+        path.hardlink_to(finished)
+    except OSError:
+        if os.path.lexists(path):
+            return False
+        finished.rename(path)  # This file system has no hard links.
+    return True
+
+
 def write_atomically(path: Path, text: str) -> None:
     """Write UTF-8 text, with the same bytes on every platform."""
     with atomic_path(path) as partial:

@@ -1,6 +1,6 @@
 """Tables of one shape side by side, and how they differ: the format of comparison.json."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -57,7 +57,7 @@ class Comparison(Record):
     """Every pair of up to 12 arms; of more, the first with each of the rest."""
 
 
-def compare(books: Sequence[Rows], censuses: Sequence[Census]) -> Comparison:
+def compare(books: Sequence[Rows], censuses: Iterable[Census]) -> Comparison:
     """Summarise the tables, in the order given, and count their differences."""
     if odd := next((book for book in books if book.table.shape != books[0].table.shape), None):
         raise InputError(

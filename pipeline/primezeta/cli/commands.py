@@ -1,14 +1,12 @@
 """The subcommands of `primezeta`."""
 
-from collections.abc import Callable
-from functools import wraps
+from typing import Annotated
 
 import typer
 
 from primezeta.cli import build, census, publish, study, verify
 
 app = typer.Typer(
-    help="Build, inspect and verify the starting token-embedding table of a language model.",
     epilog="Exit status: 0 good, 1 a verification found a difference, 2 anything else.",
     no_args_is_help=True,
     add_completion=False,
@@ -17,25 +15,26 @@ app = typer.Typer(
 )
 
 
-def _register(command: Callable[..., None]) -> None:
-    @wraps(command)
-    def run(**arguments: object) -> None:
-        try:
-            command(**arguments)
-        except (EOFError, BrokenPipeError) as error:
-            # typer would hide these two, and exit with the status that means "differs".
-            raise OSError(f"{type(error).__name__}: {error}") from error
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
 
-    app.command()(run)
+        print(f"primezeta {version('primezeta')}")
+        raise typer.Exit
 
 
-for command in (
-    build.build,
-    verify.verify,
-    census.census,
-    census.diff,
-    publish.export,
-    publish.release,
-    study.study,
-):
-    _register(command)
+_VERSION = typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+
+
+@app.callback()
+def _primezeta(version: Annotated[bool, _VERSION] = False) -> None:
+    """Build, inspect and verify the starting token-embedding table of a language model."""
+
+
+app.command()(build.build)
+app.command()(verify.verify)
+app.command()(census.census)
+app.command()(census.diff)
+app.command()(publish.export)
+app.command()(publish.release)
+app.command()(study.study)

@@ -23,3 +23,7 @@ Vectors = Annotated[
 VectorsKey = Annotated[
     str | None, Option(metavar="NAME", help="Which tensor holds the vectors, if several could.")
 ]
+Tokenizer = Annotated[
+    str | None, Option(metavar="FILE|DIR|HUB_NAME", help="Encodes text, and names the tokens.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]

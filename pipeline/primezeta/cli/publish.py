@@ -4,13 +4,16 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
+from primezeta._util.atomic import publish_if_new, scratch_beside
+from primezeta._util.checksums import sha256_file
 from primezeta._util.terminal import printable, say
-from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsKey
+from primezeta.cli.options import Corpus, Revision, TextField, Tokenizer, Vectors, VectorsKey
+from primezeta.errors import InputError
 
 _Expect = Annotated[
-    str | None, typer.Option(metavar="SHA256", help="Stop unless this is the table's digest.")
+    str | None, Option(metavar="SHA256", help="Stop unless this is the table's digest.")
 ]
 
 
@@ -19,17 +22,14 @@ class ExportFormat(StrEnum):
 
 
 def export(
-    codebook: Annotated[Path, typer.Argument(help="An arm's folder, a release or a uor-r4 file.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
+    codebook: Annotated[Path, Argument(help="An arm's folder, a release or a uor-r4 file.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
     file_format: Annotated[
-        ExportFormat, typer.Option("--format", case_sensitive=False, help="The format to write.")
+        ExportFormat, Option("--format", case_sensitive=False, help="The format to write.")
     ] = ExportFormat.UOR_R4,
-    context: Annotated[int, typer.Option(metavar="N", help="uor-r4's context, 1 to 243.")] = 192,
+    context: Annotated[int, Option(metavar="N", help="uor-r4's context, 1 to 243.")] = 192,
     kept_cells: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help="uor-r4's kept_cells, 1 to 16.  [default: min(8, vocabulary)]"
-        ),
+        int | None, Option(metavar="N", help="uor-r4's kept_cells, 1 to 16. Default: at most 8.")
     ] = None,
     expect: _Expect = None,
 ) -> None:
@@ -38,22 +38,23 @@ def export(
     from primezeta.store.uor_r4 import write_uor_r4
 
     book = load(codebook, expect)
-    digest = write_uor_r4(book, out, context=context, kept_cells=kept_cells)
+    with scratch_beside(out) as written:
+        digest = write_uor_r4(book, written, context=context, kept_cells=kept_cells)
+        if not publish_if_new(written, out) and not (out.is_file() and sha256_file(out) == digest):
+            raise InputError(f"{out} exists, and is never replaced: give the name of a new file")
     say(f"exported for {file_format}: {book.recipe}")
     print(f"{digest}  {printable(out)}")
 
 
 def release(
-    codebook: Annotated[Path, typer.Argument(help="An arm's folder.")],
-    out: Annotated[Path, typer.Option(metavar="FILE.tar.gz", help="The archive to write.")],
+    codebook: Annotated[Path, Argument(help="An arm's folder.")],
+    out: Annotated[Path, Option(metavar="FILE.tar.gz", help="The archive to write.")],
     expect: _Expect = None,
     corpus: Corpus = None,
     text_field: TextField = None,
     vectors: Vectors = None,
     vectors_key: VectorsKey = None,
-    tokenizer: Annotated[
-        str | None, typer.Option(metavar="FILE|DIR|HUB_NAME", help="Encodes a corpus of text.")
-    ] = None,
+    tokenizer: Tokenizer = None,
     revision: Revision = None,
 ) -> None:
     """Rebuild and check a codebook, pack it, and print the archive's SHA-256.

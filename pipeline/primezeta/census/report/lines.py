@@ -75,7 +75,7 @@ def embedding_lines(census: EmbeddingCensus) -> Iterator[str]:
     if snapped and near and near.movement.mean_cosine_without_shift >= _COSINE_OF_A_TABLE:
         yield from _prose(
             f"It seems to have started as a table of roots, and {snapped.rows_on_roots:,} of its "
-            "rows still are roots. The start below is inferred: `primezeta diff` takes the real one."
+            "rows are still roots. This start is inferred; `primezeta diff` takes the real one."
         )
         yield f"  table_sha256: {near.table_sha256}"
         yield from movement_lines(near.movement)

@@ -44,7 +44,7 @@ def diff_lines(diff: CheckpointDiff) -> Iterator[str]:
         yield f"  rows changed: {movement.rows_changed} of {movement.rows}"
         yield from movement_lines(movement)
     elif diff.before.table_sha256:
-        yield f"Every row is exactly the table's, at scale {movement.start:g}."
+        yield f"Every row is exactly the table's, in values of size {movement.start:g}."
     else:
         yield "The rows are identical."
     if movement.start_estimated:

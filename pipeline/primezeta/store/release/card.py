@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 
 from primezeta._util.terminal import printable
-from primezeta.store.decoding import DeclaredCounts
+from primezeta.census.model import Census
 from primezeta.store.manifest import Manifest
 from primezeta.tables.recipe import DIGEST_FIELDS
 
@@ -13,30 +13,30 @@ _ORDINATES = {
     "user": "the builder's own, not certified to be zeta zeros",
 }
 _ORIGINS = {
-    None: "No benefit of zeta phases over a random table with distinct rows has been shown.",
-    "corpus": (
-        "It was made from a corpus, through its counts of adjacent pairs of tokens. This release "
-        "holds neither the text nor the counts, only their digest. The rows do reflect them."
-    ),
-    "vectors": (
-        "It was made from a matrix of vectors, and its rows reflect them. This release holds only "
-        "the matrix's digest."
-    ),
+    "corpus": "It was made from a corpus, through its counts of pairs of tokens. This release "
+    "holds neither the text nor the counts, only their digest. The rows do reflect them.",
+    "vectors": "It was made from a matrix of vectors, and its rows reflect them. This release "
+    "holds only the matrix's digest.",
 }
+_NO_DATA = "No benefit of zeta phases over a random table with distinct rows has been shown."
 _REBUILT = "The table was also computed again from its recipe, with the same result."
 _NOT_REBUILT = "The table was not computed again from its recipe, as its data was not at hand."
+_OF_ROOTS = """A row is roots of E8 side by side, so every value is -2, 0 or 2.
+The roots, cells and passes come from the uor-r4 project (UOR Foundation)."""
+_WHOSE_IDS = """
+If the corpus is text, add `--tokenizer`. The tokenizer that names the rows need not be the one
+that made the corpus's ids: only a rebuild from text shows that it is.
+"""
 _MOST_RESERVED_SHOWN = 16
 
 _CARD = """\
 # {title}
 
 A starting token-embedding table for a language model: {rows:,} rows of width {width}.
-A row is {blocks} roots of E8 side by side, so every value is -2, 0 or 2.
+{values}
 {arm}
 
 {origin}
-The roots, cells and passes come from the uor-r4 project (UOR Foundation);
-primezeta built these files.
 
 | | |
 |---|---|
@@ -48,8 +48,7 @@ primezeta built these files.
 
 ```python
 import primezeta
-from primezeta.torch import initialize
-from primezeta.torch import verify_model
+from primezeta.torch import initialize, verify_model
 
 book = primezeta.load(
     "release.tar.gz",
@@ -63,14 +62,14 @@ Without primezeta, `safetensors.numpy.load_file("table.safetensors")["table"]` i
 
 ## Check it
 
-Before packing, the files' hashes, the digest, the roots and the counts of rows and cells
-were checked. {checked}
+Before packing, the files' hashes, the digest and the census's main counts were checked.
+{checked}
 
 ```sh
 sha256sum -c SHA256SUMS  # in this folder: the files are intact
 primezeta verify release.tar.gz --rebuild{data_flag}  # its recipe gives this table
 ```
-
+{tokenizer_note}
 Whoever can change the table can change this card. Take the digest that you expect from a source
 that you trust.
 
@@ -78,46 +77,41 @@ that you trust.
 
 | File | Content |
 |---|---|
-| `table.safetensors` | `table`, int8 [{rows}, {width}], and `roots`, uint8 [{rows}, {blocks}] |
-| `table.parquet` | one row a token: id, prime, cell, roots, vector and text |
+| `table.safetensors` | `table`, int8 [{rows}, {width}]{roots} |
+| `table.parquet` | one row a token: its id, its text and its values |
 {ordinates_row}\
-| `census.json` | counts of aliases, cells and distances between rows |
+| `census.json` | how many rows are shared, and how near rows lie |
 | `manifest.json` | the recipe, the digests and each file's hash |
 | `schemas/` | descriptions of the manifest, the census and the Parquet columns |
 """
 
 
-def card_text(manifest: Manifest, counts: DeclaredCounts, checks: Container[str]) -> str:
+def card_text(manifest: Manifest, census: Census, checks: Container[str]) -> str:
     recipe = manifest.recipe
+    is_of_text = "corpus" in recipe.made_from and manifest.tokenizer is not None
     return _CARD.format(
         title=recipe.key,
         rows=recipe.vocabulary,
         width=recipe.width,
-        blocks=recipe.blocks,
+        values=_OF_ROOTS if recipe.has_roots else "Every value is a whole number that fits a byte.",
+        roots=f", and `roots`, uint8 [{recipe.vocabulary}, {recipe.blocks}]" * recipe.has_roots,
         arm=recipe.parsed_arm.definition.summary,
-        facts="\n".join(f"| {name} | {fact} |" for name, fact in _facts(manifest, counts).items()),
+        facts="\n".join(f"| {name} | {fact} |" for name, fact in _facts(manifest, census).items()),
         digest=manifest.table_sha256,
         ordinates_row="| `ordinates.txt` | the ordinates used, by zero number |\n"
         * bool(manifest.ordinates),
-        origin=_ORIGINS[recipe.needs],
+        origin="\n".join(_ORIGINS[kind] for kind in recipe.made_from) or _NO_DATA,
         checked=_REBUILT if "rebuild" in checks else _NOT_REBUILT,
-        data_flag=_data_flags(manifest),
+        data_flag="".join(f" --{kind} PATH" for kind in recipe.made_from),
+        tokenizer_note=_WHOSE_IDS * is_of_text,
     )
 
 
-def _data_flags(manifest: Manifest) -> str:
-    needs, tokenizer = manifest.recipe.needs, manifest.tokenizer
-    is_local = needs == "corpus" and tokenizer is not None and tokenizer.name is None
-    return f" --{needs} PATH{' --tokenizer PATH' * is_local}" if needs else ""
-
-
-def _facts(manifest: Manifest, counts: DeclaredCounts) -> dict[str, str]:
+def _facts(manifest: Manifest, census: Census) -> dict[str, str]:
     recipe = manifest.recipe
     facts = {"`table_sha256`": _code(manifest.table_sha256), "Arm": _code(recipe.arm)}
-    if recipe.needs:
-        facts[f"Made from the {recipe.needs} with `{DIGEST_FIELDS[recipe.needs]}`"] = _code(
-            recipe.data_sha256
-        )
+    for kind, digest in recipe.made_from.items():
+        facts[f"Made from the {kind} with `{DIGEST_FIELDS[kind]}`"] = _code(digest)
     if recipe.order != "id":
         facts["Order"] = _code(recipe.order)
     if recipe.fallback:
@@ -130,11 +124,12 @@ def _facts(manifest: Manifest, counts: DeclaredCounts) -> dict[str, str]:
         listed = ", ".join(map(str, recipe.reserve[:_MOST_RESERVED_SHOWN]))
         facts["Reserved ids"] = listed + (f" and {more:,} more" if more > 0 else "")
     if (tokenizer := manifest.tokenizer) and tokenizer.name:
-        facts["Tokenizer"] = f"{_code(tokenizer.name)} at commit {_code(tokenizer.commit)}"
+        facts["Rows are named by"] = f"{_code(tokenizer.name)} at commit {_code(tokenizer.commit)}"
     if recipe.tokenizer_sha256:
-        facts["Tokenizer fingerprint"] = _code(recipe.tokenizer_sha256)
-    facts["Distinct rows"] = f"{counts.distinct_vectors:,} of {recipe.vocabulary:,}"
-    facts["Tokens in each of the 256 cells"] = f"{counts.min_cell:,} to {counts.max_cell:,}"
+        facts["Fingerprint of the rows' names"] = _code(recipe.tokenizer_sha256)
+    facts["Distinct rows"] = f"{census.distinct_vectors:,} of {recipe.vocabulary:,}"
+    if recipe.has_roots:
+        facts["Tokens in each of the 256 cells"] = f"{census.min_cell:,} to {census.max_cell:,}"
     return facts
 
 

@@ -1,19 +1,19 @@
 """Make a release: check a codebook from scratch, then pack it with a card and schemas."""
 
 import hashlib
-import os
 from functools import partial
 from pathlib import Path
 
-from primezeta._util.atomic import scratch_beside
+from primezeta._util.atomic import publish_if_new, scratch_beside
 from primezeta._util.checksums import sha256_file
+from primezeta._util.terminal import say
 from primezeta._util.validation import schema_text
 from primezeta.census.model import Census
 from primezeta.errors import InputError, PrimezetaError
 from primezeta.store.archive import write_archive
 from primezeta.store.codebook import Codebook
 from primezeta.store.contents import Contents
-from primezeta.store.decoding import declared_counts
+from primezeta.store.decoding import stored_census
 from primezeta.store.layout import CARD, CHECKSUMS, MANIFEST, SCHEMAS
 from primezeta.store.loader import load_with_contents
 from primezeta.store.manifest import FileRecord, Manifest
@@ -44,7 +44,7 @@ def write_release(
         raise InputError(f"{out} cannot be a release: give a file name that ends in .tar.gz")
     read = partial(load_with_contents, codebook_path, expect, pins=pins, keep_all=True)
     # A table from data cannot be rebuilt without it. Its card then says so.
-    book, contents = read(rebuild=data is not None or not read()[0].recipe.needs, data=data)
+    book, contents = read(rebuild=data is not None or not read()[0].recipe.made_from, data=data)
     if contents is None:
         raise InputError(
             f"{codebook_path} is a uor-r4 file, which has no manifest or census to release: "
@@ -52,11 +52,20 @@ def write_release(
         )
     with scratch_beside(out) as packed:
         write_archive(packed, book.recipe.key.replace("/", "_"), _release_files(book, contents))
-        if not _publish_if_new(packed, out) and not _holds(out, contents.manifest):
-            raise InputError(
-                f"{out} already exists with different content, and a release is never replaced: "
-                "give the new one another name"
-            )
+        is_new = publish_if_new(packed, out)
+    if not is_new and not _holds(out, contents.manifest):
+        raise InputError(
+            f"{out} already exists with different content, and a release is never replaced: "
+            "give the new one another name"
+        )
+    if "rebuild" not in book.checked_against:
+        flags = " and ".join(f"--{kind}" for kind in book.recipe.made_from)
+        say(f"The table was not rebuilt, because its data was not given: that takes {flags}.")
+    if not is_new:
+        say(
+            f"{out} already holds this table, and is left as it is. Its card says what was checked "
+            "when it was written: for a new card, give another name."
+        )
     return sha256_file(out)
 
 
@@ -69,21 +78,10 @@ def _holds(archive: Path, wanted: Manifest) -> bool:
     return found is not None and found.manifest.recipe == wanted.recipe
 
 
-def _publish_if_new(packed: Path, out: Path) -> bool:
-    try:
-        # Unlike a rename, a link fails if another process has just taken the name.
-        out.hardlink_to(packed)
-    except OSError:
-        if os.path.lexists(out):
-            return False
-        packed.rename(out)  # This file system has no hard links.
-    return True
-
-
 def _release_files(book: Codebook, contents: Contents) -> dict[str, bytes | memoryview]:
     """The bytes that were checked, under a manifest that also declares the card and schemas."""
     original = contents.manifest
-    added = {CARD: card_text(original, declared_counts(contents), book.checked_against).encode()}
+    added = {CARD: card_text(original, stored_census(contents), book.checked_against).encode()}
     added |= {f"{SCHEMAS}/{name}": text.encode() for name, text in packed_schemas().items()}
     records = {name: original.files[name] for name in original.codebook_files}
     for name, content in added.items():

@@ -55,4 +55,4 @@ def _view(folder: Path, proved: bool, pins: Path | None, counts: dict[str, PairC
     files = [folder.parent / file for file in vectors_files(recipe)]
     inputs = Inputs(data=pairs, vectors=stored_inputs(recipe, files).vectors)
     texts = decode_texts(contents) if recipe.needs and contents.manifest.tokenizer else None
-    return replace(view, meaning=meaning_of(book.roots, inputs, texts))
+    return replace(view, meaning=meaning_of(book, inputs, texts))
