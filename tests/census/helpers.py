@@ -5,8 +5,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from primezeta import Recipe
 from primezeta.census.counts import take_census
 from primezeta.census.report.tables import ArmView
-from primezeta.construction import construct_recipe
 from primezeta.store.writer import write_codebook
+from primezeta.tables.rows import compute_rows
 
 DEFAULT_ARMS = (
     "prime_zeta",
@@ -21,14 +21,14 @@ DEFAULT_ARMS = (
 @cache
 def view(arm="prime_zeta", vocabulary=4096, blocks=4, texts=None, **settings):
     """An arm as the workflow hands it to the report."""
-    book = construct_recipe(Recipe(vocabulary, blocks, arm, **settings))
-    return ArmView.of(book, take_census(book, texts), True, True)
+    book = compute_rows(Recipe(vocabulary, blocks, arm, **settings))
+    return ArmView(book, take_census(book, texts), True, True)
 
 
 def write_arm(folder, arm="prime_zeta", vocabulary=4096, blocks=4, tokens=None):
     """An arm's folder, as the workflow writes it."""
     recipe = Recipe(vocabulary, blocks, arm, tokenizer_sha256=tokens and tokens.sha256)
-    write_codebook(folder, construct_recipe(recipe), tokenizer=tokens)
+    write_codebook(folder, compute_rows(recipe), tokenizer=tokens)
     return folder
 
 

@@ -81,7 +81,7 @@ def test_text_and_its_ids_give_the_same_corpus_figures(cli, arms, tmp_path):
     ids = np.random.default_rng(0).integers(2, 300, 500)
     (tmp_path / "a.txt").write_text(" ".join(f"w{token}" for token in ids))
     np.save(tmp_path / "a.npy", ids)
-    expected = corpus_census(view("xorshift_baseline:0", 300, 4).roots, [ids])
+    expected = corpus_census(view("xorshift_baseline:0", 300, 4).book.roots, [ids])
     as_text = ["--corpus", tmp_path / "a.txt", "--tokenizer", arms / "tokenizer.json"]
     for options in (as_text, ["--corpus", tmp_path / "a.npy"]):
         result = cli("census", arms / "worded", *options, "--json")
@@ -123,7 +123,7 @@ def test_bad_input_prints_a_cause_and_no_figures(cli, arms, tmp_path):
         (["census", arms], "give one arm's folder"),
         (["census", book / "table.safetensors"], "give the folder"),
         (["census", damaged], "census.json"),
-        (["census", book, "--revision", "main"], "needs --tokenizer"),
+        (["census", book, "--revision", "main"], "needs a tokenizer"),
         (["census", book, "--corpus", tmp_path / "missing"], "does not exist"),
         (["diff", book], "two codebooks"),
         (["diff", book, arms / "worded"], "only tables of one shape"),

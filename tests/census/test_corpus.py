@@ -32,7 +32,7 @@ def plain_admitted(roots, pairs, k):
 )
 def test_figures_equal_a_plain_count(shape, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_IDS", 64)
-    roots = view(*shape).roots
+    roots = view(*shape).book.roots
     rng = np.random.default_rng(0)
     documents = [(rng.zipf(1.2, length) % len(roots)).tolist() for length in (500, 0, 1, 65, 129)]
     pairs = [pair for document in documents for pair in pairwise(document)]
@@ -54,7 +54,7 @@ def test_figures_equal_a_plain_count(shape, monkeypatch):
 
 
 def test_the_shuffled_figure_is_the_mean_over_every_order():
-    roots, tokens = view("xorshift_baseline:0").roots, [0, 0, 1, 2, 17, 5]
+    roots, tokens = view("xorshift_baseline:0").book.roots, [0, 0, 1, 2, 17, 5]
     pairs = [pair for order in permutations(tokens) for pair in pairwise(order)]
     (found,) = corpus_census(roots, [tokens[:2], tokens[2:]], ks=[4]).admission
     assert found.shuffled == plain_admitted(roots, pairs, 4) / len(pairs)
@@ -62,7 +62,7 @@ def test_the_shuffled_figure_is_the_mean_over_every_order():
 
 
 def test_from_counts_the_shuffled_figure_is_the_mean_over_every_order_of_the_targets():
-    roots, tokens = view("xorshift_baseline:0").roots, [0, 0, 1, 2, 17, 5]
+    roots, tokens = view("xorshift_baseline:0").book.roots, [0, 0, 1, 2, 17, 5]
     pairs = [p for order in permutations(tokens[1:]) for p in zip(tokens, order, strict=False)]
     counts = count_corpus([tokens], len(roots)).pairs
     (found,) = admission_of_counts(roots, counts, ks=[4])
@@ -84,4 +84,4 @@ def test_from_counts_the_shuffled_figure_is_the_mean_over_every_order_of_the_tar
 )
 def test_unusable_documents_are_refused(documents, cause):
     with pytest.raises(InputError, match=cause):
-        corpus_census(view().roots, documents)
+        corpus_census(view().book.roots, documents)

@@ -16,6 +16,7 @@ from primezeta.census.counts import census_of_roots, take_census
 from primezeta.census.model import Census
 from primezeta.tables.assign import aliases
 from primezeta.tables.assign.sequence import Assignment
+from rootless import rootless_arms, rootless_book  # noqa: F401
 
 
 def clustered_roots(vocabulary, blocks, seed=0):
@@ -88,7 +89,7 @@ def test_census_equals_a_plain_count(vocabulary, blocks):
     assert census.cell_collision_pairs == sum(n * (n - 1) // 2 for n in cells.values())
 
     found = census.nearest_neighbours
-    random = np.concatenate(list(neighbours.random_rows(vocabulary, blocks)))
+    random = neighbours.random_rows(blocks, slice(0, vocabulary))
     assert (found.method, found.rows) == ("exact", vocabulary)
     assert found.near_duplicate_distance == found.random.median // 2
     for measured, table in ((found.table, roots), (found.random, random)):
@@ -102,20 +103,39 @@ def test_census_equals_a_plain_count(vocabulary, blocks):
         assert (roots[pair.token.id] != roots[pair.neighbour.id]).sum() == pair.distance
 
 
-def test_a_sampled_row_is_compared_with_every_row_across_tiles_and_chunks():
-    roots = clustered_roots(40_000, 40)
-    tokens = neighbours.measured_rows(*roots.shape)
+def test_a_sampled_row_is_compared_with_every_row_across_tiles_and_chunks(monkeypatch):
+    roots = clustered_roots(33_000, 33)
+    tokens = neighbours.sample_rows(len(roots))
     assert len(set(tokens.tolist())) == 512
-    assert tokens[0] < 100 < 39_900 < tokens[-1]
-    some = tokens[::32]
-    expected = [plain_distance(roots, token) for token in some]
-    assert neighbours.nearest_distances(roots, some).tolist() == expected
+    assert tokens[0] < 100 < 32_900 < tokens[-1]
+    monkeypatch.setattr(neighbours, "sample_rows", lambda _: tokens[31::32])
     found = census_of_roots(roots, "0" * 64).nearest_neighbours
-    assert (found.method, found.rows, sum(found.table.histogram)) == ("sample", 512, 512)
+    assert (found.method, found.rows) == ("sample", 16)
+    expected = [plain_distance(roots, token) for token in tokens[31::32]]
+    assert found.table.histogram == [expected.count(distance) for distance in range(34)]
+
+
+@pytest.mark.usefixtures("rootless_arms")
+def test_a_table_without_roots_gets_cosines_and_no_cells():
+    table = rootless_book(300, 4).table.copy()
+    table[9] = table[200] = table[1]
+    census = take_census(replace(rootless_book(300, 4), table=table))
+    assert (census.distinct_vectors, census.alias_groups, census.tie_mass) == (298, 1, 3)
+    assert [token.id for token in census.largest_alias_groups[0].tokens] == [1, 9, 200]
+    unit = table / np.linalg.norm(table.astype(float), axis=1)[:, None]
+    nearest = (unit @ unit.T - 2 * np.eye(300)).max(axis=1)
+    assert census.nearest_cosines.median == pytest.approx(np.median(nearest), abs=3e-4)
+    assert census.nearest_cosines.maximum == 1
+    stored = json.loads(census.to_json())
+    assert stored["format_version"] == 3
+    assert not [key for key in stored if "cell" in key or key in ("passes", "nearest_neighbours")]
+    assert Census.model_validate(stored) == census
+    with pytest.raises(ValueError, match="lacks a figure that format 1 has"):
+        Census.model_validate(stored | {"format_version": 1})
 
 
 def test_random_rows_are_uniform_and_differ_between_chunks():
-    rows = np.concatenate(list(neighbours.random_rows(1500, 2048)))
+    rows = np.concatenate([neighbours.random_rows(2048, slice(n, n + 750)) for n in (0, 750)])
     assert aliases.count_distinct_rows(rows) == 1500
     assert np.bincount(rows.ravel()) / rows.size == pytest.approx([1 / 16] * 16, rel=0.01)
 

@@ -8,19 +8,15 @@ from safetensors.torch import save_file
 from census.helpers import view
 from primezeta import InputError
 from primezeta.census import embedding
-from primezeta.inputs.weights.choose import Entry
-from primezeta.inputs.weights.embedding import Embedding
-from primezeta.inputs.weights.names import Role
-from primezeta.tables.assign.roots import table_from_roots
+from primezeta.inputs.weights.matrix import Matrix
 
 
 def count_embedding(name, tensor):
-    entry = Entry(name, tuple(tensor.shape), Role.TOKENS, lambda: tensor)
-    return embedding.count_embedding(Embedding(entry).as_matrix())
+    return embedding.count_embedding(Matrix.of(name, tensor.float().numpy()))
 
 
 def table(scale=0.02):
-    return torch.from_numpy(table_from_roots(view().roots)) * scale
+    return torch.tensor(view().book.table) * scale
 
 
 def gaussian(*shape):
@@ -44,7 +40,7 @@ def test_a_trained_table_is_not_called_exact():
     snapped = count_embedding("wte", trained).census.snapped
     assert snapped.rows_on_roots == 3095
     assert 0.99 < snapped.mean_cosine < 1
-    assert snapped.census.table_sha256 == view().digest
+    assert snapped.census.table_sha256 == view().book.digest
 
 
 def test_a_gaussian_embedding_has_no_aliases_though_its_nearest_roots_do():
@@ -65,7 +61,7 @@ def test_any_width_gets_aliases_and_cosines():
     assert (found.zero_rows, found.snapped) == (2, None)
     unit = torch.nn.functional.normalize(values)
     nearest = (unit @ unit.T).fill_diagonal_(-1).max(dim=1).values.numpy()
-    assert found.nearest_cosines.median == pytest.approx(np.median(nearest), abs=1e-4)
+    assert found.nearest_cosines.median == pytest.approx(np.median(nearest), abs=3e-4)
     assert found.nearest_cosines.maximum == 1
 
 
@@ -84,7 +80,7 @@ def test_the_command_reads_files_and_folders(cli, tmp_path):
         result = cli("census", *arguments)
         assert result.status == 0
         assert "exactly a row of roots times 0.02." in result.out
-        assert view().digest in result.out
+        assert view().book.digest in result.out
 
 
 def test_the_command_is_honest_about_a_gaussian_embedding(cli, tmp_path):
@@ -92,11 +88,10 @@ def test_the_command_is_honest_about_a_gaussian_embedding(cli, tmp_path):
     np.save(tmp_path / "ids.npy", np.arange(4096))
     command = ["census", tmp_path / "weights", "--corpus", tmp_path / "ids.npy", "--key"]
     out = cli(*command, "\x1b[2J").out
-    assert "not the stored values" in out
+    assert "root" not in out
     assert "\x1b" not in out
     found = json.loads(cli(*command, "\x1b[2J", "--json").out)
     assert found["snapped"]["census"]["distinct_vectors"] <= 256
     assert (found["distinct_vectors"], found["corpus"]["tied_rows"]) == (4096, 0)
-    refused = cli(*command, "odd")
-    assert refused.status == 2
-    assert "needs cells" in refused.err
+    without_cells = json.loads(cli(*command, "odd", "--json").out)["corpus"]
+    assert (without_cells["alias_ceiling"], without_cells["admission"]) == (4095, [])

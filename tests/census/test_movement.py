@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
@@ -11,16 +12,18 @@ import torch
 from safetensors.torch import save_file
 
 from census.helpers import view, word_tokenizer, write_arm
-from primezeta.census.movement import from_nearest_table, measure
+from primezeta.census.embedding import count_embedding
+from primezeta.census.movement import measure, movement_from
 from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.inputs.weights import matrix
 from primezeta.inputs.weights.matrix import Matrix
-from primezeta.tables.assign.roots import table_from_roots
+from primezeta.tables.assign.roots import digest_of, table_from_roots
+from rootless import rootless_arms, rootless_book  # noqa: F401
 
 ARM, ROWS, WIDTH = "random_injective:0", 300, 32
 WORDS = [f"w{token}" for token in range(1, ROWS)]
 SCHEMA = json.loads((Path(__file__).parents[2] / "schemas/diff.schema.json").read_text())
-TABLE = table_from_roots(view(ARM, ROWS).roots)
+TABLE = table_from_roots(view(ARM, ROWS).book.roots)
 
 
 @pytest.fixture(autouse=True)
@@ -110,9 +113,31 @@ def test_a_table_is_recovered_though_its_columns_do_not_average_to_zero(shift):
     roots = draw.integers(0, 16, (400, 3), dtype=np.uint8)
     roots[:200] = 5
     values = table_from_roots(roots) + draw.normal(0, 0.1, (400, 24)) + shift
-    found, movement = from_nearest_table(Matrix.of("a", values))
-    assert np.array_equal(found, roots)
-    assert movement.shift == pytest.approx(shift, abs=0.02)
+    found = count_embedding(Matrix.of("a", values)).census.unshifted
+    assert found.table_sha256 == digest_of(table_from_roots(roots))
+    assert found.movement.shift == pytest.approx(shift, abs=0.02)
+
+
+@pytest.mark.usefixtures("rootless_arms")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16, torch.float64])
+@pytest.mark.parametrize("scale", [None, 0.0123])
+def test_drift_from_a_table_without_roots(dtype, scale):
+    book = rootless_book(ROWS, 4)
+
+    def moved(values):
+        stored = Matrix.of("a", torch.tensor(values).to(dtype).double().numpy())
+        return movement_from(book, replace(stored, dtype=str(dtype).split(".")[1]), scale)
+
+    values = 0.0123 * book.table
+    assert moved(values).rows_changed == 0
+    values[41, 3] += 0.01
+    found = moved(values)
+    assert [each.token.id for each in found.moved_most] == [41]
+    assert found.start == pytest.approx(np.sqrt(np.mean(values**2)), rel=0.01)
+    assert (found.start_estimated, found.rows_snapping_without_shift) == (not scale, None)
+    found = moved(0.9 * values + 0.05)
+    assert (found.rows_changed, found.shift) == (ROWS, pytest.approx(0.05, rel=0.01))
+    assert found.scale_factor == pytest.approx(0.9 if scale else 1, rel=0.01)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
@@ -135,7 +160,10 @@ def test_two_checkpoints_of_which_one_has_more_rows(cli):
     assert found["moved_most"][0]["token"] == {"id": 211, "text": "w211"}
     assert "Only the first 300 rows" in cli("diff", "b", "a").out
     other = save("c", trained(), words=WORDS[::-1])
-    assert "tokenizers differ" in cli("diff", "b", other).err
+    refused = cli("diff", "b", other)
+    assert (refused.status, refused.out) == (2, "")
+    assert "tokenizers differ: id 1 is 'w1' before and 'w299' after" in refused.err
+    assert diff(cli, "b", other, "--tokenizer", other)["rows_changed"] == 0
 
 
 def test_two_tensors_of_one_file(cli):
@@ -173,7 +201,7 @@ def test_memory_follows_the_chunk_and_not_the_matrix():
     np.save("a.npy", np.random.default_rng(3).random((8000, 256), np.float32))
     mapped = Matrix.of("a", np.load("a.npy", mmap_mode="r"))
     tracemalloc.start()
-    measure(mapped, mapped, from_table=True)
+    measure(mapped, mapped, has_roots=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8000 * 256 * 4 / 3
@@ -190,9 +218,7 @@ def test_census_takes_a_hub_name_and_its_tokenizer(cli, monkeypatch):
         return str(folder / file)
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr(
-        "primezeta.cli.census_inputs.read_tokenizer", lambda *_: read_tokenizer(folder)
-    )
+    monkeypatch.setattr("primezeta.cli.measuring.read_tokenizer", lambda *_: read_tokenizer(folder))
     result = cli("census", "org/model", "--revision", "v2")
     assert result.status == 0
     assert "“w211”" in result.out

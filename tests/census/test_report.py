@@ -2,13 +2,19 @@ import json
 from dataclasses import replace
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 
 from census.helpers import DEFAULT_ARMS, view
-from primezeta import InputError
+from primezeta import InputError, construct
 from primezeta.census.comparison import Comparison
+from primezeta.census.counts import take_census
 from primezeta.census.report import plots as figures
-from primezeta.census.report.tables import write_report
+from primezeta.census.report.meaning import meaning_of
+from primezeta.census.report.tables import ArmView, write_report
+from primezeta.tables.inputs import Inputs
+from primezeta.text.counting import count_corpus
+from rootless import rootless_arms  # noqa: F401
 
 
 class Page(HTMLParser):
@@ -40,7 +46,7 @@ def test_the_default_report(tmp_path):
     assert "xorshift_baseline_seed_0 (16 distinct rows)" in verdict
     assert "No benefit of zeta phases" in verdict
     assert "tangent_null_delta_1.0 4,090 4,074 16,221 99.0% 55,088 123,960" in page.text
-    assert all(arm.digest in page.text for arm in arms)
+    assert all(arm.book.digest in page.text for arm in arms)
 
     assert not page.tags & {"script", "link", "img", "iframe"}
     assert not page.attributes & {"src", "href"}
@@ -63,15 +69,16 @@ def test_the_verdict_claims_only_what_was_checked(tmp_path):
 
 def test_near_duplicates_and_their_cure_are_in_the_verdict(tmp_path):
     text = Page(tmp_path, [view("prime_zeta", 4096, 16)]).text
-    assert "in 1 of 16 blocks, against 10 for random rows. A zero_stride of 500 cures" in text
+    assert "in 1 of 16 blocks, against 10 for random rows. " in text
+    assert "set zero_stride to 500" in text
 
 
 def test_the_whole_recipe_is_shown(tmp_path):
     arm = view("tangent_null", 9000, 4, None, first_zero=3, zero_stride=2, reserve=(9, 4))
     recipe = replace(arm.recipe, ordinates_sha256="a" * 64, tokenizer_sha256="b" * 64)
-    text = Page(tmp_path, [replace(arm, recipe=recipe)]).text
+    text = Page(tmp_path, [replace(arm, book=replace(arm.book, recipe=recipe))]).text
     assert f"first_zero 3 zero_stride 2 ordinates the user's own, {'a' * 64}" in text
-    assert f"reserved ids 9, 4 tokenizer {'b' * 64}" in text
+    assert f"reserved ids 9, 4 rows named by tokenizer {'b' * 64}" in text
     assert "a sample of 512 rows, each against all 9,000" in text
     assert "4,096 evenly spread tokens" in text
 
@@ -110,3 +117,29 @@ def test_the_neighbour_plot_puts_each_bar_at_its_distance():
     chart = figures.neighbour_chart(view("xorshift_baseline:0").census.nearest_neighbours)
     assert chart.paths["own"] == "M4.2 120v-120.0h21.8V120z"
     assert chart.x_ticks[:2] == [(26, "0"), (78, "1")]
+
+
+@pytest.mark.usefixtures("rootless_arms")
+def test_cells_and_admission_appear_only_for_arms_with_roots(tmp_path):
+    documents = [np.random.default_rng(0).integers(0, 300, 3000)]
+    inputs = Inputs(counts=count_corpus(documents, 300).pairs)
+
+    def measured(book):
+        return ArmView(book, take_census(book), False, False, meaning_of(book, inputs, None))
+
+    plain = measured(construct(300, 4, "rootless_data", corpus=documents))
+    page = Page(tmp_path, [plain, view("rootless:1", 300)])
+    assert page.sections == ["verdict", "meaning", "arms", "recipes"]
+    words = page.text[page.text.index("Verdict") :].lower().replace("rootless", "")
+    assert not [word for word in ("cell", "root", "admi", "quota", "None") if word in words]
+    assert f"{plain.census.nearest_cosines.median:.3f}" in page.text
+
+    unit = plain.book.table / np.linalg.norm(plain.book.table.astype(float), axis=1)[:, None]
+    for found in plain.meaning.neighbours:
+        expected = np.argsort(-unit @ unit[found.token.id])[1:7]
+        assert [token.id for token in found.nearest] == expected.tolist()
+
+    mixed = Page(tmp_path, [plain, measured(view("prime_zeta", 300).book)])
+    assert {"board", "neighbours", "phases"} < set(mixed.sections)
+    assert "Admission" in mixed.text
+    assert "None" not in mixed.text

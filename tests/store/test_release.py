@@ -227,4 +227,4 @@ def test_a_tokenizers_name_stays_text_in_the_card(tmp_path):
     tokenizer = TokenMap(["a", "b"], None, "x` | <img src=y>\n# Heading", commit="abc")
     _, card = _card(tmp_path, SMALL, tokenizer=tokenizer)
     (row,) = [line for line in card.splitlines() if "img" in line or "Heading" in line]
-    assert re.fullmatch(r"\| Tokenizer \| `[^`|]+` at commit `abc` \|", row)
+    assert re.fullmatch(r"\| Rows are named by \| `[^`|]+` at commit `abc` \|", row)

@@ -105,6 +105,7 @@ def test_what_uor_r4_would_refuse_is_not_written(tmp_path, shape, options, messa
 
 
 def test_the_spec_follows_the_flags(cli, folder, exported):
+    exported.unlink()
     assert cli("export", folder, "--out", exported, "--context", 9, "--kept-cells", 16).status == 0
     spec = json.loads(exported.read_text())["spec"]
     assert spec == {"vocabulary": 300, "blocks": 3, "context": 9, "kept_cells": 16}
@@ -114,7 +115,7 @@ def test_an_export_does_not_overwrite_another_kind_of_file(cli, folder, book):
     for out in (folder / "manifest.json", folder):
         result = cli("export", folder, "--out", out)
         assert result.status == 2
-        assert "exists and is not a uor-r4 table" in result.err
+        assert "exists, and is never replaced" in result.err
     assert load(folder).digest == book.digest
 
 

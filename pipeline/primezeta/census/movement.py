@@ -22,7 +22,7 @@ Floats: TypeAlias = NDArray[np.float64]
 
 _MOST_MOVED = 10
 _SAMPLED_VALUES = 1 << 19
-_SIGNIFICANT_BITS = dict(float8_e5m2=3, float8_e4m3fn=4, bfloat16=8, float16=11, float32=24)
+_SIGNIFICANT_BITS = {"float8_e4m3fn": 4, "bfloat16": 8, "float16": 11, "float32": 24}
 
 
 class MovedToken(Record):

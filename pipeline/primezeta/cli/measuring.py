@@ -16,7 +16,7 @@ from primezeta.census.movement import CheckpointDiff, Side, measure, movement_fr
 from primezeta.census.report import lines
 from primezeta.census.report.movement import diff_lines
 from primezeta.errors import InputError
-from primezeta.inputs.corpus.reader import list_files, read_files
+from primezeta.inputs.corpus.files import list_files
 from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.loading import load
@@ -28,6 +28,7 @@ from primezeta.store.uor_r4 import recorded_tokenizer
 from primezeta.tables.assign.aliases import alias_representatives
 from primezeta.tables.data import Data
 from primezeta.text.encoder import open_encoder
+from primezeta.text.ids import read_corpus
 
 Result: TypeAlias = tuple[dict[str, Any], Iterable[str]]
 """The same figures as JSON and as lines of text."""
@@ -66,13 +67,15 @@ def census(path: Path, key: str | None, data: Data, *, of_checkpoint: bool) -> R
         tokens = data.tokens.resized(book.recipe.vocabulary) if data.tokens else None
         counted = take_census(book, tokens.texts if tokens else load_token_texts(path))
         if contents:
-            counted = counted.model_copy(update={k: v for k, v in stored_census(contents) if k in HISTORY})
+            counted = counted.model_copy(
+                update={k: v for k, v in stored_census(contents) if k in HISTORY}
+            )
         figures, text = counted.model_dump(mode="json"), lines.census_lines(counted, book.recipe)
         representatives, roots = alias_representatives(book.compact), book.roots
     if not files:
         return figures, text
     encoder = open_encoder(tokens.source, tokens.commit) if tokens else None
-    batches = read_files(files, len(representatives), encoder, data.text_field)
+    batches = read_corpus(files, len(representatives), encoder, data.text_field)
     corpus = census_of_batches(batches, representatives, roots)
     return figures | {"corpus": corpus.model_dump()}, chain(text, lines.corpus_lines(corpus))
 
