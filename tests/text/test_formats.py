@@ -7,15 +7,18 @@ import shutil
 from pathlib import Path
 
 import pytest
+import regex
 import sentencepiece
 import transformers
 from huggingface_hub import hf_hub_download
+from tiktoken_ext import openai_public
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from primezeta import InputError
-from primezeta.inputs.tokenizer import conversion
-from primezeta.inputs.tokenizer.token_map import fingerprint, read_tokenizer, tokenizer_files
+from primezeta.inputs.tokenizer import vocabulary
+from primezeta.inputs.tokenizer.model_files import tokenizer_files
+from primezeta.inputs.tokenizer.token_map import fingerprint, read_tokenizer
 from primezeta.text.encoder import encoder_of, open_encoder
 from store.helpers import edit_json
 
@@ -177,17 +180,52 @@ def test_a_bpe_pair_is_read_from_either_file_or_the_folder(tmp_path, names):
         assert_agrees(source, transformers.PreTrainedTokenizerFast(tokenizer_object=trained_bpe()))
 
 
-def test_a_tiktoken_file_is_read_as_transformers_converts_it(tmp_path, monkeypatch, capsys):
+def test_a_tiktoken_file_is_read_as_transformers_converts_it(tmp_path, monkeypatch):
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
     # Older versions of tiktoken need another package to read a local file.
     monkeypatch.setattr("tiktoken.load.read_file", lambda path: Path(path).read_bytes())
     save_tiktoken(tmp_path)
-    write(tmp_path, tokenizer_config={"added_tokens_decoder": {"302": IMG}})
+    settings = {"added_tokens_decoder": {"302": IMG}, "tokenizer_class": "PreTrainedTokenizerFast"}
+    write(tmp_path, tokenizer_config=settings)
     reference = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path)
     if reference.backend_tokenizer.pre_tokenizer is None:
         pytest.skip("this transformers drops the spaces of a tiktoken file, as 5.0 does")
     assert_agrees(tmp_path, reference)
-    assert "does not say how text is cut into words" in capsys.readouterr().err
+
+
+def test_a_tiktoken_file_that_nobody_published_gives_tokens_but_is_not_guessed_at(tmp_path):
+    assert read_tokenizer(save_tiktoken(tmp_path)).size == 300
+    with pytest.raises(InputError, match="does not say how text is cut into words"):
+        open_encoder(tmp_path).encode(["a"])
+
+
+@pytest.mark.parametrize(
+    ("name", "tokens"), [("r50k_base", 50_256), ("cl100k_base", 100_256), ("o200k_base", 199_998)]
+)
+def test_a_published_tiktoken_file_is_cut_by_its_own_pattern(monkeypatch, name, tokens):
+    monkeypatch.setattr(openai_public, "load_tiktoken_bpe", lambda *_, **__: {})
+    patterns = getattr(openai_public, name)()["pat_str"], vocabulary._TIKTOKEN_PATTERNS[tokens]
+    for text in [*TEXTS, "camelCase DON'T a/\n/b 12345 x\n  ", " \r\n\n a\t"]:
+        theirs, ours = (regex.findall(pattern, text) for pattern in patterns)
+        assert ours == theirs
+
+
+def test_tokenizers_that_only_a_class_can_read(tmp_path):
+    byt5 = transformers.ByT5Tokenizer()
+    byt5.save_pretrained(tmp_path / "byt5")
+    assert_agrees(tmp_path / "byt5", byt5)
+    write(tmp_path, config={"model_type": "bert", "vocab_size": 7, "num_hidden_layers": 1})
+    with pytest.raises(InputError, match="no tokenizer class of transformers that reads it"):
+        read_tokenizer(tmp_path)
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nthe\ndog\n")
+    assert open_encoder(tmp_path).encode(["The dog barks"]) == [[5, 6, 1]]
+
+
+def test_special_tokens_that_transformers_5_passes_over_keep_their_ids(tmp_path):
+    save_json(tmp_path)
+    key = "additional_special_tokens"
+    write(tmp_path, tokenizer_config={key: ["<pad>"]}, special_tokens_map={key: ["<img>"]})
+    assert read_tokenizer(tmp_path).texts[300:] == ["<pad>", "<img>"]
 
 
 def test_a_sentencepiece_model_keeps_its_ids_and_finds_added_tokens(tmp_path):
@@ -203,17 +241,13 @@ def test_a_sentencepiece_model_keeps_its_ids_and_finds_added_tokens(tmp_path):
     ]
 
 
-def test_a_tokenizer_class_needs_transformers_and_its_own_code_is_not_run(tmp_path, monkeypatch):
+def test_a_tokenizers_own_code_is_not_run(tmp_path):
     path = save_sentencepiece(tmp_path)
     pieces = read_tokenizer(path).texts
     (tmp_path / "own.py").write_text("raise SystemExit")
     code = {"auto_map": {"AutoTokenizer": ["own.Own", None]}}
     for settings in ({"tokenizer_class": "Own"}, {"tokenizer_class": "Own"} | code):
         assert read_tokenizer(write(tmp_path, tokenizer_config=settings)).texts == pieces
-    monkeypatch.setattr(conversion, "find_spec", lambda _: None)
-    assert read_tokenizer(tmp_path).texts == pieces
-    with pytest.raises(InputError, match="may renumber or add tokens: install transformers"):
-        read_tokenizer(write(tmp_path, tokenizer_config={"tokenizer_class": "T5Tokenizer"}))
 
 
 @pytest.mark.parametrize(
@@ -234,7 +268,7 @@ def test_a_tokenizer_class_has_its_say(tmp_path, name, file):
     ("save", "settings"),
     [
         (save_json, {}),
-        (save_tiktoken, {}),
+        (save_tiktoken, {"tokenizer_class": "PreTrainedTokenizerFast"}),
         (save_pair, {}),
         (save_pair, {"tokenizer_class": "GPT2Tokenizer"}),
     ],
@@ -252,7 +286,7 @@ def test_a_bom_line_ends_and_empty_lines_change_nothing(tmp_path, save, settings
 @pytest.mark.parametrize(
     ("save", "name", "damage", "message"),
     [
-        (save_sentencepiece, "tokenizer.model", lambda b: b[:500], "a whole SentencePiece model"),
+        (save_sentencepiece, "tokenizer.model", lambda b: b[:500], "is truncated, or is no"),
         (save_tiktoken, "tokenizer.model", lambda b: b[:-6], "line 300 is not"),
         (save_tiktoken, "tokenizer.model", lambda b: b[:-2], "gives a rank twice"),
         (save_tiktoken, "tokenizer.model", lambda b: b + b"AAAA 9999999999", "over the limit"),
@@ -272,7 +306,7 @@ def test_a_damaged_file_is_named_with_the_cause(tmp_path, save, name, damage, me
 def test_files_that_leave_a_doubt_are_refused(tmp_path):
     save_pair(tmp_path)
     (tmp_path / "merges.txt").unlink()
-    with pytest.raises(InputError, match=r"nor a vocab\.json with a merges\.txt beside it"):
+    with pytest.raises(InputError, match=r"vocab\.json is no .* with its merges\.txt"):
         read_tokenizer(tmp_path)
     (tmp_path / "vocab.json").unlink()
     for name in ("de.model", "en.model"):

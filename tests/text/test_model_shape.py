@@ -1,4 +1,4 @@
-"""A telling few of the architectures. scripts/architectures.py tries them all."""
+"""A table's shape, for a telling few of the architectures."""
 
 import importlib
 import json
@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from primezeta import InputError
-from primezeta.inputs.tokenizer import meta_model, model_shape
+from primezeta.inputs.tokenizer import model_shape
 from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from store.helpers import save_tokenizer
 
@@ -19,12 +19,8 @@ def read(tmp_path, monkeypatch):
     return lambda config: read_tokenizer(save_tokenizer(tmp_path, list("abcde"), config=config))
 
 
-def uninstall_transformers(monkeypatch):
-    monkeypatch.setattr(model_shape, "find_spec", lambda _: None)
-
-
 def forbid_building(monkeypatch):
-    monkeypatch.setattr(model_shape, "built_shape", lambda _: pytest.fail("built the model"))
+    monkeypatch.setattr(model_shape, "_built_shape", lambda _: pytest.fail("built the model"))
 
 
 OLMO = {"vocab_size": 100, "d_model": 256, "embedding_size": 128}
@@ -44,6 +40,7 @@ CHATGLM = {"vocab_size": 100, "hidden_size": 32, "padded_vocab_size": 128}
         ({"d_model": 2048, "embedding_size": 50304}, 5, 2048),
         ({"hidden_size": 8, "text_config": {"vocab_size": 9, "hidden_size": 64}}, 9, 64),
         ({"vocab_size": 11, "text_config": {"hidden_size": 64}}, 11, 64),
+        ({"model_type": "gpt2", "vocab_size": 64, "n_embd": 16}, 64, 16),
         (OLMO, 128, 256),
         (OLMO | {"model_type": "olmo"}, 128, 256),
         (OLMO | {"model_type": "hf_olmo"}, 128, 256),
@@ -53,33 +50,31 @@ CHATGLM = {"vocab_size": 100, "hidden_size": 32, "padded_vocab_size": 128}
         (CHATGLM | {"model_type": "chatglm", "vocab_size": None}, 128, 32),
     ],
 )
-def test_keys_size_a_model_whose_code_is_elsewhere(read, monkeypatch, config, rows, width):
+def test_keys_size_a_model_whose_code_is_elsewhere(read, config, rows, width):
     tokens = read(config).for_build()
     assert (tokens.size, tokens.width) == (rows, width)
-    assert bool(tokens.doubts) == ("model_type" in config)
-    uninstall_transformers(monkeypatch)
-    assert read(config) == tokens
+    assert bool(tokens.warnings and "usual keys" in tokens.warnings[0]) == ("model_type" in config)
 
 
 @pytest.mark.parametrize(
-    ("name", "changes", "stated"),
+    ("name", "changes"),
     [
-        ("GPT2LMHeadModel", {}, True),
-        ("AlbertModel", {}, True),
-        ("OPTForCausalLM", {"word_embed_proj_dim": 512}, True),
-        ("LlavaForConditionalGeneration", {}, True),
-        ("MambaForCausalLM", {"vocab_size": 100, "pad_vocab_size_multiple": 8}, False),
-        ("DebertaV2Model", {"embedding_size": 64}, False),
-        ("CpmAntForCausalLM", {}, False),
-        ("MoshiForCausalLM", {}, False),
-        ("FSMTForConditionalGeneration", {}, False),
-        ("T5GemmaForConditionalGeneration", {}, False),
-        ("Kosmos2ForConditionalGeneration", {}, False),
-        ("Mamba2ForCausalLM", {"hidden_size": 2048, "num_heads": 64, "embedding_size": 8}, False),
-        ("MllamaForConditionalGeneration", {}, False),
+        ("GPT2LMHeadModel", {}),
+        ("AlbertModel", {}),
+        ("OPTForCausalLM", {"word_embed_proj_dim": 512}),
+        ("LlavaForConditionalGeneration", {}),
+        ("MambaForCausalLM", {"vocab_size": 100, "pad_vocab_size_multiple": 8}),
+        ("DebertaV2Model", {"embedding_size": 64}),
+        ("CpmAntForCausalLM", {}),
+        ("MoshiForCausalLM", {}),
+        ("FSMTForConditionalGeneration", {}),
+        ("T5GemmaForConditionalGeneration", {}),
+        ("Kosmos2ForConditionalGeneration", {}),
+        ("Mamba2ForCausalLM", {"hidden_size": 2048, "num_heads": 64, "embedding_size": 8}),
+        ("MllamaForConditionalGeneration", {}),
     ],
 )
-def test_a_table_fits_the_model_or_is_refused(read, monkeypatch, name, changes, stated):
+def test_a_table_fits_the_model(read, monkeypatch, name, changes):
     model_class = getattr(transformers, name)
     config = model_class.config_class(**changes)
     fields = json.loads(config.to_json_string())
@@ -90,12 +85,6 @@ def test_a_table_fits_the_model_or_is_refused(read, monkeypatch, name, changes, 
 
     forbid_building(monkeypatch)
     assert read(fields) == tokens
-    uninstall_transformers(monkeypatch)
-    if stated:
-        assert read(fields) == tokens
-    else:
-        with pytest.raises(InputError, match=r"cannot be known .* install transformers"):
-            read(fields).for_build()
 
 
 @pytest.mark.parametrize(
@@ -118,7 +107,7 @@ def test_what_a_config_leaves_out_is_the_architectures_default(read, config, row
         ({"model_type": "unheard-of"}, "has no vocab_size"),
         ({"model_type": "vit"}, "ViTModel declares no embedding of tokens"),
         ({"model_type": "gpt2", "n_embd": 25}, "cannot build the model .*divisible"),
-        ({"model_type": "gpt2", "n_layer": "many"}, "(refuses it|cannot build the model) .*str"),
+        ({"model_type": "gpt2", "n_layer": "many"}, "cannot build the model .*str"),
     ],
 )
 def test_an_unknown_shape_is_refused_until_the_user_gives_it(read, config, reason):
@@ -126,7 +115,7 @@ def test_an_unknown_shape_is_refused_until_the_user_gives_it(read, config, reaso
     with pytest.raises(InputError, match=f"give the vocabulary size .*{reason}"):
         tokens.for_build()
     with pytest.raises(InputError, match=f"give blocks or a width: .*{reason}"):
-        _ = tokens.for_build(8).blocks
+        _ = tokens.for_build(8).known_width
     assert tokens.for_build(8).size == 8
 
 
@@ -146,7 +135,7 @@ def test_no_kernel_is_loaded_from_hugging_face(read, monkeypatch):
 
 
 def test_a_model_too_large_to_build_is_refused(read, monkeypatch):
-    monkeypatch.setattr(meta_model, "_MAX_MODULES", 100)
+    monkeypatch.setattr(model_shape, "_MAX_MODULES", 100)
     assert "over 100 modules" in read({"model_type": "gpt2"}).unknown_shape
 
 

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from unittest.mock import Mock
 
 import huggingface_hub
@@ -6,7 +8,9 @@ import pytest
 from huggingface_hub import constants, errors
 
 from primezeta import InputError, VerificationError, load
-from primezeta.inputs.tokenizer.token_map import read_tokenizer, tokenizer_files
+from primezeta.inputs.hub import fetch
+from primezeta.inputs.tokenizer.model_files import read_model_config
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.store.manifest import read_manifest
 from primezeta.store.token_check import check_tokenizer
 from store.helpers import LFS_POINTER, build, edit_json, save_tokenizer, sha256
@@ -71,8 +75,8 @@ def test_a_token_is_found_by_its_exact_text(model):
         ("tokenizer.json", b"", "is empty"),
         ("tokenizer.json", LFS_POINTER, "Git LFS pointer"),
         ("tokenizer.json", b'{"model": {"vocab": {"a"', "is truncated"),
-        ("tokenizer.json", b'{"a": 0, "model": 1}', "is not a tokenizer.json"),
-        ("tokenizer.json", b'{"model": {"type": "Unheard"}}', "not a usable tokenizer.json"),
+        ("tokenizer.json", b'{"a": 0, "model": 1}', "is no tokenizer.json"),
+        ("tokenizer.json", b'{"model": {"type": "Unheard"}}', "not a usable tokenizer"),
         ("tokenizer.json", b'{"model": {"type": "BPE", "vocab": {}, "merges": []}}', "no tokens"),
         (
             "tokenizer.json",
@@ -82,8 +86,8 @@ def test_a_token_is_found_by_its_exact_text(model):
         ("config.json", b'{"vocab_size": 1000000000000}', r"over the limit of 2\^22"),
         ("config.json", b'{"vocab_size": "many"}', "vocab_size"),
         ("config.json", b"[]", "JSON object"),
-        ("added_tokens.json", b'{"<x>": "last"}', "<x>"),
-        ("special_tokens_map.json", b'{"pad_token": 3}', "pad_token"),
+        ("added_tokens.json", b'{"<x>": "last"}', "last"),
+        ("special_tokens_map.json", b'{"pad_token": {}, "eos_token": {"a": 1}}', "content"),
         ("tokenizer_config.json", b'{"added_tokens_decoder": {"5": {}}}', "content"),
     ],
 )
@@ -112,9 +116,8 @@ def offline_cache(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     repository = tmp_path / "cache" / "models--someone--tiny"
     save_tokenizer(repository / "snapshots" / COMMIT, WORDS, config={"vocab_size": 8, "dim": 24})
-    for name, content in (("refs/main", COMMIT), (f".no_exist/{COMMIT}/tokenizer_config.json", "")):
-        (repository / name).parent.mkdir(parents=True)
-        (repository / name).write_text(content)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(COMMIT)
     return repository / "snapshots" / COMMIT
 
 
@@ -127,22 +130,40 @@ def test_a_cached_name_works_offline_and_its_commit_is_recorded(offline_cache, t
     assert (record.name, record.commit, record.tokens) == ("someone/tiny", COMMIT, 4)
 
 
-def test_a_cache_that_never_asked_for_the_token_lists_works_with_a_warning(offline_cache):
-    warnings = read_tokenizer("someone/tiny").warnings
-    assert len(warnings) == 2
-    assert "without any tokens that added_tokens.json may add" in warnings[0]
-    (offline_cache / "added_tokens.json").write_text('{"<x>": 4}')
-    (offline_cache / "special_tokens_map.json").write_text("{}")
-    tokens = read_tokenizer("someone/tiny")
-    assert (tokens.id_of("<x>"), tokens.warnings) == (4, [])
-    assert sorted(tokenizer_files("someone/tiny")) == sorted(offline_cache.iterdir())
+def test_offline_a_model_that_was_downloaded_whole_lacks_what_its_cache_lacks(offline_cache):
+    assert fetch("someone/tiny", "model.safetensors") is None
+    assert read_model_config("someone/tiny@main") == read_model_config(str(offline_cache))
+
+
+def test_offline_a_file_that_the_model_is_known_to_have_is_missed(tmp_path, monkeypatch):
+    if not hasattr(errors, "IncompleteSnapshotError"):
+        pytest.skip("this huggingface_hub keeps no list of a model's files")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    try:
+        huggingface_hub.snapshot_download("google-t5/t5-small", allow_patterns=["config.json"])
+    except errors.LocalEntryNotFoundError as error:
+        pytest.skip(str(error))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert fetch("google-t5/t5-small", "vocab.json") is None
+    with pytest.raises(InputError, match=r"spiece\.model is not in the local cache"):
+        fetch("google-t5/t5-small", "spiece.model")
+
+
+def test_a_tokenizer_without_a_models_config_is_read_without_transformers(model):
+    (model / "tokenizer_config.json").write_text('{"tokenizer_class": "A", "pad_token": "<p>"}')
+    script = f"""
+import sys, primezeta
+primezeta.construct(6, 3, "random_injective:0", tokenizer={str(model)!r})
+assert "transformers" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_what_is_not_cached_is_not_guessed(offline_cache, model, monkeypatch):
     with pytest.raises(InputError, match=r"not a file or folder here, and .* cannot be reached"):
         read_tokenizer("someone/else")
     (offline_cache / "config.json").unlink()
-    with pytest.raises(InputError, match=r"config\.json is not in the local cache"):
+    with pytest.raises(InputError, match="is not in the local cache"):
         read_tokenizer("someone/tiny")
     monkeypatch.chdir(model.parent)
     with pytest.raises(InputError, match=r"model/typo: no such file or folder$"):
@@ -155,7 +176,7 @@ def test_what_is_not_cached_is_not_guessed(offline_cache, model, monkeypatch):
         (errors.GatedRepoError, 401, "gated: ask for access"),
         (errors.RepositoryNotFoundError, 401, "no such model"),
         (errors.RevisionNotFoundError, 404, "no revision 'v9'"),
-        (errors.RemoteEntryNotFoundError, 404, r"no tokenizer\.json for it at revision 'v9'"),
+        (errors.RemoteEntryNotFoundError, 404, r"on Hugging Face has no tokenizer\.json"),
         (errors.HfHubHTTPError, 503, "answered HTTP 503"),
     ],
 )

@@ -221,7 +221,7 @@ def _blocks(settings: CodebookSettings, tokens: TokenMap | None, vectors_width: 
     if settings.width is not None:
         return blocks_for_width(settings.width)
     if tokens and (tokens.width or not vectors_width):
-        return tokens.blocks
+        return blocks_for_width(tokens.known_width)
     if vectors_width is None:
         raise InputError("give blocks or a width")
     return blocks_for_width(vectors_width)

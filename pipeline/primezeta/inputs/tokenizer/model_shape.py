@@ -3,30 +3,31 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
-from contextlib import suppress
-from functools import cache
+from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import platformdirs
-from pydantic import BaseModel, PositiveInt, TypeAdapter
+from pydantic import PositiveInt, TypeAdapter
 
 from primezeta._util.atomic import write_atomically
-from primezeta._util.source_hash import source_hash
 from primezeta._util.validation import validating
 from primezeta.errors import InputError
-from primezeta.inputs.tokenizer.added_tokens import read_settings
-from primezeta.inputs.tokenizer.meta_model import TEXT_SECTIONS, built_shape
-from primezeta.inputs.tokenizer.transformers_calls import INSTALL
-from primezeta.tables.limits import MAX_TOKENS
+from primezeta.inputs.tokenizer.transformers_calls import contained, load_from
 
-ARCHITECTURES = Path(__file__).with_name("architectures.json")
-"""Every model type of transformers, with the two keys that state its shape, or null if none do."""
-
-_ANSWER = TypeAdapter[tuple[int, int] | None](tuple[PositiveInt, PositiveInt] | None)
+_TEXT_SECTIONS = ("text_config", "llm_config", "language_config", "thinker_config")
+_ROWS = ("vocab_size", "padded_vocab_size", "pad_vocab_size_multiple")
+_HIDDEN = ("hidden_size", "n_embd", "n_embed", "d_model", "dim", "emb_dim")
+# ALBERT, ELECTRA, OPT and RemBERT embed in fewer dimensions than their hidden size.
+_NARROW = ("embedding_size", "word_embed_proj_dim", "input_embedding_size")
+_SIZES = TypeAdapter(dict[str, PositiveInt])
+_ANSWER = TypeAdapter[tuple[int, int] | str](tuple[PositiveInt, PositiveInt] | str)
+_KERNEL_LOADERS = ("transformers.integrations.hub_kernels.get_kernel_hub", "kernels.get_kernel")
+_MAX_MODULES = 50_000
 
 
 class ModelShape(NamedTuple):
@@ -34,128 +35,109 @@ class ModelShape(NamedTuple):
     width: int | None = None
     vocab_size: int = 0
     """What the config calls its vocabulary, which need not be the number of rows."""
-    unknown: str | None = None
-    """Why the config cannot tell the rows."""
-    warning: str | None = None
+    doubt: str | None = None
+    """Why the shape is only what the config's usual keys say."""
 
 
-class _UsualKeys(BaseModel):
-    vocab_size: PositiveInt | None = None
-    padded_vocab_size: PositiveInt | None = None
-    pad_vocab_size_multiple: PositiveInt | None = None
-    # Architectures have their own names for the hidden width,
-    hidden_size: PositiveInt | None = None
-    n_embd: PositiveInt | None = None
-    n_embed: PositiveInt | None = None
-    d_model: PositiveInt | None = None
-    dim: PositiveInt | None = None
-    emb_dim: PositiveInt | None = None
-    # and ALBERT, ELECTRA, OPT and RemBERT embed in fewer dimensions than that.
-    embedding_size: PositiveInt | None = None
-    word_embed_proj_dim: PositiveInt | None = None
-    input_embedding_size: PositiveInt | None = None
-
-    @property
-    def hidden(self) -> int | None:
-        names = (self.hidden_size, self.n_embd, self.n_embed, self.d_model, self.dim, self.emb_dim)
-        return next(filter(None, names), None)
-
-    @property
-    def embedding_size_is_rows(self) -> bool:
-        """OLMo's `embedding_size` is its padded vocabulary, not a width."""
-        if not self.embedding_size or not self.vocab_size or self.embedding_size < self.vocab_size:
-            return False
-        return self.hidden_size is None or self.embedding_size > self.hidden_size
-
-    @property
-    def rows(self) -> int | None:
-        if self.embedding_size_is_rows:
-            return self.embedding_size
-        multiple = self.pad_vocab_size_multiple or 1
-        return self.padded_vocab_size or -(-(self.vocab_size or 0) // multiple) * multiple or None
-
-    @property
-    def width(self) -> int | None:
-        own = None if self.embedding_size_is_rows else self.embedding_size
-        narrow = own or self.word_embed_proj_dim or self.input_embedding_size
-        return min(filter(None, (self.hidden, narrow)), default=None)
-
-
-def read_model_shape(config: Path) -> ModelShape:
-    """The same answer with transformers and without, or else a warning or the reason for none."""
-    fields = read_settings(config)
-    shape = _shape(fields, config)
-    if (rows := shape.rows or 0) > MAX_TOKENS:
-        raise InputError(
-            f"{config} needs {rows:,} rows, over the limit of 2^22 = {MAX_TOKENS:,} tokens"
-        )
-    return shape
-
-
-def _shape(fields: Mapping[str, Any], config: Path) -> ModelShape:
-    sections = [fields[key] for key in TEXT_SECTIONS if isinstance(fields.get(key), dict)]
-    section = sections[0] if sections else fields
-    with validating(config):
-        usual = _UsualKeys.model_validate(
-            {"vocab_size": fields.get("vocab_size")}
-            | {key: value for key, value in section.items() if value is not None}
-        )
-    stated = ModelShape(usual.rows, usual.width, usual.vocab_size or 0)
-    kind = fields.get("model_type")
+def read_model_shape(fields: dict[str, Any], config: Path) -> ModelShape:
+    """That of the model as transformers builds it, or else what the usual keys say."""
+    stated, kind = _stated_shape(fields, config), fields.get("model_type")
     if not kind or not isinstance(kind, str):
         return stated
-
-    known = _architectures()
-    values = [_value_at(fields, key) for key in known.get(kind) or ()]
-    inner = str(section.get("model_type", kind))
-    if values == [usual.rows, usual.width] and all(values) and known.get(inner):
-        return stated
-
     # OLMo and Mamba wrote configs of their own under names that transformers later took.
-    namesake = None in values and usual.rows != usual.vocab_size
-    brings_code = isinstance(code := fields.get("auto_map"), dict) and "AutoConfig" in code
-    if not (namesake or brings_code):
-        installed = find_spec("transformers") is not None
-        try:
-            if installed and (built := _remembered_shape(fields)):
-                return ModelShape(*built, stated.vocab_size)
-            if kind in known:
-                advice = "upgrade transformers" if installed else INSTALL
-                raise InputError(f"only the code of {kind!r} can tell it: {advice}")
-        except InputError as reason:
-            unknown = f"the embedding's shape cannot be known from {config}, as {reason}"
-            return ModelShape(vocab_size=stated.vocab_size, unknown=unknown)
-    if stated.rows is None:
-        unknown = f"{config} has no vocab_size, and the code of {kind!r} is not in transformers"
-        return stated._replace(unknown=unknown)
-    return stated._replace(
-        warning=f"the model {kind!r} could not be built with the code here, so its shape is what "
-        f"the usual keys of {config} say: check it against the model"
-    )
+    is_namesake = kind in ("olmo", "mamba") and "d_model" in fields and "hidden_size" not in fields
+    if is_namesake or "AutoConfig" in (fields.get("auto_map") or ()):
+        return stated._replace(doubt="the model has code of its own")
+    if isinstance(built := _remembered_shape(fields), str):
+        return stated._replace(doubt=built)
+    return ModelShape(*built, stated.vocab_size)
 
 
-@cache
-def _architectures() -> dict[str, list[str] | None]:
-    known: dict[str, list[str] | None] = json.loads(ARCHITECTURES.read_bytes())
-    return known
+def _stated_shape(fields: dict[str, Any], config: Path) -> ModelShape:
+    section = next((fields[k] for k in _TEXT_SECTIONS if isinstance(fields.get(k), dict)), fields)
+    given = [("vocab_size", fields.get("vocab_size")), *section.items()]
+    with validating(config):
+        sizes = _SIZES.validate_python(
+            {
+                key: size
+                for key, size in given
+                if size is not None and key in _ROWS + _HIDDEN + _NARROW
+            }
+        )
+    tokens, multiple = sizes.get("vocab_size", 0), sizes.get("pad_vocab_size_multiple", 1)
+    rows = sizes.get("padded_vocab_size", -(-tokens // multiple) * multiple)
+    if 0 < tokens <= sizes.get("embedding_size", 0) > sizes.get("hidden_size", 0):
+        rows = sizes.pop("embedding_size")  # OLMo's is its padded vocabulary, not a width.
+    widths = (next(filter(None, map(sizes.get, keys)), None) for keys in (_HIDDEN, _NARROW))
+    return ModelShape(rows or None, min(filter(None, widths), default=None), tokens)
 
 
-def _value_at(fields: Any, dotted_key: str) -> Any:
-    for key in dotted_key.split("."):
-        fields = fields.get(key) if isinstance(fields, dict) else None
-    return fields
-
-
-def _remembered_shape(fields: Mapping[str, Any]) -> tuple[int, int] | None:
-    """`built_shape`, from the user's cache if it is there: importing transformers takes seconds."""
-    question = json.dumps(
-        [fields, version("transformers"), source_hash("primezeta.inputs.tokenizer.meta_model")]
-    )
+def _remembered_shape(fields: dict[str, Any]) -> tuple[int, int] | str:
+    """`_built_shape`, from the user's cache if it is there: building a model takes seconds."""
+    question = json.dumps([fields, version("transformers")])
     folder = os.environ.get("PRIMEZETA_CACHE") or platformdirs.user_cache_dir("primezeta")
     path = Path(folder, "shapes", f"{hashlib.sha256(question.encode()).hexdigest()}.json")
     with suppress(OSError, ValueError):
         return _ANSWER.validate_json(path.read_bytes())
-    shape = built_shape(fields)
+    shape = _built_shape(fields)
     with suppress(OSError):
         write_atomically(path, json.dumps(shape))
     return shape
+
+
+def _built_shape(fields: dict[str, Any]) -> tuple[int, int] | str:
+    """The shape in a model that is built without any weights, or why there is none."""
+    with contained() as transformers, ExitStack() as patches:
+        if fields["model_type"] not in transformers.CONFIG_MAPPING:
+            return f"transformers lacks the model type {fields['model_type']!r}"
+        # Importing or building some models loads kernels from Hugging Face's cache: remote code.
+        # transformers is patched first, or it would import the stand-in and keep it.
+        for name in _KERNEL_LOADERS if find_spec("kernels") else ():
+            patches.enter_context(patch(name, side_effect=FileNotFoundError, create=True))
+        kept = json.loads(json.dumps(fields), object_hook=_without_kernels)
+        try:
+            config = load_from("AutoConfig", {"config.json": kept})
+            # A dual encoder has no one input, and a vision tower may need a missing library.
+            if (text := config.get_text_config()) is not config:
+                with suppress(Exception):
+                    return _embedding_shape(transformers, config)
+            return _embedding_shape(transformers, text)
+        except Exception as error:
+            return f"transformers cannot build the model ({' '.join(str(error).split())[:200]})"
+
+
+def _without_kernels(section: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in section.items() if "_implementation" not in key}
+
+
+def _embedding_shape(transformers: Any, config: Any) -> tuple[int, int]:
+    import torch
+    from transformers.models.auto import modeling_auto as auto
+
+    tasks = ("SEQ_TO_SEQ_CAUSAL_LM", "IMAGE_TEXT_TO_TEXT", "CAUSAL_LM", "SPEECH_SEQ_2_SEQ")
+    usual = [
+        *(getattr(auto, f"MODEL_FOR_{t}_MAPPING_NAMES") for t in tasks),
+        auto.MODEL_MAPPING_NAMES,
+    ]
+    names = [*(config.architectures or ()), *(names.get(config.model_type) for names in usual)]
+    classes = (getattr(transformers, name, None) for name in names if isinstance(name, str))
+    if (model_class := next((c for c in classes if hasattr(c, "_from_config")), None)) is None:
+        raise InputError("it has no class for it")
+    modules = count(1)
+
+    def count_module(*_: object) -> None:
+        if next(modules) > _MAX_MODULES:
+            raise InputError(f"it has over {_MAX_MODULES:,} modules, which is the limit")
+
+    with (
+        torch.nn.modules.module.register_module_module_registration_hook(count_module),
+        # Some constructors draw numbers on the CPU, which would shift the caller's random stream.
+        torch.random.fork_rng(devices=[]),
+        torch.device("meta"),
+    ):
+        layer = model_class._from_config(config, attn_implementation="eager").get_input_embeddings()
+    # Models of images and sound answer with a convolution or a linear map.
+    if not hasattr(layer, "padding_idx"):
+        raise InputError(f"{model_class.__name__} declares no embedding of tokens")
+    rows, width = layer.weight.shape
+    return rows, width

@@ -8,10 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from primezeta.errors import InputError
-from primezeta.inputs.tokenizer.model_files import find_model_files, tokenizer_files
-from primezeta.tables.limits import MAX_TOKENS, blocks_for_width
-
-__all__ = ["TokenMap", "fingerprint", "read_tokenizer", "tokenizer_files"]
+from primezeta.inputs.limits import MAX_TOKENS, checked_rows
+from primezeta.inputs.tokenizer.model_files import find_model_files
+from primezeta.inputs.tokenizer.model_files import tokenizer_files as tokenizer_files  # Going.
 
 _NAMED_IN_A_WARNING = 8
 
@@ -44,7 +43,8 @@ class TokenMap:
     """Why the model's config does not tell its shape."""
     release_1_sha256: str | None = None
     """The fingerprint that release 1 took of the same files, if it read other tokens."""
-    doubts: tuple[str, ...] = ()
+    doubt: str | None = None
+    """Why the shape may not be the model's."""
 
     @property
     def size(self) -> int:
@@ -59,14 +59,6 @@ class TokenMap:
             raise InputError(f"give blocks or a width: {reason}")
         return self.width
 
-    @property
-    def blocks(self) -> int:
-        """The number of blocks that fits the model's width."""
-        if self.width is None:
-            reason = self.unknown_shape or "the tokenizer comes with no model width"
-            raise InputError(f"give blocks or a width: {reason}")
-        return blocks_for_width(self.width)
-
     def for_build(self, vocabulary: int | None = None) -> "TokenMap":
         """The rows of a new table: the model's, unless the user asked for `vocabulary`."""
         if vocabulary is None:
@@ -76,11 +68,7 @@ class TokenMap:
         least = max(self._least_rows, min(self.vocab_size, self.model_rows or MAX_TOKENS))
         if vocabulary < least:
             raise InputError(f"vocabulary {vocabulary:,} is below the tokenizer's {least:,} rows")
-        if vocabulary > MAX_TOKENS:
-            raise InputError(
-                f"vocabulary {vocabulary:,} is over the limit of 2^22 = {MAX_TOKENS:,} tokens"
-            )
-        return self.resized(vocabulary)
+        return self.resized(checked_rows(vocabulary, "the table"))
 
     def fits(self, rows: int) -> bool:
         """Whether such a table leaves out only added tokens, or those that the model does."""
@@ -125,7 +113,7 @@ class TokenMap:
             short = (
                 f"the table has {self.size:,} rows, but {self.source}'s model {self.model_rows:,}"
             )
-        return list(filter(None, (*self.doubts, self.left_out_warning, short)))
+        return list(filter(None, (self.doubt, self.left_out_warning, short)))
 
     @property
     def tokens(self) -> int:
@@ -169,15 +157,18 @@ def read_tokenizer(source: str | Path, revision: str | None = None) -> TokenMap:
 
     files = find_model_files(str(source), revision)
     texts, added_from, _, release_1_texts = read_vocabulary(files)
-    if files.config:
-        shape = read_model_shape(files.config)
-    elif files.tokenizer_config:
-        shape = ModelShape(
-            warning=f"{source} has no config.json, so the table is not sized for a model, which "
-            "may have more rows than tokens: put the model's config.json there"
+    shape, unknown, doubt = ModelShape(), None, None
+    if config := files.others.get("config.json"):
+        shape = read_model_shape(files.settings("config.json"), config)
+        if shape.doubt and shape.rows:
+            doubt = f"the table's shape is what the usual keys of {config} say, as {shape.doubt}"
+        elif shape.doubt:
+            shape, unknown = ModelShape(), f"{config} has no vocab_size, and {shape.doubt}"
+    elif "tokenizer_config.json" in files.others:
+        doubt = (
+            f"{source} has no config.json, so the table is not sized for a model, which may have "
+            "more rows than tokens: put the model's config.json there"
         )
-    else:
-        shape = ModelShape()
     tokens = TokenMap(
         texts,
         shape.width,
@@ -186,8 +177,8 @@ def read_tokenizer(source: str | Path, revision: str | None = None) -> TokenMap:
         added_from=added_from,
         model_rows=shape.rows,
         vocab_size=shape.vocab_size,
-        unknown_shape=shape.unknown,
+        unknown_shape=unknown,
         release_1_sha256=fingerprint(release_1_texts) if release_1_texts else None,
-        doubts=tuple(filter(None, (*files.warnings, shape.warning))),
+        doubt=doubt,
     )
-    return tokens.resized(shape.rows) if shape.rows else tokens
+    return tokens.resized(checked_rows(shape.rows, config)) if shape.rows else tokens

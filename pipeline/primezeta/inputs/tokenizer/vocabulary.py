@@ -2,49 +2,52 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterable, Mapping
+from functools import cache, partial
+from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
-import tokenizers
-from pydantic import BaseModel, NonNegativeInt
+from tokenizers import AddedToken, Tokenizer, models
 from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import ByteLevel
 
 from primezeta._util.checksums import parse_json_object, read_limited, refuse_placeholder
-from primezeta._util.validation import validating
 from primezeta.errors import InputError
+from primezeta.inputs.limits import checked_rows
 from primezeta.inputs.tokenizer.added_tokens import (
-    AddedToken,
     AddedTokens,
     BatchEncode,
     finding_added,
     read_added_tokens,
-    read_settings,
 )
-from primezeta.inputs.tokenizer.conversion import convert, names_a_class
-from primezeta.inputs.tokenizer.model_files import HOW_TO_CONVERT, TOKENIZER, ModelFiles
-from primezeta.tables.limits import MAX_TOKENS
+from primezeta.inputs.tokenizer.model_files import FOR_A_CLASS, FORMATS, TOKENIZER, ModelFiles
+from primezeta.inputs.tokenizer.transformers_calls import contained, load_from
 
 _MAX_BYTES = 2**29
-_BOM = b"\xef\xbb\xbf"
 _GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 _TIKTOKEN_START = re.compile(rb"\s*[A-Za-z0-9+/]+=*[ \t]+\d+\s")
-# A tiktoken file does not say how text is cut into words. This is the rule of cl100k_base and
-# Llama 3, which transformers assumes too.
-_TIKTOKEN_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
-    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+# A tiktoken file does not say how text is cut into words, so a published one is known by its
+# number of tokens. The patterns are those that OpenAI, Meta and Qwen publish with the files.
+_ENDINGS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_WORDS = _ENDINGS + r"|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+_SPACES = r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_GPT_2 = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_LLAMA_3 = _WORDS + _SPACES
+_O200K = (
+    "".join(rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}{a}{_LOWER}{b}{_ENDINGS}?|" for a, b in ("*+", "+*"))
+    + r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*"
+    + _SPACES
 )
-
-
-class OtherLibrary(NamedTuple):
-    """A tokenizer that the `tokenizers` library does not run."""
-
-    encode: BatchEncode
-    caveat: str | None = None
+_TIKTOKEN_PATTERNS = {
+    50_256: _GPT_2,  # r50k_base
+    50_280: _GPT_2,  # p50k_base
+    100_256: _WORDS + r"|\s++$" + _SPACES,  # cl100k_base
+    128_000: _LLAMA_3,
+    151_643: _LLAMA_3.replace("{1,3}", ""),  # Qwen
+    199_998: _O200K,
+}
 
 
 class Vocabulary(NamedTuple):
@@ -52,195 +55,183 @@ class Vocabulary(NamedTuple):
     """Every token by id, added ones included, with None in the gaps."""
     added_from: int
     """From this id on there are only added tokens."""
-    tokenizer: tokenizers.Tokenizer | OtherLibrary
+    encode: BatchEncode
     release_1_texts: list[str | None] | None = None
     """What release 1 read from the same files, if that differs. Its recipes hold that reading."""
 
 
-class _NumberedToken(BaseModel):
-    id: NonNegativeInt = 0
-
-
-class _TokenizerFile(BaseModel):
-    added_tokens: list[_NumberedToken] = []
-
-
 def read_vocabulary(files: ModelFiles) -> Vocabulary:
+    try:
+        return _read(files)
+    except (InputError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # `tokenizers` raises plain `Exception`, or a Rust panic.
+        read = ", ".join(map(str, dict.fromkeys([files.tokenizer, *files.others.values()])))
+        raise InputError(f"{read}: not a usable tokenizer: {error!r:.200}") from None
+
+
+def encoding_with(tokenizer: Tokenizer) -> BatchEncode:
+    # Many a tokenizer.json is saved with these on; they would cut, pad or jumble every document.
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    if hasattr(tokenizer.model, "dropout"):
+        tokenizer.model.dropout = None
+    encode = partial(tokenizer.encode_batch_fast, add_special_tokens=False)
+    return lambda texts: [item.ids for item in encode(texts)]
+
+
+def _read(files: ModelFiles) -> Vocabulary:
     """A file's format is told from its content: tokenizer.model is either of two."""
-    path = files.tokenizer
-    content = read_limited(path, _MAX_BYTES).removeprefix(_BOM)
+    path, own = files.tokenizer, None
+    content = _content(path)
+    if path.name in FOR_A_CLASS:
+        pass
+    elif _TIKTOKEN_START.match(content):
+        return _read_tiktoken(files, content)
+    elif path.suffix != ".json" and not content.startswith(b"{"):
+        own = _read_sentencepiece(files, content)
+    elif isinstance((fields := parse_json_object(content, path)).get("model"), dict):
+        listed = [token["id"] for token in fields.get("added_tokens", ())]
+        del fields
+        return _read_tokenizer_json(files, Tokenizer.from_str(content.decode()), listed)
+    elif "merges.txt" in files.others:
+        own = _read_bpe(files, fields)
+    if vocabulary := (files.names_a_class and _as_its_class_reads_it(files, own)) or own:
+        return vocabulary
+    raise InputError(
+        f"{path} is no {FORMATS}, and comes with no tokenizer class of transformers that reads "
+        "it: give one of those, or the folder to which the model's tokenizer was saved"
+    )
+
+
+def _content(path: Path) -> bytes:
+    content = read_limited(path, _MAX_BYTES).removeprefix(b"\xef\xbb\xbf")
     refuse_placeholder(path, content)
-    added = read_added_tokens(files)
-    if _TIKTOKEN_START.match(content):
-        return _read_tiktoken(path, content, added)
-    if path.suffix == ".json" or content.startswith(b"{"):
-        fields = parse_json_object(content, path)
-        if isinstance(fields.get("model"), dict):
-            with validating(path):
-                listed = [token.id for token in _TokenizerFile.model_validate(fields).added_tokens]
-            del fields
-            with _reading(path, TOKENIZER):
-                tokenizer = tokenizers.Tokenizer.from_str(_decode(content, path))
-            _apply_switches(tokenizer, files)
-            return _of_tokenizer_json(path, tokenizer, listed, added)
-        if files.merges is None and not (path.name == "vocab.json" and names_a_class(files)):
-            raise InputError(
-                f"{path} is not a {TOKENIZER}, nor a vocab.json with a merges.txt beside it: give "
-                "one of those, or the model's folder"
-            )
-        own = _read_bpe(path, fields, files.merges, added)
-    else:
-        own = _read_sentencepiece(path, content, added)
-    return _as_its_class_reads_it(files, own) if names_a_class(files) else own
+    return content
 
 
-def _as_its_class_reads_it(files: ModelFiles, own: Vocabulary) -> Vocabulary:
+def _as_its_class_reads_it(files: ModelFiles, own: Vocabulary | None) -> Vocabulary | None:
     """A class may renumber the tokens (XLM-R), add some (T5) or cut words its own way (Qwen)."""
-    with _reading(files.tokenizer, "tokenizer for its model"):
-        converted = convert(files)
-    ids = {} if converted is None else converted.get_vocab()
+    # The rest of the model's config has no say in its tokens, and need not be valid here.
+    config = files.settings("config.json")
+    config = {key: config[key] for key in ("model_type", "tokenizer_class") if config.get(key)}
+    named = (config | files.settings("tokenizer_config.json")).get("tokenizer_class")
+    with contained():
+        from transformers.models.auto import tokenization_auto as auto
+
+        name = named or auto.TOKENIZER_MAPPING_NAMES.get(config["model_type"])
+        if name is None or auto.tokenizer_class_from_name(name.removesuffix("Fast")) is None:
+            return None
+    paths = {path.name: path for path in (files.tokenizer, *files.others.values())}
+    read = load_from("AutoTokenizer", paths | {"config.json": config})
+    ids = read.get_vocab()
     # A class that expects another kind of file starts with a handful of default tokens.
-    if converted is None or 2 * len(ids.keys() & own.texts) < own.added_from:
-        return own
-    if backend := getattr(converted, "backend_tokenizer", None):
-        return _of_tokenizer(files.tokenizer, backend)
-
-    def encode(texts: Sequence[str]) -> list[list[int]]:
-        return [converted.encode(text, add_special_tokens=False, verbose=False) for text in texts]
-
-    texts = _by_id(files.tokenizer, ids)
-    return Vocabulary(texts, min(converted.vocab_size, len(texts)), OtherLibrary(encode))
-
-
-def _apply_switches(tokenizer: tokenizers.Tokenizer, files: ModelFiles) -> None:
-    """The classes of BERT and GPT-2, and their like, let the config overrule tokenizer.json."""
-    settings = read_settings(files.tokenizer_config)
-    if settings.get("tokenizer_class") in _GENERIC_CLASSES or not names_a_class(files):
-        return
-    for key, part, kind, attribute in (
-        ("do_lower_case", tokenizer.normalizer, BertNormalizer, "lowercase"),
-        ("add_prefix_space", tokenizer.pre_tokenizer, ByteLevel, "add_prefix_space"),
-    ):
-        if isinstance(part, kind) and isinstance(settings.get(key), bool):
-            setattr(part, attribute, settings[key])
+    if own is None:
+        if read.vocab_files_names and files.tokenizer.name not in read.vocab_files_names.values():
+            return None
+    elif 2 * len(ids.keys() & own.texts) < own.added_from:
+        return None
+    if backend := getattr(read, "backend_tokenizer", None):
+        return _of_tokenizer(files, backend)
+    texts, encode = (
+        _by_id(files, ids, {}),
+        partial(read.encode, add_special_tokens=False, verbose=False),
+    )
+    return Vocabulary(texts, min(read.vocab_size, len(texts)), lambda some: [*map(encode, some)])
 
 
-def _of_tokenizer_json(
-    path: Path, tokenizer: tokenizers.Tokenizer, listed: Sequence[int], added: AddedTokens
-) -> Vocabulary:
+def _read_tokenizer_json(files: ModelFiles, tokenizer: Tokenizer, listed: list[int]) -> Vocabulary:
     """`listed` has the ids that the file gives its own added tokens."""
-    base, own = tokenizer.get_vocab(with_added_tokens=False), _added_ids(tokenizer)
-    if not added.from_tokenizer_config:
+    settings = files.settings("tokenizer_config.json")
+    # The classes of BERT and GPT-2, and their like, let the config overrule tokenizer.json.
+    if settings.get("tokenizer_class") not in _GENERIC_CLASSES and files.names_a_class:
+        for key, part, kind, attribute in (
+            ("do_lower_case", tokenizer.normalizer, BertNormalizer, "lowercase"),
+            ("add_prefix_space", tokenizer.pre_tokenizer, ByteLevel, "add_prefix_space"),
+        ):
+            if isinstance(part, kind) and isinstance(settings.get(key), bool):
+                setattr(part, attribute, settings[key])
+    own, added = _added_ids(tokenizer), read_added_tokens(files)
+    if settings.get("added_tokens_decoder") is None:
         # Where added_tokens.json repeats the file's own list, the file has the last word.
         numbered = {n: token for n, token in added.numbered.items() if token.content not in own}
-        added = added._replace(numbered=numbered)
-    _add(tokenizer, added)
+        added, in_config = added._replace(numbered=numbered), {}
+    else:
+        in_config = {token.content: n for n, token in reversed(added.numbered.items())}
+    base = tokenizer.get_vocab(with_added_tokens=False)
     # The library renumbers an added token that a file puts after a gap. Other readers do not,
     # so the table gets a row for either id.
-    texts = _by_id(path, base, _added_ids(tokenizer), [*listed, *added.numbered])
-
+    read = _of_tokenizer(files, _with_added(tokenizer, added), [*listed, *added.numbered])
     # Release 1 took only tokenizer_config.json's list, and kept the ids that it gives.
-    in_config = added.numbered.items() if added.from_tokenizer_config else ()
-    earlier = _by_id(path, {token.content: n for n, token in reversed(in_config)} | base, own)
-    added_from = 1 + max(base.values(), default=-1)
-    return Vocabulary(texts, added_from, tokenizer, None if earlier == texts else earlier)
+    earlier = _by_id(files, in_config | base, own)
+    return read._replace(release_1_texts=None if earlier == read.texts else earlier)
 
 
-def _of_tokenizer(path: Path, tokenizer: tokenizers.Tokenizer) -> Vocabulary:
+def _with_added(tokenizer: Tokenizer, added: AddedTokens) -> Tokenizer:
+    own = _added_ids(tokenizer)
+    tokenizer.add_tokens(
+        [*added.numbered.values(), *(t for t in added.named if t.content not in own)]
+    )
+    tokenizer.encode_special_tokens = added.split_special
+    return tokenizer
+
+
+def _of_tokenizer(files: ModelFiles, tokenizer: Tokenizer, free: Iterable[int] = ()) -> Vocabulary:
     base = tokenizer.get_vocab(with_added_tokens=False)
-    texts = _by_id(path, base, _added_ids(tokenizer))
-    return Vocabulary(texts, 1 + max(base.values(), default=-1), tokenizer)
+    texts = _by_id(files, base, _added_ids(tokenizer), free)
+    return Vocabulary(texts, 1 + max(base.values(), default=-1), encoding_with(tokenizer))
 
 
-def _added_ids(tokenizer: tokenizers.Tokenizer) -> dict[str, int]:
+def _added_ids(tokenizer: Tokenizer) -> dict[str, int]:
     return {token.content: n for n, token in tokenizer.get_added_tokens_decoder().items()}
 
 
-def _add(tokenizer: tokenizers.Tokenizer, added: AddedTokens) -> None:
-    known = _added_ids(tokenizer).keys() | {token.content for token in added.numbered.values()}
-    tokens = [*added.numbered.values(), *(t for t in added.special if t.content not in known)]
-    special = {token.content for token in added.special}
-    tokenizer.add_tokens(
-        [
-            tokenizers.AddedToken(
-                **token.model_dump(exclude_none=True, exclude={"special"}),
-                special=token.special or token.content in special,
-            )
-            for token in tokens
-        ]
-    )
-    tokenizer.encode_special_tokens = added.split_special
-
-
-def _read_bpe(
-    path: Path, ids: dict[str, Any], merges: Path | None, added: AddedTokens
-) -> Vocabulary:
+def _read_bpe(files: ModelFiles, ids: dict[str, Any]) -> Vocabulary:
     """GPT-2's byte-level BPE. Only a tokenizer class can say that the files are another kind."""
-    pairs = _read_merges(merges) if merges else []
-    with _reading(path, f"vocab.json for {merges or 'a BPE'}"):
-        tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, pairs))
-    tokenizer.pre_tokenizer = ByteLevel(add_prefix_space=False)
-    # The files do not mark special tokens, but no merge makes them.
-    made = {left + right for left, right in pairs}
-    tokenizer.add_special_tokens([t for t in ids if re.fullmatch("<.+>", t) and t not in made])
-    _add(tokenizer, added)
-    vocabulary = _of_tokenizer(path, tokenizer)
-    if merges and not any(token.endswith("</w>") or token.startswith("▁") for token in ids):
-        return vocabulary
-
-    def refuse(_: Sequence[str]) -> list[list[int]]:
-        raise InputError(
-            f"{path} is not a byte-level BPE, and does not say how text is cut into words: to "
-            f"encode text, give the model's folder or its {TOKENIZER}"
-        )
-
-    return vocabulary._replace(tokenizer=OtherLibrary(refuse))
-
-
-def _read_merges(path: Path) -> list[tuple[str, str]]:
-    content = read_limited(path, _MAX_BYTES)
-    refuse_placeholder(path, content)
-    pairs = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", _decode(content, path)), start=1):
+    pairs, merges = [], files.others["merges.txt"]
+    for number, line in enumerate(_content(merges).splitlines(), start=1):
         # XLM's files have a count after the two tokens.
-        match re.findall(r"[^ \t]+", line):
+        match re.findall(r"[^ \t]+", line.decode()):
             case [] | ["#version:", *_]:
                 pass
             case [left, right] | [left, right, _]:
                 pairs.append((left, right))
             case _:
-                raise InputError(f"{path}: line {number} is not two tokens with a space between")
-    return pairs
+                raise InputError(f"{merges}: line {number} is not two tokens with a space between")
+    tokenizer = Tokenizer(models.BPE(ids, pairs))
+    tokenizer.pre_tokenizer = ByteLevel(add_prefix_space=False)
+    # The files do not mark special tokens, but no merge makes them.
+    made = {left + right for left, right in pairs}
+    tokenizer.add_special_tokens([t for t in ids if re.fullmatch("<.+>", t) and t not in made])
+    vocabulary = _of_tokenizer(files, _with_added(tokenizer, read_added_tokens(files)))
+    if any(token.endswith("</w>") or token.startswith("▁") for token in ids):
+        return vocabulary._replace(encode=lambda _: _cannot_encode(files, "byte-level BPE"))
+    return vocabulary
 
 
-def _read_sentencepiece(path: Path, content: bytes, added: AddedTokens) -> Vocabulary:
+def _cannot_encode(files: ModelFiles, kind: str) -> NoReturn:
+    raise InputError(
+        f"{files.tokenizer} is not a {kind}, and does not say how text is cut into words: give "
+        f"the model's folder or its {TOKENIZER}, or give the corpus as ids"
+    )
+
+
+def _read_sentencepiece(files: ModelFiles, content: bytes) -> Vocabulary:
     import sentencepiece
 
     model = sentencepiece.SentencePieceProcessor()
     try:
         model.LoadFromSerializedProto(content)
-        pieces = model.id_to_piece(list(range(len(model))))
+        ids = {piece: n for n, piece in enumerate(model.id_to_piece(list(range(len(model)))))}
     except (RuntimeError, UnicodeDecodeError):
-        raise InputError(
-            f"{path} is not a {TOKENIZER}, a whole SentencePiece model, a tiktoken file or a "
-            f"vocab.json with its merges.txt: {HOW_TO_CONVERT}"
-        ) from None
-    control = {
-        n: AddedToken(content=piece, special=True)
-        for n, piece in enumerate(pieces)
-        if model.is_control(n) or model.is_unknown(n)
-    }
-    return _of_other_library(
-        path,
-        {piece: n for n, piece in enumerate(pieces)},
-        added._replace(numbered=control | added.numbered),
-        OtherLibrary(lambda texts: model.encode(list(texts))),
-    )
+        raise InputError(f"{files.tokenizer} is truncated, or is no {FORMATS}") from None
+    control = {piece: n for piece, n in ids.items() if model.is_control(n) or model.is_unknown(n)}
+    return _of_other_library(files, ids, control, lambda texts: model.encode(list(texts)))
 
 
-def _read_tiktoken(path: Path, content: bytes, added: AddedTokens) -> Vocabulary:
+def _read_tiktoken(files: ModelFiles, content: bytes) -> Vocabulary:
     # tiktoken's own loader keeps a copy by file name, and would return that after an edit.
-    ranks: dict[bytes, int] = {}
+    path, ranks = files.tokenizer, {}
     for number, line in enumerate(content.splitlines(), start=1):
         if line.strip():
             try:
@@ -257,83 +248,51 @@ def _read_tiktoken(path: Path, content: bytes, added: AddedTokens) -> Vocabulary
     def encoding() -> Any:
         import tiktoken
 
-        if sum(len(token) == 1 for token in ranks) < 256:
-            raise InputError(f"{path} lacks some of the 256 single bytes, so it cannot encode text")
-        return tiktoken.Encoding(
-            path.name, pat_str=_TIKTOKEN_WORDS, mergeable_ranks=ranks, special_tokens={}
-        )
+        # transformers cuts text as Llama 3 does, whatever the file.
+        pattern = _TIKTOKEN_PATTERNS.get(len(ranks), files.names_a_class and _LLAMA_3)
+        if not pattern or sum(len(token) == 1 for token in ranks) < 256:
+            _cannot_encode(files, "published tiktoken file")
+        return tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
 
     # Spell each byte as byte-level BPE does: itself if it is visible, else a letter from U+0100 on.
     hidden = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
     letters = {byte: 0x100 + place for place, byte in enumerate(hidden)}
     ids = {token.decode("latin-1").translate(letters): rank for token, rank in ranks.items()}
     # transformers names the ids that the config skips, and the fingerprint is to be the same.
-    skipped = range(1 + max(ranks.values()), _checked_rows(max(added.numbered, default=0), path))
-    fillers = {n: AddedToken(content=f"<|reserved_token_{n}|>", special=True) for n in skipped}
-    library = OtherLibrary(
-        lambda texts: encoding().encode_ordinary_batch(list(texts)),
-        f"{path} does not say how text is cut into words, so it is cut as cl100k_base and Llama 3 "
-        f"do it. For a model that differs, give its {TOKENIZER}",
-    )
-    return _of_other_library(path, ids, added._replace(numbered=fillers | added.numbered), library)
+    last = checked_rows(max(read_added_tokens(files).numbered, default=0), path)
+    fillers = {f"<|reserved_token_{n}|>": n for n in range(1 + max(ranks.values()), last)}
+    return _of_other_library(files, ids, fillers, lambda t: encoding().encode_ordinary_batch([*t]))
 
 
 def _of_other_library(
-    path: Path, base: Mapping[str, int], added: AddedTokens, library: OtherLibrary
+    files: ModelFiles, base: Mapping[str, int], special: Mapping[str, int], encode: BatchEncode
 ) -> Vocabulary:
-    by_id = dict(added.numbered)
-    ids = {token.content: n for n, token in by_id.items()}
+    """`special` has the tokens of the vocabulary itself that are found whole in a text."""
+    numbered, named, split_special = read_added_tokens(files)
+    added = {n: AddedToken(text, special=True) for text, n in special.items()} | numbered
+    ids = {token.content: n for n, token in added.items()}
     added_from = 1 + max(base.values())
-    free = max(added_from, 1 + max(by_id, default=-1))
-    for token in added.special:
-        if token.content not in ids:
-            ids[token.content] = base.get(token.content, free)
-            by_id[ids[token.content]] = token
-            free += token.content not in base
-    whole = {n: token for n, token in by_id.items() if not (added.split_special and token.special)}
-    library = library._replace(encode=finding_added(library.encode, whole))
-    return Vocabulary(_by_id(path, base, ids), added_from, library)
+    free = count(max(added_from, 1 + max(added, default=0)))
+    for token in named:
+        if (text := token.content) not in ids:
+            ids[text] = base[text] if text in base else next(free)
+            added[ids[text]] = token
+    whole = {n: token for n, token in added.items() if not (split_special and token.special)}
+    return Vocabulary(_by_id(files, base, ids), added_from, finding_added(encode, whole))
 
 
 def _by_id(
-    path: Path,
-    base: Mapping[str, int],
-    added: Mapping[str, int] | None = None,
-    kept_free: Sequence[int] = (),
+    files: ModelFiles, base: Mapping[str, int], added: Mapping[str, int], free: Iterable[int] = ()
 ) -> list[str | None]:
-    ids = {**base, **(added or {})}
-    if not ids:
-        raise InputError(f"{path} has no tokens: train the tokenizer first")
-    texts: list[str | None] = [None] * _checked_rows(1 + max([*ids.values(), *kept_free]), path)
+    """The tokens by id, with a row for each of the `free` ids as well."""
+    if not (ids := {**base, **added}):
+        raise InputError(f"{files.tokenizer} has no tokens: train the tokenizer first")
+    rows = checked_rows(1 + max([*ids.values(), *free]), files.tokenizer)
+    texts: list[str | None] = [None] * rows
     for text, token_id in ids.items():
         # `ids` comes in no fixed order, and two spellings may share an id.
         rival = texts[token_id]
         texts[token_id] = text if rival is None else min(text, rival)
-    for text, token_id in (added or {}).items():
+    for text, token_id in added.items():
         texts[token_id] = text
     return texts
-
-
-def _checked_rows(rows: int, path: Path) -> int:
-    if rows > MAX_TOKENS:
-        raise InputError(
-            f"{path} needs {rows:,} rows, over the limit of 2^22 = {MAX_TOKENS:,} tokens"
-        )
-    return rows
-
-
-def _decode(content: bytes, path: Path) -> str:
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-
-
-@contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # `tokenizers` raises plain `Exception`, or a Rust panic.
-        raise InputError(f"{path} is not a usable {kind}: {str(error)[:200]}") from None
