@@ -13,7 +13,8 @@ import primezeta
 
 PACKAGE = Path(primezeta.__file__).parent
 LOW_TO_HIGH = """
-    errors _util inputs text tables census store nn torch api study workflow cli __main__ __init__
+    errors _util inputs text tables census store planning api nn torch study workflow cli
+    __main__ __init__
 """.split()  # noqa: SIM905
 FILES = {
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
