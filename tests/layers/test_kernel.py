@@ -16,7 +16,6 @@ from torch.utils.data import DataLoader
 
 import primezeta.nn as pz
 from layers.helpers import value_and_slope
-from primezeta._util.source_hash import source_hash
 from primezeta.nn import _op
 from primezeta.nn import functional as PF
 
@@ -233,7 +232,3 @@ def test_a_kernel_that_does_not_compile_is_only_a_warning(monkeypatch):
     monkeypatch.setattr(_op, "import_module", refuse)
     with pytest.warns(UserWarning, match="kernel did not load"):
         assert _op._kernel.__wrapped__() is None
-
-
-def test_the_cached_kernel_is_named_after_the_other_files_that_it_is_built_from():
-    assert source_hash("primezeta.nn._kernel") in _op._kernel()._compiled.__qualname__

@@ -1,6 +1,7 @@
 """Every layer behaves like torch's own."""
 
 import copy
+import io
 import pickle
 
 import pytest
@@ -11,7 +12,7 @@ from torch.func import functional_call, grad, jacfwd, jacrev, jvp, vmap
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
-from layers.helpers import LAYERS, build
+from layers.helpers import LAYERS, build, value_and_slope
 
 pytestmark = pytest.mark.parametrize("name", LAYERS)
 
@@ -150,6 +151,17 @@ def test_a_trace_serves_other_inputs(name):
     traced = make_fx(layer)(x)
     assert "primezeta" not in traced.code
     assert_close(traced(-3 * x), layer(-3 * x))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
+def test_a_script_can_be_saved_and_gives_the_same_values_and_slopes(name):
+    layer, x = build(name)
+    model, file = nn.Sequential(layer), io.BytesIO()
+    torch.jit.save(torch.jit.script(model), file)
+    assert model[0] is layer
+    loaded = torch.jit.load(io.BytesIO(file.getvalue()))
+    for inputs in (x, -3 * x[0]):
+        assert_close(value_and_slope(loaded, inputs), value_and_slope(layer, inputs))
 
 
 def test_nan_is_not_hidden(name):

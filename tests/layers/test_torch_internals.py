@@ -71,32 +71,6 @@ def test_a_constant_result_is_marked_as_torch_marks_it():
     assert vars(internals.assume_constant_result(lambda: 1)) == vars(theirs)
 
 
-def test_a_module_hears_where_its_parent_moves():
-    class Listener(internals.FollowsDevice):
-        def _placed_on(self):
-            return torch.device(heard[-1] if heard else "cpu")
-
-        def _place(self, device):
-            heard.append(device.type)
-
-    heard = []
-    torch.nn.Sequential(Listener()).to("meta").to_empty(device="cpu")
-    assert heard == ["meta", "cpu"]
-
-
-def test_a_module_may_complete_a_copy_of_the_state_that_it_is_given():
-    class Completer(internals.SeesLoading, torch.nn.Linear):
-        def _before_loading(self, state, prefix):
-            state[f"{prefix}bias"] = torch.full((1,), 7.0)
-
-        def _after_loading(self):
-            seen.append(self.bias.item())
-
-    seen, state = [], {"0.weight": torch.ones(1, 1)}
-    torch.nn.Sequential(Completer(1, 1)).load_state_dict(state)
-    assert (seen, list(state)) == ([7.0], ["0.weight"])
-
-
 def private_names_of_torch(file):
     tree = ast.parse(file.read_text(encoding="utf-8"))
     from_torch, paths = {"torch"}, []
@@ -115,11 +89,3 @@ def private_names_of_torch(file):
 def test_no_other_file_uses_private_names_of_torch():
     files = Path(primezeta.__file__).parent.rglob("*.py")
     assert [file.name for file in files if private_names_of_torch(file)] == ["_torch_internals.py"]
-
-
-def test_a_reserved_buffer_is_empty_until_it_is_assigned():
-    module = torch.nn.Module()
-    internals.reserve_buffer(module, "later")
-    assert module.state_dict() == {}
-    module.later = torch.ones(1)
-    assert [name for name, _ in module.named_buffers()] == ["later"]

@@ -1,22 +1,24 @@
 """Elementwise activations modulated by `G(softplus z)`, and their controls without primes."""
 
 from collections.abc import Sequence
+from typing import Unpack
 
 import torch
 from torch import Tensor, nn
 
 from primezeta.nn import _checks
-from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
-from primezeta.nn._euler import Form, silu
-from primezeta.nn._op import activate
-from primezeta.nn._settings import Recorded
-from primezeta.nn._tau import EulerModule
-from primezeta.nn._tensors import Device, resolve_device, working_dtype
+from primezeta.nn._euler import DEFAULT_PRIMES, DEFAULT_TAU, Form
+from primezeta.nn._op import activate, control
+from primezeta.nn._record import Recorded
+from primezeta.nn._tau import EulerModule, Options, Placement
 
 DEFAULT_ALPHA = 0.1
 # sigmoid(slope · z + shift) is within 0.021 of the default G(softplus z) on [−8, 8].
-CONTROL_SLOPE = 2.062
-CONTROL_SHIFT = 0.5745
+CONTROL_SLOPE, CONTROL_SHIFT = 2.062, 0.5745
+
+# torch.fx records these as single calls, as it does torch's own activations.
+torch.fx.wrap("activate")
+torch.fx.wrap("control")
 
 
 def prime_euler_gate(
@@ -27,26 +29,28 @@ def prime_euler_gate(
     max_val: float | None = None,
 ) -> Tensor:
     """`G(softplus z)`, clamped to `[eps, max_val]` only where those are given."""
-    _checks.floating("z", z)
-    _checks.bounds(eps, max_val)
-    if eps is None and max_val is None:
-        return activate(Form.GATE, z, primes, tau)
-    gate = activate(Form.GATE, z.to(working_dtype(z)), primes, tau)
-    return gate.clamp(eps, max_val).to(z.dtype)
+    gate = activate(Form.GATE, z, _checks.log_bases(primes), _checks.tau(tau))
+    return _clamped(gate, *_checks.bounds(eps, max_val))
+
+
+def _clamped(gate: Tensor, eps: float | None, max_val: float | None) -> Tensor:
+    if max_val is not None and max_val < 1:  # No gate is above 1, and float16 cannot hold 1e6.
+        return gate.clamp(eps, max_val)
+    return gate if eps is None else gate.clamp(min=eps)
 
 
 def euler_gate(
     z: Tensor, primes: Sequence[float] = DEFAULT_PRIMES, tau: Tensor | float = DEFAULT_TAU
 ) -> Tensor:
     """`z · G(softplus z)`."""
-    return activate(Form.EULER_GATE, z, primes, tau)
+    return activate(Form.EULER_GATE, z, _checks.log_bases(primes), _checks.tau(tau))
 
 
 def pe_silu(
     z: Tensor, primes: Sequence[float] = DEFAULT_PRIMES, tau: Tensor | float = DEFAULT_TAU
 ) -> Tensor:
     """`SiLU(z) · G(softplus z)`."""
-    return activate(Form.PE_SILU, z, primes, tau)
+    return activate(Form.PE_SILU, z, _checks.log_bases(primes), _checks.tau(tau))
 
 
 def residual_pe_silu(
@@ -56,18 +60,13 @@ def residual_pe_silu(
     alpha: Tensor | float = DEFAULT_ALPHA,
 ) -> Tensor:
     """`SiLU(z) · (1 + α · G(softplus z))`."""
-    return activate(Form.RESIDUAL, z, primes, tau, _checks.scalar("alpha", alpha))
+    alpha = _checks.scalar("alpha", alpha)
+    return activate(Form.RESIDUAL, z, _checks.log_bases(primes), _checks.tau(tau), alpha)
 
 
 def sigmoid_gate(z: Tensor, slope: float = CONTROL_SLOPE, shift: float = CONTROL_SHIFT) -> Tensor:
     """`sigmoid(slope · z + shift)`: by default the look-alike of `G(softplus z)`."""
-    _checks.floating("z", z)
-    return torch.sigmoid(z.to(working_dtype(z)) * slope + shift).to(z.dtype)
-
-
-# torch.fx records these as single calls, as it does torch's own activations.
-for _name in ("prime_euler_gate", "euler_gate", "pe_silu", "residual_pe_silu"):
-    torch.fx.wrap(_name)
+    return control(Form.GATE, z, slope, shift)
 
 
 class PrimeEulerGate(EulerModule):
@@ -85,38 +84,16 @@ class PrimeEulerGate(EulerModule):
         tau: float = DEFAULT_TAU,
         eps: float | None = None,
         max_val: float | None = None,
-        *,
-        learn_tau: bool = False,
-        allow_nonprime: bool = False,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
+        **options: Unpack[Options],
     ) -> None:
-        super().__init__(primes, tau, learn_tau, allow_nonprime, device, dtype)
-        _checks.bounds(eps, max_val)
-        self.eps, self.max_val = eps, max_val
+        super().__init__(primes, tau, **options)
+        self.eps, self.max_val = _checks.bounds(eps, max_val)
 
     def forward(self, z: Tensor) -> Tensor:
-        return prime_euler_gate(z, self.primes, self.tau, self.eps, self.max_val)
-
-    def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, eps={self.eps}, max_val={self.max_val}"
+        return _clamped(activate(Form.GATE, z, self._log_primes, self.tau), self.eps, self.max_val)
 
 
-class _PlainActivation(EulerModule):
-    def __init__(
-        self,
-        primes: Sequence[float] = DEFAULT_PRIMES,
-        tau: float = DEFAULT_TAU,
-        *,
-        learn_tau: bool = False,
-        allow_nonprime: bool = False,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
-    ) -> None:
-        super().__init__(primes, tau, learn_tau, allow_nonprime, device, dtype)
-
-
-class EulerGate(_PlainActivation):
+class EulerGate(EulerModule):
     """`z · G(softplus z)`, elementwise.
 
     >>> EulerGate()(torch.tensor([-1.0, 0.0, 1.0]))
@@ -124,10 +101,10 @@ class EulerGate(_PlainActivation):
     """
 
     def forward(self, z: Tensor) -> Tensor:
-        return euler_gate(z, self.primes, self.tau)
+        return activate(Form.EULER_GATE, z, self._log_primes, self.tau)
 
 
-class PESiLU(_PlainActivation):
+class PESiLU(EulerModule):
     """`SiLU(z) · G(softplus z)`, elementwise.
 
     >>> PESiLU()(torch.tensor([-1.0, 0.0, 1.0]))
@@ -135,7 +112,7 @@ class PESiLU(_PlainActivation):
     """
 
     def forward(self, z: Tensor) -> Tensor:
-        return pe_silu(z, self.primes, self.tau)
+        return activate(Form.PE_SILU, z, self._log_primes, self.tau)
 
 
 class ResidualPESiLU(EulerModule):
@@ -150,25 +127,19 @@ class ResidualPESiLU(EulerModule):
         primes: Sequence[float] = DEFAULT_PRIMES,
         tau: float = DEFAULT_TAU,
         alpha: float = DEFAULT_ALPHA,
-        *,
-        learn_tau: bool = False,
-        allow_nonprime: bool = False,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
+        **options: Unpack[Options],
     ) -> None:
-        super().__init__(primes, tau, learn_tau, allow_nonprime, device, dtype)
+        super().__init__(primes, tau, **options)
         self.initial_alpha = _checks.finite("alpha", alpha)
-        self.alpha = nn.Parameter(torch.full((), self.initial_alpha, device=device, dtype=dtype))
+        device, dtype = options.get("device"), options.get("dtype")
+        self.alpha = nn.Parameter(torch.full((1,), self.initial_alpha, device=device, dtype=dtype))
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
         nn.init.constant_(self.alpha, self.initial_alpha)
 
     def forward(self, z: Tensor) -> Tensor:
-        return residual_pe_silu(z, self.primes, self.tau, self.alpha)
-
-    def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, alpha={self.initial_alpha}"
+        return activate(Form.RESIDUAL, z, self._log_primes, self.tau, self.alpha.sum())
 
 
 class SigmoidGate(Recorded):
@@ -178,23 +149,17 @@ class SigmoidGate(Recorded):
 
     def __init__(self, slope: float = CONTROL_SLOPE, shift: float = CONTROL_SHIFT) -> None:
         super().__init__()
-        self.slope = _checks.finite("slope", slope)
-        self.shift = _checks.finite("shift", shift)
+        self.slope, self.shift = _checks.finite("slope", slope), _checks.finite("shift", shift)
 
     def forward(self, z: Tensor) -> Tensor:
-        return sigmoid_gate(z, self.slope, self.shift)
-
-    def extra_repr(self) -> str:
-        return f"slope={self.slope}, shift={self.shift}"
+        return control(Form.GATE, z, self.slope, self.shift)
 
 
 class SigmoidSiLU(SigmoidGate):
     """`SiLU(z) · sigmoid(slope · z + shift)`: the control for `PESiLU`."""
 
     def forward(self, z: Tensor) -> Tensor:
-        _checks.floating("z", z)
-        x = z.to(working_dtype(z))
-        return (silu(x) * super().forward(x)).to(z.dtype)
+        return control(Form.PE_SILU, z, self.slope, self.shift)
 
 
 class ResidualSigmoidSiLU(SigmoidGate):
@@ -205,19 +170,15 @@ class ResidualSigmoidSiLU(SigmoidGate):
         slope: float = CONTROL_SLOPE,
         shift: float = CONTROL_SHIFT,
         alpha: float = DEFAULT_ALPHA,
-        *,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
+        **placement: Unpack[Placement],
     ) -> None:
         super().__init__(slope, shift)
-        self._place(resolve_device(device))
         self.initial_alpha = _checks.finite("alpha", alpha)
-        self.alpha = nn.Parameter(torch.full((), self.initial_alpha, device=device, dtype=dtype))
+        self.alpha = nn.Parameter(torch.full((1,), self.initial_alpha, **placement))
+        self._place(self.alpha.device)
 
     def reset_parameters(self) -> None:
         nn.init.constant_(self.alpha, self.initial_alpha)
 
     def forward(self, z: Tensor) -> Tensor:
-        _checks.floating("z", z)
-        x = z.to(working_dtype(z))
-        return (silu(x) * (1 + self.alpha * super().forward(x))).to(z.dtype)
+        return control(Form.RESIDUAL, z, self.slope, self.shift, self.alpha.sum())

@@ -15,20 +15,23 @@ from primezeta.nn._weights import PrimeBlocks, block_bases
 Blocks = Tensor | Iterable[Tensor]
 
 
-def _sizes(weights: Blocks, size: Callable[[Tensor], Tensor]) -> Tensor:
-    """`Σ size(w)` within each block, in at least float32: a 16-bit sum would overflow."""
-    if isinstance(weights, Tensor):
-        if weights.dim() == 0 or weights.shape[0] == 0:
-            raise InputError("weights must have its blocks along axis 0")
-        return size(weights.to(working_dtype(weights))).unsqueeze(-1).flatten(1).sum(1)
-    sums = [size(block.to(working_dtype(block))).sum() for block in weights]
-    if not sums:
-        raise InputError("weights must hold at least one block")
-    return torch.stack(sums)
-
-
-def _total(sizes: Tensor, costs: list[float], lam: float) -> Tensor:
-    return _checks.not_negative("lam", lam) * (sizes * sizes.new_tensor(costs)).sum()
+def _budget(
+    weights: Blocks,
+    size: Callable[[Tensor], Tensor],
+    cost: Callable[[float], float],
+    lam: float,
+    primes: Sequence[float] | None,
+) -> Tensor:
+    """`λ Σ_i cost(p_i) Σ size(W_i)`, in at least float32: a 16-bit sum would overflow."""
+    blocks = weights if isinstance(weights, Tensor) else list(weights)
+    if getattr(blocks, "ndim", 1) == 0 or len(blocks) == 0:
+        raise InputError("weights must hold at least one block, in a list or along axis 0")
+    if isinstance(blocks, Tensor):
+        sizes = size(blocks.to(working_dtype(blocks))).unsqueeze(-1).flatten(1).sum(1)
+    else:
+        sizes = torch.stack([size(block.to(working_dtype(block))).sum() for block in blocks])
+    costs = sizes.new_tensor([cost(base) for base in block_bases(len(sizes), primes)])
+    return _checks.not_negative("lam", lam) * (sizes * costs).sum()
 
 
 def frobenius_budget(
@@ -36,9 +39,7 @@ def frobenius_budget(
 ) -> Tensor:
     """`λ Σ_i (ln p_i)^α ‖W_i‖²_F`, over a list of blocks or along axis 0 of one tensor."""
     alpha = _checks.finite("alpha", alpha)
-    sizes = _sizes(weights, torch.square)
-    bases = block_bases(len(sizes), primes, allow_nonprime=True)
-    return _total(sizes, [math.log(base) ** alpha for base in bases], lam)
+    return _budget(weights, torch.square, lambda base: math.log(base) ** alpha, lam, primes)
 
 
 def l1_budget(
@@ -50,9 +51,7 @@ def l1_budget(
     tensor(20.)
     """
     beta = _checks.finite("beta", beta)
-    sizes = _sizes(weights, torch.abs)
-    bases = block_bases(len(sizes), primes, allow_nonprime=True)
-    return _total(sizes, [base**beta for base in bases], lam)
+    return _budget(weights, torch.abs, lambda base: base**beta, lam, primes)
 
 
 class BudgetedBlocks(PrimeBlocks):
@@ -68,6 +67,6 @@ class BudgetedBlocks(PrimeBlocks):
 
         `power` is their `alpha` or `beta`.
         """
-        _checks.choice("norm", norm, "frobenius", "l1")
+        _checks.choice("norm", norm, ["frobenius", "l1"])
         penalty = frobenius_budget if norm == "frobenius" else l1_budget
         return penalty(self._block_parameters(), lam, power, self.primes)

@@ -8,19 +8,14 @@ from torch import Tensor
 
 from primezeta.errors import InputError
 
-DEFAULT_PRIMES = (2, 3, 5, 7, 11)
-DEFAULT_TAU = 3.0
 MAX_BASES = 2**20
 # Trial division settles any base up to here at once.
 _MAX_CHECKED_PRIME = 2**40
 
 
 def finite(name: str, value: float) -> float:
-    if (
-        not isinstance(value, (float, int, Real))
-        or isinstance(value, bool)
-        or not -math.inf < value < math.inf
-    ):
+    is_number = isinstance(value, (float, int, Real)) and not isinstance(value, bool)
+    if not is_number or not -math.inf < value < math.inf:
         raise InputError(f"{name} must be a finite number, not {value!r}")
     return float(value)
 
@@ -38,24 +33,24 @@ def not_negative(name: str, value: float) -> float:
 
 
 def count(name: str, value: int, least: int = 1, most: int = MAX_BASES) -> int:
-    if (
-        not isinstance(value, (int, Integral))
-        or isinstance(value, bool)
-        or not least <= value <= most
-    ):
+    is_whole = isinstance(value, (int, Integral)) and not isinstance(value, bool)
+    if not is_whole or not least <= value <= most:
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
 
 
-def choice(name: str, value: str | None, *options: str | None) -> None:
+def choice(name: str, value: str, options: list[str]) -> str:
     if value not in options:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+        raise InputError(f"{name} must be one of {options}, not '{value}'")
+    return value
 
 
-def bounds(eps: float | None, max_val: float | None) -> None:
-    low = 0.0 if eps is None else not_negative("eps", eps)
-    if max_val is not None and positive("max_val", max_val) <= low:
+def bounds(eps: float | None, max_val: float | None) -> tuple[float | None, float | None]:
+    low = None if eps is None else not_negative("eps", eps)
+    high = None if max_val is None else positive("max_val", max_val)
+    if low is not None and high is not None and high <= low:
         raise InputError(f"eps ({eps}) must be below max_val ({max_val})")
+    return low, high
 
 
 def floating(name: str, x: Tensor) -> None:
@@ -69,14 +64,14 @@ def scalar(name: str, value: Tensor | float) -> Tensor | float:
         return finite(name, value)
     if value.numel() != 1:
         raise InputError(f"{name} must be one number, not a tensor of shape {tuple(value.shape)}")
-    return value if value.dim() == 0 else value.reshape(())
+    return value.sum()  # A copy without axes.
 
 
 def tau(value: Tensor | float) -> Tensor | float:
     return scalar("tau", value) if isinstance(value, Tensor) else positive("tau", value)
 
 
-def bases(values: Iterable[float], *, allow_nonprime: bool) -> tuple[float, ...]:
+def bases(values: Iterable[float], allow_nonprime: bool = True) -> tuple[float, ...]:
     """`values` as Python numbers, which no cast of a module can round."""
     if not isinstance(values, (tuple, list)):
         values = values.tolist() if hasattr(values, "tolist") else values
@@ -96,6 +91,10 @@ def bases(values: Iterable[float], *, allow_nonprime: bool) -> tuple[float, ...]
         if not allow_nonprime:
             _require_prime(base)
     return checked
+
+
+def log_bases(values: Iterable[float]) -> list[float]:
+    return [math.log(base) for base in bases(values)]
 
 
 def _require_prime(base: float) -> None:

@@ -2,27 +2,39 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, Unpack
 
 import torch
 from torch import Tensor
 
 from primezeta.nn import _checks
-from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
-from primezeta.nn._euler import at_least_zero, prime_rates, product
-from primezeta.nn._scores import Score, checked_score, read_score
-from primezeta.nn._tau import EulerModule
-from primezeta.nn._tensors import Device, align_leading, as_score, widest_dtype, working_dtype
+from primezeta.nn._euler import DEFAULT_PRIMES, DEFAULT_TAU, product, wide_score
+from primezeta.nn._scores import Score, Scored, scripted_as
+from primezeta.nn._tau import EulerModule, Options
+from primezeta.nn._tensors import align_leading, matching, working_dtype
 
 Combine = Literal["max", "gate", "product"]
-DEFAULT_GAMMA = 1.0
-DEFAULT_MAX_VAL = 1e6
+Terms = tuple[float, float | None, float | None, str]
+"""`gamma`, `eps`, `max_val` and `combine`."""
+DEFAULT_GAMMA, DEFAULT_MAX_VAL = 1.0, 1e6
 
 
-def _check(gamma: float, eps: float | None, max_val: float | None, combine: Combine) -> None:
-    _checks.finite("gamma", gamma)
-    _checks.bounds(eps, max_val)
-    _checks.choice("combine", combine, "max", "gate", "product")
+def _checked(gamma: float, eps: float | None, max_val: float | None, combine: str) -> Terms:
+    _checks.choice("combine", combine, ["max", "gate", "product"])
+    return _checks.finite("gamma", gamma), *_checks.bounds(eps, max_val), combine
+
+
+def _factor(v: Tensor, log_primes: list[float], tau: Tensor | float, terms: Terms) -> Tensor:
+    gamma, eps, max_val, combine = terms
+    # An infinite score would give 0 · ∞ with γ = 0, and in the gradient of τ.
+    score = wide_score(v).nan_to_num(math.nan)
+    factor = product(score, log_primes, tau)
+    if combine != "gate":
+        # An infinite exponential would turn the clamp's zero gradient into NaN. The limit is the
+        # root of the largest number, so that the product with a small G still reaches max_val.
+        barrier = torch.exp((gamma * score).clamp(max=354 if score.element_size() == 8 else 44))
+        factor = torch.maximum(factor, barrier) if combine == "max" else factor * barrier
+    return factor.clamp(0.0 if eps is None else eps, max_val).to(v.dtype).nan_to_num(math.nan)
 
 
 def constraint_factor(
@@ -37,46 +49,22 @@ def constraint_factor(
     """`C(v) = clamp(max(G(v), e^(γv)), eps, max_val)`, elementwise; a negative `v` counts as 0.
 
     For `γ ≥ 0` the maximum never picks `G`, so the primes and τ have no effect. `combine="gate"`
-    takes `G(v)` alone, and `"product"` takes `G(v) · e^(γv)`. The result is always finite.
+    takes `G(v)` alone, and `"product"` takes `G(v) · e^(γv)`. The result is never infinite.
     """
-    _checks.floating("v", v)
-    _check(gamma, eps, max_val, combine)
-    wide = widest_dtype(v.device)
-    # An infinite score would give 0 · ∞ with γ = 0, and in the gradient of τ.
-    score = at_least_zero(v.to(wide)).clamp(max=torch.finfo(wide).max)
-    factor = product(score, prime_rates(primes, tau, wide))
-    if combine != "gate":
-        # An infinite exponential would turn the clamp's zero gradient into NaN. The limit is far
-        # above any max_val, so that the product with a small G still reaches it.
-        barrier = torch.exp((gamma * score).clamp(max=math.log(torch.finfo(wide).max) / 2))
-        factor = torch.maximum(factor, barrier) if combine == "max" else factor * barrier
-    largest = torch.finfo(v.dtype).max
-    return factor.clamp(eps, largest if max_val is None else min(max_val, largest)).to(v.dtype)
+    terms = _checked(gamma, eps, max_val, combine)
+    return _factor(v, _checks.log_bases(primes), _checks.tau(tau), terms)
 
 
 class _Constraint(EulerModule):
     _recorded = "gamma eps max_val combine"
 
-    def _set_factor(
-        self, gamma: float, eps: float | None, max_val: float | None, combine: Combine
-    ) -> None:
-        _check(gamma, eps, max_val, combine)
-        self.gamma, self.eps, self.max_val, self.combine = gamma, eps, max_val, combine
-
     def factor(self, v: Tensor) -> Tensor:
         """`C(v)` with this layer's settings."""
-        return constraint_factor(
-            v, self.primes, self.tau, self.gamma, self.eps, self.max_val, self.combine
-        )
-
-    def extra_repr(self) -> str:
-        return (
-            f"{super().extra_repr()}, gamma={self.gamma}, eps={self.eps}, "
-            f"max_val={self.max_val}, combine={self.combine!r}"
-        )
+        terms: Terms = self.gamma, self.eps, self.max_val, self.combine
+        return _factor(v, self._log_primes, self.tau, terms)
 
 
-class ConstraintGate(_Constraint):
+class ConstraintGate(Scored, _Constraint):
     """`h ⊙ C(v)`, of the shape of `h`; see `functional.constraint_factor`.
 
     `v` lines up with the leading axes of `h`. It is given in the call, or is `score(h, **context)`.
@@ -87,7 +75,7 @@ class ConstraintGate(_Constraint):
             [2.7183, 2.7183]])
     """
 
-    _recorded = "score activation"
+    _recorded = "activation"
 
     def __init__(
         self,
@@ -100,22 +88,21 @@ class ConstraintGate(_Constraint):
         *,
         combine: Combine = "max",
         activation: Callable[[Tensor], Tensor] | None = None,
-        learn_tau: bool = False,
-        allow_nonprime: bool = False,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
+        **options: Unpack[Options],
     ) -> None:
-        super().__init__(primes, tau, learn_tau, allow_nonprime, device, dtype)
-        self._set_factor(gamma, eps, max_val, combine)
-        self.score = checked_score(score)
+        super().__init__(score, primes, tau, **options)
+        self.gamma, self.eps, self.max_val, self.combine = _checked(gamma, eps, max_val, combine)
         self.activation = activation
 
-    def forward(self, h: Tensor, v: Tensor | float | None = None, **context: object) -> Tensor:
-        _checks.floating("h", h)
-        factor = self.factor(as_score(read_score(self.score, v, h, **context), h))
+    def _gated(self, h: Tensor, v: Tensor | float | None = None) -> Tensor:
+        factor = self.factor(self._score_of(h, v))
         if self.activation is not None:
             h = self.activation(h)
-        return (h * align_leading(factor, h.shape)).to(h.dtype)
+        return (h * align_leading(factor, list(h.shape))).to(h.dtype)
+
+    @scripted_as(_gated)
+    def forward(self, h: Tensor, v: Tensor | float | None = None, **context: object) -> Tensor:
+        return self._gated(h, self.score(h, **context) if v is None and self._calls_score else v)
 
 
 class MultiplicativeLoss(_Constraint):
@@ -140,25 +127,19 @@ class MultiplicativeLoss(_Constraint):
         *,
         combine: Combine = "max",
         reduction: Literal["mean", "sum", "none"] = "mean",
-        learn_tau: bool = False,
-        allow_nonprime: bool = False,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
+        **options: Unpack[Options],
     ) -> None:
-        super().__init__(primes, tau, learn_tau, allow_nonprime, device, dtype)
-        self._set_factor(gamma, eps, max_val, combine)
-        _checks.choice("reduction", reduction, "mean", "sum", "none")
-        self.reduction = reduction
+        super().__init__(primes, tau, **options)
+        self.gamma, self.eps, self.max_val, self.combine = _checked(gamma, eps, max_val, combine)
+        self.reduction = _checks.choice("reduction", reduction, ["mean", "sum", "none"])
 
     def forward(self, data_loss: Tensor, v: Tensor | float) -> Tensor:
         _checks.floating("data_loss", data_loss)
-        factor = self.factor(as_score(v, data_loss))
+        factor = self.factor(matching(v, data_loss))
         loss = data_loss.to(working_dtype(data_loss))
         # [batch] against [batch, 1] must pair the samples, not form all their products.
-        if factor.dim() > loss.dim():
-            loss = align_leading(loss, factor.shape) * factor
-        else:
-            loss = loss * align_leading(factor, loss.shape)
+        shape = list(factor.shape if factor.dim() > loss.dim() else loss.shape)
+        loss = align_leading(loss, shape) * align_leading(factor, shape)
         if self.reduction != "none":
             loss = loss.mean() if self.reduction == "mean" else loss.sum()
         return loss.to(data_loss.dtype)

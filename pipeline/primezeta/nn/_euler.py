@@ -1,9 +1,8 @@
-"""The Euler product in tensor operations: the reference, good under every transform.
+"""The Euler product in tensor operations, which serve on every device and under every transform.
 
 Each factor `1 − p^(−τv)` is `1 − exp(−x)` with `x = τ ln p · v`; `τ ln p` is the prime's *rate*.
 """
 
-import math
 from collections.abc import Sequence
 from enum import IntEnum
 
@@ -11,30 +10,10 @@ import torch
 from torch import Tensor
 
 from primezeta.nn import _checks
-from primezeta.nn._checks import DEFAULT_PRIMES, DEFAULT_TAU
-from primezeta.nn._tensors import widest_dtype, working_dtype
+from primezeta.nn._tensors import matching, widest_dtype, working_dtype
 
-Rates = Sequence[Tensor | float]
-
-# x / (1 − exp(−x)) = 1 + x/2 + Σ B_2k x^2k / (2k)!. Below 0.5 each term is 158 times smaller
-# than the last, so four serve float32 and seven float64.
-_SERIES_BELOW = 0.5
-_SERIES = (
-    1 / 12,
-    -1 / 720,
-    1 / 30240,
-    -1 / 1209600,
-    1 / 47900160,
-    -691 / 1307674368000,
-    1 / 74724249600,
-)
-
-
-def prime_rates(primes: Sequence[float], tau: Tensor | float, dtype: torch.dtype) -> Rates:
-    tau = _checks.tau(tau)
-    if isinstance(tau, Tensor):
-        tau = tau.to(dtype)
-    return [tau * math.log(base) for base in _checks.bases(primes, allow_nonprime=True)]
+DEFAULT_PRIMES = (2, 3, 5, 7, 11)
+DEFAULT_TAU = 3.0
 
 
 def softplus(z: Tensor) -> Tensor:
@@ -47,14 +26,9 @@ def silu(z: Tensor) -> Tensor:
     return z * torch.sigmoid(z)
 
 
-def _series(x: Tensor) -> Tensor:
-    """`x / (1 − exp(−x))` for small `x`."""
-    *others, last = _SERIES if x.dtype == torch.float64 else _SERIES[:4]
-    square = x * x
-    total = square * last
-    for coefficient in reversed(others):
-        total = square * (total + coefficient)
-    return total + x * 0.5 + 1
+def at_least_zero(v: Tensor) -> Tensor:
+    """`max(v, 0)` with the slope from the right at 0, NaN kept, and −0 made +0."""
+    return torch.where(v < 0, 0.0, v) + 0.0
 
 
 def _factor(x: Tensor) -> Tensor:
@@ -73,34 +47,35 @@ def one_minus_exp(x: Tensor) -> Tensor:
 
 
 def one_minus_exp_over_x(x: Tensor) -> Tensor:
-    """`(1 − exp(−x)) / x`, smooth through 0, where it is 1."""
-    large = x.clamp(min=_SERIES_BELOW / 2)
-    near_zero = 1 / _series(x.clamp(max=1.0))
-    return torch.where(x < _SERIES_BELOW, near_zero, (1 - torch.exp(-large)) / large)
+    """`(1 − exp(−x)) / x`, smooth through 0, where it is 1: by Taylor's series below 1/2."""
+    small, large = x.clamp(max=1.0), x.clamp(min=0.25)
+    series = one = torch.ones_like(x)
+    for k in range(15 if x.dtype == torch.float64 else 8, 1, -1):
+        series = torch.addcmul(one, small, series, value=-1 / k)
+    return torch.where(x < 0.5, series, (1 - torch.exp(-large)) / large)
 
 
-def product(v: Tensor, rates: Rates) -> Tensor:
+def product(v: Tensor, log_primes: list[float], tau: Tensor | float) -> Tensor:
     """`G(v)`. Autograd applies the product rule to the chain, so nothing is divided by 0."""
-    result = one_minus_exp(v * rates[0])
-    for rate in rates[1:]:
-        result = result * one_minus_exp(v * rate)
+    sharpness = matching(tau, v)
+    result = one_minus_exp(v * (sharpness * log_primes[0]))
+    for log_prime in log_primes[1:]:
+        result = result * one_minus_exp(v * (sharpness * log_prime))
     return result
 
 
-def times_product(start: Tensor, v: Tensor, rates: Rates) -> Tensor:
+def _times_product(start: Tensor, v: Tensor, log_primes: list[float], tau: Tensor) -> Tensor:
     """`start · G(v)`, for callers in whose derivative the far tail of `G′` does not show.
 
     Multiplying into `start` keeps every partial product at least as large as the result, so none
     is subnormal unless the result is.
     """
-    if torch.compiler.is_compiling():
-        for rate in rates:
-            start = start * _factor(v * rate)
-        return start
-    # The same with fewer passes over memory: the signs are settled once.
-    for rate in rates:
-        start = start * torch.expm1(v * -rate)
-    return -start if len(rates) % 2 else start
+    compiling = torch.compiler.is_compiling()
+    for log_prime in log_primes:
+        # Eager code saves passes over memory by settling the factors' signs once.
+        x = v * (tau * -log_prime)
+        start = start * (-_factor(-x) if compiling else torch.expm1(x))
+    return -start if len(log_primes) % 2 else start
 
 
 def euler_product(
@@ -111,10 +86,13 @@ def euler_product(
     >>> euler_product(torch.tensor([-1.0, 0.0, 1.0]), primes=(2, 3), tau=1)
     tensor([0.0000, 0.0000, 0.3333])
     """
+    return product(wide_score(v), _checks.log_bases(primes), _checks.tau(tau)).to(v.dtype)
+
+
+def wide_score(v: Tensor) -> Tensor:
+    """In float64, since the slope `p^(−τv)` magnifies a rounding of its exponent."""
     _checks.floating("v", v)
-    # The slope p^(−τv) magnifies a rounding of its exponent by the exponent: hence float64.
-    wide = widest_dtype(v.device)
-    return product(at_least_zero(v.to(wide)), prime_rates(primes, tau, wide)).to(v.dtype)
+    return at_least_zero(v.to(widest_dtype(v.device)))
 
 
 def mangoldt_gradient(
@@ -128,11 +106,10 @@ def mangoldt_gradient(
 
     With `terms`, the von Mangoldt series `τ Σ_p Σ_k ln p · p^(−kτv)` up to `k = terms`.
     """
-    _checks.floating("v", v)
-    wide = widest_dtype(v.device)
-    score = at_least_zero(v.to(wide))
+    score = wide_score(v)
     total = torch.zeros_like(score)
-    for rate in prime_rates(primes, tau, wide):
+    for log_prime in _checks.log_bases(primes):
+        rate = matching(_checks.tau(tau), score) * log_prime
         x = score * rate
         if terms is None:
             total = total + rate * torch.exp(-x) / one_minus_exp(x)
@@ -142,55 +119,33 @@ def mangoldt_gradient(
     return total.to(v.dtype)
 
 
-def at_least_zero(v: Tensor) -> Tensor:
-    """`max(v, 0)` with the slope from the right at 0, NaN kept, and −0 made +0."""
-    return torch.where(v < 0, 0.0, v) + 0.0
-
-
 class Form(IntEnum):
-    """The activations that have a CPU kernel; `reference` defines them."""
+    """What an activation does with its gate."""
 
-    EULER_GATE = 0
-    PE_SILU = 1
-    RESIDUAL = 2
+    EULER_GATE = 0  # z · gate
+    PE_SILU = 1  # SiLU(z) · gate
+    RESIDUAL = 2  # SiLU(z) · (1 + α · gate)
     GATE = 3
 
 
-def reference_dtype(form: Form, z: Tensor) -> torch.dtype:
-    # In float32 the bare gate's slope would be off by 5e-6 near z = 30; see `euler_product`.
-    return widest_dtype(z.device) if form == Form.GATE else working_dtype(z)
+def prime_formula(
+    form: Form, log_primes: list[float], z: Tensor, tau: Tensor | float, alpha: Tensor | float
+) -> Tensor:
+    """The activations whose gate is `G(softplus z)`. The CPU kernel computes the same."""
+    if form == Form.GATE:  # In float32 its slope would be off by 5e-6 near z = 30.
+        return product(softplus(z.to(widest_dtype(z.device))), log_primes, tau).to(z.dtype)
+    x = z.to(working_dtype(z))
+    start = x if form == Form.EULER_GATE else silu(x)
+    gated = _times_product(start, softplus(x), log_primes, matching(tau, x))
+    return (start + matching(alpha, x) * gated if form == Form.RESIDUAL else gated).to(z.dtype)
 
 
-def reference(form: Form, z: Tensor, rates: Rates, alpha: Tensor | float) -> Tensor:
-    v = softplus(z)
-    if form == Form.GATE:
-        return product(v, rates)
-    if form == Form.EULER_GATE:
-        return times_product(z, v, rates)
-    start = silu(z)
-    gated = times_product(start, v, rates)
-    return gated if form == Form.PE_SILU else start + alpha * gated
-
-
-def reference_slopes(
-    form: Form, z: Tensor, rates: Rates, alpha: Tensor | float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The derivatives of `reference` by `z`, by `ln τ` and by `α`, themselves differentiable."""
-    v, sigmoid = softplus(z), torch.sigmoid(z)
-    # G and G′ by the product rule; G · d ln G/dv would be 0 · ∞ near v = 0.
-    gate, slope = torch.ones_like(v), torch.zeros_like(v)
-    for rate in rates:
-        x = v * rate
-        factor = _factor(x)
-        gate, slope = gate * factor, slope * factor + gate * rate * torch.exp(-x)
-    if form == Form.GATE:
-        return slope * sigmoid, slope * v, torch.zeros_like(z)
-    start, start_slope = z, torch.ones_like(z)
-    if form != Form.EULER_GATE:
-        start = z * sigmoid
-        start_slope = sigmoid + start * torch.sigmoid(-z)
-    by_v = start * slope
-    if form != Form.RESIDUAL:
-        return start_slope * gate + by_v * sigmoid, by_v * v, torch.zeros_like(z)
-    by_v = alpha * by_v
-    return start_slope * (1 + alpha * gate) + by_v * sigmoid, by_v * v, start * gate
+def control_formula(
+    form: Form, slope: float, shift: float, z: Tensor, alpha: Tensor | float
+) -> Tensor:
+    """The activations whose gate is `sigmoid(slope · z + shift)`."""
+    x = z.to(working_dtype(z))
+    gate = torch.sigmoid(x * slope + shift)
+    if form == Form.RESIDUAL:
+        gate = 1 + matching(alpha, x) * gate
+    return (gate if form == Form.GATE else silu(x) * gate).to(z.dtype)

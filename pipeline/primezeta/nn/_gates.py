@@ -8,7 +8,7 @@ from torch import Tensor
 from primezeta.errors import InputError
 from primezeta.nn import _checks
 from primezeta.nn._scores import Score
-from primezeta.nn._weights import BlockOptions, Mode, Normalize, PrimeBlocks
+from primezeta.nn._weights import BlockOptions, PrimeBlocks
 
 
 class PrimeGate(PrimeBlocks):
@@ -26,24 +26,17 @@ class PrimeGate(PrimeBlocks):
     _recorded = "dim"
 
     def __init__(
-        self,
-        blocks: int,
-        score: Score = None,
-        *,
-        dim: int = -1,
-        mode: Mode = "opening",
-        normalize: Normalize = None,
-        **options: Unpack[BlockOptions],
+        self, blocks: int, score: Score = None, *, dim: int = -1, **options: Unpack[BlockOptions]
     ) -> None:
-        super().__init__(blocks, score, mode, normalize, **options)
+        super().__init__(blocks, score, **options)
         self.dim = _checks.count("dim", dim, -64, 63)
 
     def _block_axis(self, h: Tensor) -> int:
         if not -h.dim() <= self.dim < h.dim():
-            raise InputError(f"an input of shape {tuple(h.shape)} has no axis {self.dim}")
+            raise InputError(f"an input of shape {list(h.shape)} has no axis {self.dim}")
         if h.shape[self.dim] % self.blocks:
             raise InputError(
-                f"axis {self.dim} of {tuple(h.shape)} does not split into {self.blocks} blocks"
+                f"axis {self.dim} of {list(h.shape)} does not split into {self.blocks} blocks"
             )
         return self.dim % h.dim()
 
@@ -53,9 +46,6 @@ class PrimeGate(PrimeBlocks):
         runs = torch.unflatten(h, axis, (self.blocks, h.shape[axis] // self.blocks))
         gated = runs * weights.movedim(-1, axis).unsqueeze(axis + 1)
         return gated.flatten(axis, axis + 1).to(h.dtype)
-
-    def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, dim={self.dim}"
 
 
 class ZetaDrop(PrimeGate):
@@ -69,13 +59,7 @@ class ZetaDrop(PrimeGate):
     """
 
     def __init__(
-        self,
-        blocks: int,
-        score: Score = None,
-        *,
-        dim: int = -1,
-        mode: Mode = "attenuation",
-        normalize: Normalize = None,
-        **options: Unpack[BlockOptions],
+        self, blocks: int, score: Score = None, *, dim: int = -1, **options: Unpack[BlockOptions]
     ) -> None:
-        super().__init__(blocks, score, dim=dim, mode=mode, normalize=normalize, **options)
+        options.setdefault("mode", "attenuation")
+        super().__init__(blocks, score, dim=dim, **options)

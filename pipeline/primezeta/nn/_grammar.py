@@ -1,17 +1,19 @@
 """Monomials of the input features, named by the integers that their primes multiply to."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Unpack
 
 import torch
 from torch import Tensor
 
 from primezeta.errors import InputError
 from primezeta.nn import _checks
-from primezeta.nn._checks import DEFAULT_TAU, MAX_BASES
-from primezeta.nn._scores import Score, checked_score, read_score
-from primezeta.nn._tau import TauModule
-from primezeta.nn._tensors import Constant, Device, align_leading, as_score, working_dtype
+from primezeta.nn._checks import MAX_BASES
+from primezeta.nn._euler import DEFAULT_TAU
+from primezeta.nn._scores import Score, Scored
+from primezeta.nn._tau import Options
+from primezeta.nn._tensors import Constant, align_leading, matching, working_dtype
 from primezeta.nn._weights import block_bases, weigh_blocks
 
 # A term of one degree: its number, its parent's index in the degree below, and its last feature.
@@ -39,7 +41,7 @@ def _terms_by_degree(atoms: Sequence[float], bound: int) -> list[list[_Term]]:
     raise InputError(f"bound {bound:,} gives monomials over the limit of degree {_MAX_DEGREE}")
 
 
-class FeatureGrammar(TauModule):
+class FeatureGrammar(Scored):
     """`n^(−τv) · Π x_i^(k_i)` for each `n = Π p_i^(k_i) ≤ bound`, in rising order of `n`.
 
     `[..., features]` to `[..., out_features]`; `numbers` lists the `n`, and `exponents()` gives
@@ -50,7 +52,7 @@ class FeatureGrammar(TauModule):
     ((1, 2, 3, 4, 6), tensor([  1.,  10.,   7., 100.,  70.]))
     """
 
-    _recorded = "primes score numbers"
+    _recorded = "numbers"
 
     def __init__(
         self,
@@ -61,27 +63,21 @@ class FeatureGrammar(TauModule):
         include_constant: bool = True,
         tau: float = DEFAULT_TAU,
         primes: Sequence[float] | None = None,
-        learn_tau: bool = False,
-        allow_nonprime: bool = False,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
+        **options: Unpack[Options],
     ) -> None:
-        super().__init__(tau, learn_tau, device, dtype)
-        self.in_features = _checks.count("features", features)
-        self.bound = _checks.count("bound", bound, 2, 2**53)
-        self.primes = block_bases(self.in_features, primes, allow_nonprime)
+        bases = block_bases(_checks.count("features", features), primes, options)
+        super().__init__(score, bases, tau, **options)
+        self.in_features, self.bound = len(bases), _checks.count("bound", bound, 2, 2**53)
         if bound < max(self.primes):
             raise InputError(
                 f"bound {bound} would leave a feature out: it must be at least {max(self.primes)}"
             )
-        self.score = checked_score(score)
-
         by_size = sorted(range(features), key=self.primes.__getitem__)
         degrees = _terms_by_degree([self.primes[feature] for feature in by_size], bound)
         terms = [term for degree in degrees for term in degree]
         order = sorted(range(0 if include_constant else 1, len(terms)), key=lambda i: terms[i][0])
         self.numbers = tuple(terms[i][0] for i in order)
-        self.out_features = len(order)
+        self.out_features, device = len(order), options.get("device")
         self._degree_sizes = [len(degree) for degree in degrees[1:]]
         self._parents = Constant([parent for _, parent, _ in terms[1:]], device, torch.int64)
         self._factors = Constant([by_size[last] for _, _, last in terms[1:]], device, torch.int64)
@@ -91,35 +87,22 @@ class FeatureGrammar(TauModule):
     def exponents(self) -> Tensor:
         """The `k_i` of every output: int64 `[out_features, features]`."""
         units = torch.eye(self.in_features, dtype=torch.int64, device="cpu")
-        return self._expand(units, torch.zeros_like(units[:, :1]), torch.add).T
+        return self._expand(units, adds=True).T
 
-    def _expand(
-        self, x: Tensor, start: Tensor, combine: Callable[[Tensor, Tensor], Tensor]
-    ) -> Tensor:
+    def _expand(self, x: Tensor, adds: bool = False) -> Tensor:
         """Grow each degree from the one below: one product a term, and no power of 0 to derive."""
-        degrees = [start]
-        for parents, factors in zip(
-            self._parents.to_match(x).split(self._degree_sizes),
-            self._factors.to_match(x).split(self._degree_sizes),
-            strict=True,
-        ):
-            parent_terms = degrees[-1].index_select(-1, parents)
-            degrees.append(combine(parent_terms, x.index_select(-1, factors)))
-        return torch.cat(degrees, -1).index_select(-1, self._order.to_match(x))
+        degrees = [torch.full_like(x[..., :1], 0 if adds else 1)]
+        factors = self._factors.near(x).split(self._degree_sizes)
+        for degree, parents in enumerate(self._parents.near(x).split(self._degree_sizes)):
+            below, last = degrees[-1].index_select(-1, parents), x.index_select(-1, factors[degree])
+            degrees.append(below + last if adds else below * last)
+        return torch.cat(degrees, -1).index_select(-1, self._order.near(x))
 
     def forward(self, x: Tensor, v: Tensor | float | None = None) -> Tensor:
-        _checks.floating("x", x)
+        score = self._score_of(x, v)
         if x.dim() == 0 or x.shape[-1] != self.in_features:
-            raise InputError(f"expected {self.in_features} features, not shape {tuple(x.shape)}")
-        score = align_leading(as_score(read_score(self.score, v, x), x), (*x.shape[:-1], 1))
-        logs = self._log_numbers.to_match(score, score.dtype)
-        weights, _ = weigh_blocks(score, logs, self.tau, "attenuation")
-        wide = x.to(working_dtype(x))
-        monomials = self._expand(wide, torch.ones_like(wide[..., :1]), torch.mul)
-        return (monomials * weights).to(x.dtype)
-
-    def extra_repr(self) -> str:
-        return (
-            f"features={self.in_features}, bound={self.bound}, "
-            f"out_features={self.out_features}, {super().extra_repr()}"
-        )
+            raise InputError(f"expected {self.in_features} features, not shape {list(x.shape)}")
+        score = align_leading(score, list(x[..., :1].shape))
+        logs, tau = self._log_numbers.near(score).to(score.dtype), matching(self.tau, score)
+        weights, _ = weigh_blocks(score, logs, tau, ("attenuation", None, None, None, False))
+        return (self._expand(x.to(working_dtype(x))) * weights).to(x.dtype)

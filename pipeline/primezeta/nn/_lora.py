@@ -16,7 +16,7 @@ from primezeta.nn._lora_weight import adapted_weight
 from primezeta.nn._scores import Score
 from primezeta.nn._tensors import has_values, working_dtype
 from primezeta.nn._ties import settle_ties
-from primezeta.nn._weights import BlockOptions, Mode, Normalize
+from primezeta.nn._weights import BlockOptions
 
 
 def _features(base: nn.Module) -> tuple[int, int]:
@@ -48,8 +48,6 @@ class PrimeLoRA(BudgetedBlocks):
         score: Score = None,
         *,
         alpha: float | None = None,
-        mode: Mode = "opening",
-        normalize: Normalize = None,
         **options: Unpack[BlockOptions],
     ) -> None:
         features = _features(base)
@@ -57,7 +55,7 @@ class PrimeLoRA(BudgetedBlocks):
         device = options["device"] = options.get("device") or weight.device
         unquantized = weight.dtype if weight.is_floating_point() else None
         dtype = options["dtype"] = options.get("dtype") or unquantized
-        super().__init__(_checks.count("rank", rank), score, mode, normalize, **options)
+        super().__init__(_checks.count("rank", rank), score, **options)
         self.in_features, self.out_features = features
         self.scaling = 1.0 if alpha is None else _checks.positive("alpha", alpha) / rank
         self.lora_A = nn.Parameter(torch.empty(rank, self.in_features, device=device, dtype=dtype))
@@ -86,6 +84,7 @@ class PrimeLoRA(BudgetedBlocks):
             super().__setattr__(name, value)
 
     @property
+    @torch.jit.unused
     def weight(self) -> Tensor:
         """The adapted weight, for code that reads a layer's weight and does not call the layer."""
         if self._has_fixed_score:
@@ -93,6 +92,7 @@ class PrimeLoRA(BudgetedBlocks):
         return adapted_weight(self, self.base.weight)
 
     @property
+    @torch.jit.unused
     def _has_fixed_score(self) -> bool:
         """Whether all inputs get the same weights. A score's leading axes are the input's."""
         score = self.score
@@ -135,7 +135,7 @@ class PrimeLoRA(BudgetedBlocks):
         return copy.deepcopy(base, {id(old): new})
 
     def forward(self, x: Tensor, v: Tensor | float | None = None) -> Tensor:
-        if x.is_nested and x.layout == torch.strided:
+        if not torch.jit.is_scripting() and x.is_nested and x.layout == torch.strided:
             # What `nn.TransformerEncoder` makes of a padded batch in inference.
             rows = zip(self.forward(x.to_padded_tensor(0), v), x.unbind(), strict=True)
             return torch.nested.as_nested_tensor([row[: len(given)] for row, given in rows])
@@ -144,7 +144,7 @@ class PrimeLoRA(BudgetedBlocks):
         up: Tensor = self.lora_B
         if self.closes_blocks and has_values(is_open):
             ranks = is_open.reshape(-1, self.blocks).any(0).nonzero().squeeze(1)
-            down, up, weights = down[ranks], up[:, ranks], weights[..., ranks]
+            down, up, weights = down[ranks], up[:, ranks], weights.index_select(-1, ranks)
         hidden = linear(x.to(down.dtype), down)
         update = linear((hidden * (weights * self.scaling)).to(hidden.dtype), up)
         frozen: Tensor = self.base(x)

@@ -5,6 +5,7 @@ from typing import Unpack
 
 import torch
 from torch import Tensor, nn
+from torch import distributed as dist
 
 from primezeta.errors import InputError
 from primezeta.nn import _checks
@@ -13,58 +14,64 @@ from primezeta.nn._euler import silu
 from primezeta.nn._scores import Score
 from primezeta.nn._tensors import has_values
 from primezeta.nn._torch_internals import in_func_transform
-from primezeta.nn._weights import BlockOptions, Mode, Normalize
+from primezeta.nn._weights import BlockOptions
 
 
 def _by_row(values: Tensor, output: Tensor) -> Tensor:
-    return values.reshape((-1,) + (1,) * (output.dim() - 1))
+    return values.reshape([-1] + [1] * (output.dim() - 1))
+
+
+def _can_select_rows(is_open: Tensor) -> bool:
+    if torch.jit.is_scripting():
+        return True
+    return not in_func_transform() if torch.compiler.is_compiling() else has_values(is_open)
+
+
+def _can_skip_experts() -> bool:
+    """Not in a distributed run, whose processes would each exchange other experts' gradients."""
+    if torch.jit.is_scripting():
+        return True
+    return not (torch.compiler.is_compiling() or (dist.is_available() and dist.is_initialized()))
 
 
 class _Mixture(BudgetedBlocks):
-    experts: nn.ModuleList
+    def __init__(
+        self, experts: Iterable[nn.Module], score: Score = None, **options: Unpack[BlockOptions]
+    ) -> None:
+        modules = nn.ModuleList(experts)
+        super().__init__(_checks.count("the number of experts", len(modules)), score, **options)
+        self.experts = modules
 
-    def _run_expert(self, index: int, rows: Tensor) -> Tensor:
-        output: Tensor = self.experts[index](rows)
+    def _activated(self, output: Tensor) -> Tensor:
         return output
 
     def forward(self, x: Tensor, v: Tensor | float | None = None) -> Tensor:
-        weights, is_open = (
-            self._per_position(values, x).reshape(-1, self.blocks) for values in self._weigh(x, v)
-        )
-        rows = x.reshape(-1, x.shape[-1])
-        compiling = torch.compiler.is_compiling()
-        can_select = not in_func_transform() if compiling else has_values(is_open)
-        mix = self._mix_open if self.closes_blocks and can_select else self._mix_all
-        mixed = mix(rows, weights, is_open)
-        return mixed.reshape(x.shape[:-1] + mixed.shape[1:])
-
-    def _mix_all(self, rows: Tensor, weights: Tensor, is_open: Tensor) -> Tensor:
-        """Every expert on every row: for dense routing, and where shapes cannot vary (`vmap`)."""
-        total = None
-        for index, weight in enumerate(weights.unbind(1)):
-            output = self._run_expert(index, rows)
-            if self.closes_blocks:
-                output = torch.where(_by_row(is_open[:, index], output), output, 0.0)
-            term = output * _by_row(weight, output)
-            total = term if total is None else total + term
+        weights, is_open = self._weigh(x, v)
+        columns = self._per_position(weights, x).reshape(-1, self.blocks).unbind(1)
+        is_open = self._per_position(is_open, x).reshape(-1, self.blocks)
+        rows, dtype = x.reshape(-1, x.shape[-1]), x.dtype
+        # Where shapes cannot vary, as under `vmap`, every expert gets every row and is masked.
+        selects, skips = self.closes_blocks and _can_select_rows(is_open), _can_skip_experts()
+        total: Tensor | None = None
+        for index, expert in enumerate(self.experts):
+            if not selects:
+                output = self._activated(expert(rows))
+                if self.closes_blocks:
+                    output = torch.where(_by_row(is_open[:, index], output), output, 0.0)
+                term, dtype = output * _by_row(columns[index], output), output.dtype
+                total = term if total is None else total + term
+            else:
+                where = is_open[:, index].nonzero().squeeze(1)
+                # If all are closed, the last runs on no rows, to give the shape of the result.
+                if not skips or len(where) > 0 or (total is None and index == self.blocks - 1):
+                    output = self._activated(expert(rows.index_select(0, where)))
+                    weight = _by_row(columns[index].index_select(0, where), output)
+                    term, dtype = output * weight, output.dtype
+                    if total is None:
+                        total = term.new_zeros(rows.shape[:1] + term.shape[1:])
+                    total = total.index_add_(0, where, term)
         assert total is not None
-        return total.to(output.dtype)
-
-    def _mix_open(self, rows: Tensor, weights: Tensor, is_open: Tensor) -> Tensor:
-        """Each expert on the rows that it is open for."""
-        chosen = [(index, flags.nonzero().squeeze(1)) for index, flags in enumerate(is_open.T)]
-        if not torch.compiler.is_compiling():
-            # If all are closed, one expert runs on no rows, to give the shape of the result.
-            chosen = [(index, where) for index, where in chosen if len(where)] or chosen[:1]
-        total = None
-        for index, where in chosen:
-            output = self._run_expert(index, rows.index_select(0, where))
-            term = output * _by_row(weights[:, index].index_select(0, where), output)
-            if total is None:
-                total = term.new_zeros(rows.shape[0], *term.shape[1:])
-            total = total.index_add_(0, where, term)
-        assert total is not None
-        return total.to(output.dtype)
+        return total.to(dtype).reshape(x.shape[:-1] + total.shape[1:])
 
     def _block_parameters(self) -> list[Tensor]:
         some = next(self.experts.parameters(), None)
@@ -90,18 +97,10 @@ class PrimeMoE(_Mixture):
     """
 
     def __init__(
-        self,
-        experts: Iterable[nn.Module],
-        score: Score = None,
-        *,
-        mode: Mode = "opening",
-        normalize: Normalize = "sum",
-        **options: Unpack[BlockOptions],
+        self, experts: Iterable[nn.Module], score: Score = None, **options: Unpack[BlockOptions]
     ) -> None:
-        modules = nn.ModuleList(experts)
-        _checks.count("the number of experts", len(modules))
-        super().__init__(len(modules), score, mode, normalize, **options)
-        self.experts = modules
+        options.setdefault("normalize", "sum")
+        super().__init__(experts, score, **options)
 
 
 class PrimeBlockLayer(_Mixture):
@@ -125,18 +124,15 @@ class PrimeBlockLayer(_Mixture):
         *,
         activation: Callable[[Tensor], Tensor] | None = None,
         bias: bool = False,
-        mode: Mode = "attenuation",
-        normalize: Normalize = None,
         **options: Unpack[BlockOptions],
     ) -> None:
-        super().__init__(blocks, score, mode, normalize, **options)
+        options.setdefault("mode", "attenuation")
         self.in_features = _checks.count("in_features", in_features)
         self.out_features = _checks.count("out_features", out_features)
+        arguments = in_features, out_features, bias, options.get("device"), options.get("dtype")
+        experts = (nn.Linear(*arguments) for _ in range(_checks.count("blocks", blocks)))
+        super().__init__(experts, score, **options)
         self.activation = silu if activation is None else activation
-        device, dtype = options.get("device"), options.get("dtype")
-        self.experts = nn.ModuleList(
-            nn.Linear(in_features, out_features, bias, device, dtype) for _ in range(blocks)
-        )
 
-    def _run_expert(self, index: int, rows: Tensor) -> Tensor:
-        return self.activation(super()._run_expert(index, rows))
+    def _activated(self, output: Tensor) -> Tensor:
+        return self.activation(output)

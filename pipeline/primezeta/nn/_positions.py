@@ -8,40 +8,36 @@ from torch import Tensor
 
 from primezeta.errors import InputError
 from primezeta.nn import _checks
-from primezeta.nn._settings import Recorded
+from primezeta.nn._record import Recorded
 from primezeta.nn._tensors import Constant, Device, has_values, widest_dtype, working_dtype
-
-Layout = Literal["interleaved", "half"]
-Spacing = Literal["log", "linear"]
 
 
 def zeta_angles(
-    positions: Tensor, ordinates: Tensor, spacing: Spacing = "log", scale: float = 1.0
+    positions: Tensor, ordinates: Tensor, spacing: str = "log", scale: float = 1.0
 ) -> Tensor:
     """`scale · γ_k · ln n`, or `scale · γ_k · n` if linear: `[...]` to float64 `[..., k]`.
 
     The angles run to thousands of radians, where float32 has only three or four decimals left.
     """
-    _checks.choice("spacing", spacing, "log", "linear")
+    _checks.choice("spacing", spacing, ["log", "linear"])
     n = positions.to(widest_dtype(positions.device))
     return ((n.log() if spacing == "log" else n) * scale).unsqueeze(-1) * ordinates
 
 
-def _join(first: Tensor, second: Tensor, layout: Layout) -> Tensor:
+def _join(first: Tensor, second: Tensor, layout: str) -> Tensor:
+    _checks.choice("layout", layout, ["interleaved", "half"])
     return torch.stack([first, second], -1 if layout == "interleaved" else -2).flatten(-2)
 
 
-def add_sinusoids(x: Tensor, angles: Tensor, layout: Layout = "interleaved") -> Tensor:
+def add_sinusoids(x: Tensor, angles: Tensor, layout: str = "interleaved") -> Tensor:
     """`x` plus `(sin, cos)` of angle `k` on pair `k` of its last axis."""
-    _checks.choice("layout", layout, "interleaved", "half")
     return (x + _join(angles.sin(), angles.cos(), layout).to(working_dtype(x))).to(x.dtype)
 
 
-def rotate_pairs(x: Tensor, angles: Tensor, layout: Layout = "interleaved") -> Tensor:
+def rotate_pairs(x: Tensor, angles: Tensor, layout: str = "interleaved") -> Tensor:
     """Turn pair `k` of the last axis of `x` by angle `k`."""
-    _checks.choice("layout", layout, "interleaved", "half")
     cos, sin = angles.cos().to(working_dtype(x)), angles.sin().to(working_dtype(x))
-    a, b = (x[..., 0::2], x[..., 1::2]) if layout == "interleaved" else x.chunk(2, -1)
+    a, b = [x[..., 0::2], x[..., 1::2]] if layout == "interleaved" else list(x.chunk(2, -1))
     return _join(a * cos - b * sin, a * sin + b * cos, layout).to(x.dtype)
 
 
@@ -82,9 +78,9 @@ class ZetaPositionalEncoding(Recorded):
         dim: int,
         form: Literal["additive", "rotary"] = "additive",
         *,
-        spacing: Spacing = "log",
+        spacing: Literal["log", "linear"] = "log",
         scale: float = 1.0,
-        layout: Layout = "interleaved",
+        layout: Literal["interleaved", "half"] = "interleaved",
         seq_dim: int = -2,
         first_zero: int = 1,
         zero_stride: int = 1,
@@ -95,10 +91,9 @@ class ZetaPositionalEncoding(Recorded):
         self.dim = _checks.count("dim", dim, 2, 2**14)
         if dim % 2:
             raise InputError(f"dim must be even, not {dim}")
-        _checks.choice("form", form, "additive", "rotary")
-        _checks.choice("spacing", spacing, "log", "linear")
-        _checks.choice("layout", layout, "interleaved", "half")
-        self.form, self.spacing, self.layout = form, spacing, layout
+        self.form = _checks.choice("form", form, ["additive", "rotary"])
+        self.spacing = _checks.choice("spacing", spacing, ["log", "linear"])
+        self.layout = _checks.choice("layout", layout, ["interleaved", "half"])
         self.scale = _checks.positive("scale", scale)
         self.seq_dim = _checks.count("seq_dim", seq_dim, -64, 63)
         if ordinates is None:
@@ -112,10 +107,9 @@ class ZetaPositionalEncoding(Recorded):
 
     def angles(self, positions: Tensor) -> Tensor:
         """The angles of positions that count from 1: `[...]` to `[..., dim / 2]`."""
-        ordinates = self._ordinates.to_match(positions, widest_dtype(positions.device))
-        return zeta_angles(positions, ordinates, self.spacing, self.scale)
+        return zeta_angles(positions, self._ordinates.near(positions), self.spacing, self.scale)
 
-    def forward(self, x: Tensor, positions: Tensor | None = None, *, offset: int = 0) -> Tensor:
+    def forward(self, x: Tensor, positions: Tensor | None = None, offset: int = 0) -> Tensor:
         """Encode `x` at `positions + offset`; `positions` is `[seq]` or `[batch, seq]`, from 1.
 
         When decoding with a cache, `offset` is the number of tokens already seen.
@@ -125,7 +119,7 @@ class ZetaPositionalEncoding(Recorded):
         if not 0 <= axis < x.dim() - 1 or x.shape[-1] != self.dim:
             raise InputError(
                 f"expected positions on axis {self.seq_dim} and {self.dim} values on the last, "
-                f"not shape {tuple(x.shape)}"
+                f"not shape {list(x.shape)}"
             )
         if offset < 0:
             raise InputError(f"offset must be 0 or more, not {offset}")
@@ -140,21 +134,16 @@ class ZetaPositionalEncoding(Recorded):
             if positions.dim() == 2:
                 shape[0] = positions.shape[0]
         angles = self.angles(positions.reshape(shape) + offset)
-        encode = add_sinusoids if self.form == "additive" else rotate_pairs
-        return encode(x, angles, self.layout)
+        if self.form == "additive":
+            return add_sinusoids(x, angles, self.layout)
+        return rotate_pairs(x, angles, self.layout)
 
     def _check_positions(self, positions: Tensor, offset: int, x: Tensor, axis: int) -> None:
-        batched = positions.dim() == 2 and axis > 0 and positions.shape[0] in (1, x.shape[0])
+        batched = positions.dim() == 2 and axis > 0 and positions.shape[0] in [1, x.shape[0]]
         if not (batched or positions.dim() == 1) or positions.shape[-1] != x.shape[axis]:
             raise InputError(
-                f"positions {tuple(positions.shape)} are not [seq] or [batch, seq] "
-                f"for an input of shape {tuple(x.shape)}"
+                f"positions {list(positions.shape)} are not [seq] or [batch, seq] "
+                f"for an input of shape {list(x.shape)}"
             )
         if self.spacing == "log" and has_values(positions) and (positions + offset <= 0).any():
             raise InputError("positions count from 1: pass offset=1 with ids that count from 0")
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.dim}, form={self.form!r}, spacing={self.spacing!r}, scale={self.scale}, "
-            f"layout={self.layout!r}"
-        )

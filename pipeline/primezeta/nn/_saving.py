@@ -1,9 +1,8 @@
-"""Make `save_pretrained` write down the layers that the model's class would not build again.
+"""Keep transformers from loading a model with our layers as a model without them.
 
-transformers builds a model from its config and only warns of weights that do not fit, so a model
-with another layer would load as another model. It has no hook for saving, and a layer does not
-know which model it is in. So two of its methods are wrapped, once a layer here has been made. They
-do nothing for a model without one. `primezeta.torch.from_pretrained` reads the record.
+transformers builds a model from its config and only logs the weights that do not fit. It has no
+hook for saving, and a layer does not know which model it is in. So a few of its functions are
+wrapped, if and when it is imported. They do nothing for a model or checkpoint without our layers.
 """
 
 import functools
@@ -11,87 +10,40 @@ import inspect
 import json
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
-import torch
 from torch import Tensor, nn
+from wrapt import register_post_import_hook
 
-from primezeta.nn._architecture import (
-    factor_of,
-    is_within,
-    native_layers,
-    own_class,
-    pretrained_class,
-    same_factor,
-)
-
-Layer = TypeVar("Layer", bound=nn.Module)
+from primezeta.nn._architecture import factor_of, is_within, native_layers, own_class, same_factor
+from primezeta.nn._record import MARK, Recorded, SettingsError, describe, differences
+from primezeta.nn._record import Tracked as Tracked
+from primezeta.nn._record import track as track
 
 RECORD_KEY = "primezeta_record"
-# This key of config.json names the file of weights. A name that is none makes transformers stop
-# and quote it, whichever class loads the model, while the config and the tokenizer still load.
+# This key of config.json names the file of weights. An error message takes the file name's place,
+# so plain transformers fails and prints it. The config and the tokenizer still load.
 REFUSAL_KEY = "transformers_weights"
 _REFUSAL = "this model has layers from primezeta: load it with primezeta.torch.from_pretrained"
-_MARK = "_placed_by_primezeta"
+_RESUME = "build the model as it was saved, or get it from primezeta.torch.from_pretrained"
+OUR_KEYS = (".root_vectors", ".table_values", ".lora_A", ".log_tau", "._extra_state")
+"""How the names of weights end that only our layers have."""
 
 
-class Tracked(nn.Module):
-    """A layer that `save_pretrained` writes down, with the settings that decide its output."""
+def _wraps(module: str, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Run the decorated function in place of transformers' own, which is its first argument."""
 
-    _placed_by_primezeta = True
+    def patch(wrapper: Callable[..., Any], loaded: Any) -> None:
+        owner_name, _, attribute = name.rpartition(".")
+        owner = getattr(loaded, owner_name, loaded)
+        if original := getattr(owner, attribute, None):  # Never break another version's import.
+            call = functools.wraps(original)(lambda *args, **kw: wrapper(original, *args, **kw))
+            setattr(owner, attribute, call)
 
-    def __init__(self) -> None:
-        super().__init__()
-        _watch_saving()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        _watch_saving()
-
-    def _settings(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-
-def track(layer: Layer) -> Layer:
-    """Have `save_pretrained` write down a layer of any class."""
-    setattr(layer, _MARK, True)
-    _watch_saving()
-    return layer
-
-
-def settings_of(layer: nn.Module) -> dict[str, Any]:
-    """As JSON would give them back. torch's layers keep their arguments under the same names."""
-    if isinstance(layer, Tracked):
-        settings = layer._settings()
-    else:
-        names = inspect.signature(_recorded_class(layer)).parameters
-        plain = bool | int | float | str | None
-        settings = {k: v for k, v in vars(layer).items() if k in names and isinstance(v, plain)}
-    return dict(json.loads(json.dumps(settings, default=_as_json)))
-
-
-def _recorded_class(layer: nn.Module) -> type:
-    kind = own_class(layer)
-    return nn.Embedding if type(layer).forward is nn.Embedding.forward else kind
-
-
-def _as_json(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    # In lower case, so that `nn.SiLU()` and `silu` are one activation.
-    return getattr(value, "__name__", type(value).__name__).lower()
-
-
-def type_path(kind: type) -> str:
-    """The name under which a class is recorded: for ours and torch's, the public one."""
-    package = kind.__module__
-    if package.startswith(("primezeta.", "torch.nn.")):
-        package = ".".join(package.split(".")[:2])
-    return f"{package}.{kind.__qualname__}"
-
-
-def describe(layer: nn.Module) -> dict[str, Any]:
-    return {"type": type_path(_recorded_class(layer)), "settings": settings_of(layer)}
+    return lambda f: register_post_import_hook(
+        functools.partial(patch, f), f"transformers.{module}"
+    )
 
 
 def _is_native(layer: nn.Module, native: nn.Module | None) -> bool:
@@ -104,11 +56,13 @@ def _is_native(layer: nn.Module, native: nn.Module | None) -> bool:
 
 
 def _record(model: Any) -> dict[str, Any] | None:
+    """The layers that the model's class would not build again, and what is frozen in ours."""
     modules = model.named_modules(remove_duplicate=False)
-    tracked = {name: layer for name, layer in modules if getattr(layer, _MARK, False)}
+    tracked = {name: layer for name, layer in modules if getattr(layer, MARK, False)}
     native = native_layers(model) if tracked else {}
-    layers, first_names = {}, dict[nn.Module, str]()
+    layers, first_names, frozen = {}, dict[nn.Module, str](), list[str]()
     for name, layer in sorted(tracked.items()):  # As config.json will list them.
+        frozen += [key for key, weight in layer.named_parameters(name) if not weight.requires_grad]
         if _is_native(layer, native.get(name)):
             continue
         layers[name] = entry = describe(layer)
@@ -117,81 +71,73 @@ def _record(model: Any) -> dict[str, Any] | None:
         own = next(layer.parameters(recurse=False), None)
         if own is not None and own.dtype != model.dtype:
             entry["dtype"] = str(own.dtype).removeprefix("torch.")
-    frozen = [
-        name
-        for outer, layer in tracked.items()
-        for name, parameter in layer.named_parameters(outer)
-        if not parameter.requires_grad
-    ]
     return {"format_version": 1, "layers": layers, "frozen": frozen} if layers or frozen else None
 
 
-def _unshared(model: nn.Module, layers: dict[str, Any], state: Any) -> dict[str, Tensor] | None:
-    """safetensors stores no tensor twice, and transformers drops only the copies that it knows."""
-    tensors = dict(model.named_parameters(remove_duplicate=False))
-    named = {**tensors, **dict(model.named_buffers(remove_duplicate=False))}
+@_wraps("modeling_utils", "PreTrainedModel.save_pretrained")
+def _save(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
+    # A record from an earlier save, or of another model with this config, may be untrue now.
+    vars(model.config).pop(RECORD_KEY, None)
+    if (record := _record(model)) is None:
+        return original(model, *args, **kwargs)
+    setattr(model.config, RECORD_KEY, record)
+    call = inspect.signature(original).bind(model, *args, **kwargs)
+    # safetensors stores no tensor twice, and transformers drops only the copies that it knows.
+    named = dict(model.named_parameters(remove_duplicate=False))
+    named |= dict(model.named_buffers(remove_duplicate=False))
     uses = Counter(map(id, named.values()))
-    shared = {
-        name
-        for name, tensor in named.items()
-        if uses[id(tensor)] > 1 and any(is_within(name, layer) for layer in layers)
-    }
-    if not shared:
-        return None
-    state = model.state_dict() if state is None else state
-    return {name: tensor.clone() if name in shared else tensor for name, tensor in state.items()}
+    twice = [key for key, tensor in named.items() if uses[id(tensor)] > 1]
+    if shared := {key for key in twice for name in record["layers"] if is_within(key, name)}:
+        state = call.arguments.get("state_dict") or model.state_dict()
+        call.arguments["state_dict"] = state | {k: state[k].clone() for k in shared & state.keys()}
+    return original(*call.args, **call.kwargs)
 
 
-def _recording(save_pretrained: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(save_pretrained)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        # A record from an earlier save, or of another model with this config, may be untrue now.
-        vars(self.config).pop(RECORD_KEY, None)
-        if (record := _record(self)) is None:
-            return save_pretrained(self, *args, **kwargs)
-        setattr(self.config, RECORD_KEY, record)
-        call = inspect.signature(save_pretrained).bind(self, *args, **kwargs)
-        if state := _unshared(self, record["layers"], call.arguments.get("state_dict")):
-            call.arguments["state_dict"] = state
-        return save_pretrained(*call.args, **call.kwargs)
-
-    return wrapper
-
-
-def _refusing(to_diff_dict: Callable[..., Any]) -> Callable[..., Any]:
+@_wraps("configuration_utils", "PreTrainedConfig.to_diff_dict")
+def _add_refusal(original: Any, config: Any) -> Any:
     """The refusal cannot be an attribute of the config: saving deletes it."""
-
-    @functools.wraps(to_diff_dict)
-    def wrapper(self: Any) -> Any:
-        written = to_diff_dict(self)
-        if written.get(RECORD_KEY, {}).get("layers"):
-            # A multimodal model's text part can be loaded by its own config.
-            for part in (written, *map(written.get, self.sub_configs)):
-                if isinstance(part, dict):
-                    part[REFUSAL_KEY] = _REFUSAL
-        return written
-
-    return wrapper
+    written = original(config)
+    if written.get(RECORD_KEY, {}).get("layers"):
+        # A multimodal model's text part can be loaded by its own config.
+        for part in (written, *map(written.get, config.sub_configs)):
+            if isinstance(part, dict):
+                part[REFUSAL_KEY] = _REFUSAL
+    return written
 
 
-_wrapped = _waiting = False
+@_wraps("core_model_loading", "set_param_for_module")
+def _upgrade(original: Any, model: Any, key: str, value: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """transformers' loader goes round `load_state_dict`."""
+    path, _, name = key.rpartition(".")
+    if isinstance(layer := model.get_submodule(path), Recorded):
+        value = layer._upgraded(name, value)
+    return original(model, key, value, *args, **kwargs)
 
 
-def _wrap_if_loaded(*_: object) -> None:
-    global _wrapped
-    if not _wrapped and not torch.compiler.is_compiling() and (models := pretrained_class()):
-        from transformers import PreTrainedConfig
+@_wraps("trainer", "Trainer._load_from_checkpoint")
+def _resume(original: Any, trainer: Any, resume_from_checkpoint: str, model: Any = None) -> Any:
+    config = Path(resume_from_checkpoint, "config.json")
+    saved = json.loads(config.read_bytes()).get(RECORD_KEY) if config.is_file() else None
+    if saved:
+        current = trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False)
+        layers = dict(current.named_modules(remove_duplicate=False))
+        for name in sorted({*saved["layers"], *(_record(current) or {}).get("layers", ())}):
+            was = saved["layers"].get(name, {"type": "the class's own layer", "settings": {}})
+            now = describe(layers[name]) if name in layers else {"type": "none", "settings": {}}
+            found = differences(was, {"type": now["type"]})
+            if found := found or differences(was["settings"], now["settings"]):
+                raise SettingsError(f"{name} in {config.parent} was saved with {found}: {_RESUME}")
+    return original(trainer, resume_from_checkpoint, model)
 
-        configs: Any = PreTrainedConfig
-        models.save_pretrained = _recording(models.save_pretrained)
-        configs.to_diff_dict = _refusing(configs.to_diff_dict)
-        _wrapped = True
 
-
-def _watch_saving() -> None:
-    global _waiting
-    _wrap_if_loaded()
-    if not (_wrapped or _waiting or torch.compiler.is_compiling()):
-        # transformers takes seconds to import and may never be. Look again as modules are built.
-        nn.modules.module.register_module_module_registration_hook(_wrap_if_loaded)
-        _waiting = True
+@_wraps("trainer", "Trainer._issue_warnings_after_load")
+def _check_resumed(original: Any, trainer: Any, result: Any) -> Any:
+    """For checkpoints that have no record: older ones, and those of a plain `nn.Module`."""
+    ours = [name for name, layer in trainer.model.named_modules() if isinstance(layer, Tracked)]
+    for key in result.unexpected_keys:
+        if key.endswith(OUR_KEYS):
+            raise SettingsError(f"the model has no place for the checkpoint's {key}: {_RESUME}")
+    for key in result.missing_keys:
+        if key.rpartition(".")[0] in ours and not key.endswith("._extra_state"):
+            raise SettingsError(f"the checkpoint lacks the model's {key}: {_RESUME}")
+    return original(trainer, result)

@@ -1,6 +1,8 @@
 """Scores `v ≥ 0`: how far an input breaks a constraint, or how hard it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from typing import Any, Unpack, cast
 
 import torch
 from torch import Tensor, nn
@@ -8,28 +10,51 @@ from torch import Tensor, nn
 from primezeta.errors import InputError
 from primezeta.nn import _checks
 from primezeta.nn._euler import at_least_zero, softplus
-from primezeta.nn._settings import Recorded
-from primezeta.nn._tensors import Device
+from primezeta.nn._record import Recorded
+from primezeta.nn._tau import EulerModule, Options, Placement
+from primezeta.nn._tensors import matching
 
 Score = Callable[..., Tensor] | Tensor | float | None
 Field = Tensor | Callable[[Tensor], Tensor]
 
 
-def checked_score(score: Score) -> Score:
-    if score is None or isinstance(score, Tensor) or callable(score):
-        return score
-    return _checks.not_negative("score", score)
+def scripted_as(method: Callable[..., Tensor]) -> Any:
+    """TorchScript takes no `**keywords`, so have it compile `method` instead."""
+    return wraps(method, assigned=())
 
 
-def read_score(
-    score: Score, v: Tensor | float | None, h: Tensor, **context: object
-) -> Tensor | float:
-    """The `v` of a call if it has one, or else what the layer's `score` gives."""
-    if v is not None:
-        return v
-    if score is None:
-        raise InputError("no score: pass v in the call, or score= when building the layer")
-    return score(h, **context) if callable(score) else score
+class Scored(EulerModule):
+    """Base of the layers that take a score `v` from the call, or else from their `score`."""
+
+    __constants__ = ("_log_primes", "_calls_score")
+
+    def __init__(
+        self, score: Score, primes: Sequence[float], tau: float, **options: Unpack[Options]
+    ) -> None:
+        super().__init__(primes, tau, **options)
+        is_number = not (score is None or isinstance(score, Tensor) or callable(score))
+        self.score: Any = _checks.not_negative("score", cast(float, score)) if is_number else score
+
+    @property
+    @torch.jit.unused
+    def _calls_score(self) -> bool:
+        return callable(self.score)
+
+    def _score_of(self, h: Tensor, v: Tensor | float | None) -> Tensor:
+        _checks.floating("the input", h)
+        if v is not None:
+            return matching(v, h)
+        if self._calls_score:
+            return matching(self.score(h), h)
+        if self.score is None:
+            raise InputError("no score: pass v in the call, or score= when building the layer")
+        return matching(self.score, h)
+
+    def _settings(self) -> dict[str, Any]:
+        # A score that is a module or a parameter is in the `state_dict` already.
+        score = vars(self).get("score")
+        is_fixed = score is not None and not getattr(score, "is_meta", False)
+        return super()._settings() | ({"score": score} if is_fixed else {})
 
 
 def positivity_score(h: Tensor) -> Tensor:
@@ -89,17 +114,10 @@ class LearnedScore(nn.Module):
     With one output for each block or expert, every input can rank them in its own order.
     """
 
-    def __init__(
-        self,
-        features: int,
-        outputs: int = 1,
-        *,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
-    ) -> None:
+    def __init__(self, features: int, outputs: int = 1, **placement: Unpack[Placement]) -> None:
         super().__init__()
         features, outputs = _checks.count("features", features), _checks.count("outputs", outputs)
-        self.linear = nn.Linear(features, outputs, device=device, dtype=dtype)
+        self.linear = nn.Linear(features, outputs, **placement)
 
     def forward(self, h: Tensor) -> Tensor:
         return softplus(self.linear(h))
@@ -122,8 +140,9 @@ class FallingScore(Recorded):
         self.difficulty = difficulty
         self.v_max = _checks.positive("v_max", v_max)
 
+    def _score_of(self, h: Tensor) -> Tensor:
+        return self.v_max * torch.exp(-at_least_zero(self.difficulty(h)))
+
+    @scripted_as(_score_of)
     def forward(self, h: Tensor, **context: object) -> Tensor:
         return falling_score(self.difficulty(h, **context), self.v_max)
-
-    def extra_repr(self) -> str:
-        return f"v_max={self.v_max}"

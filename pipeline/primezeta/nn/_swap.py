@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from primezeta.errors import InputError
 from primezeta.nn._activations import PESiLU
-from primezeta.nn._saving import track
+from primezeta.nn._record import track
 
 Targets = type[nn.Module] | tuple[type[nn.Module], ...]
 

@@ -1,4 +1,4 @@
-"""Every use of torch's private names, none of which has a public form that would serve.
+"""Every use of torch's private functions, none of which has a public form that would serve.
 
 tests/layers/test_torch_internals.py checks each, so a torch that changes one fails there by name.
 """
@@ -41,25 +41,22 @@ def assume_constant_result(function: Function) -> Function:
     return function
 
 
-def reserve_buffer(module: nn.Module, name: str) -> None:
-    """As `register_buffer(name, None)`, which refuses the name of a property."""
-    module._buffers[name] = None
-
-
 class FollowsDevice(nn.Module):
     """A module that is told where `.to()` and its kin move it, even if it has no tensors."""
 
-    def _placed_on(self) -> torch.device:
-        raise NotImplementedError
+    _record_device = torch.device("cpu")
+
+    def __init__(self, device: torch.device | str | int | None = None) -> None:
+        super().__init__()
+        self._place(torch.empty(0, device=device).device)
 
     def _place(self, device: torch.device) -> None:
-        raise NotImplementedError
+        # Nothing could be copied back out of meta.
+        self._record_device = torch.device("cpu") if device.type == "meta" else device
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        # Nothing can be copied out of meta, but such a module has its values elsewhere.
-        start = "cpu" if self._placed_on().type == "meta" else self._placed_on()
-        self._place(fn(torch.empty(0, device=start)).device)
-        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        self._place(fn(torch.empty(0, device=self._record_device)).device)
+        super()._apply(fn, recurse)
         return self
 
 

@@ -3,35 +3,34 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal, Unpack
 
 import torch
 from torch import Tensor
 
 from primezeta.errors import InputError
 from primezeta.nn import _checks
-from primezeta.nn._checks import DEFAULT_TAU
-from primezeta.nn._euler import at_least_zero, one_minus_exp, one_minus_exp_over_x
-from primezeta.nn._scores import Score, checked_score, read_score
-from primezeta.nn._tau import TauModule
-from primezeta.nn._tensors import Constant, Device, align_leading, as_score
+from primezeta.nn._euler import DEFAULT_TAU, at_least_zero, one_minus_exp, one_minus_exp_over_x
+from primezeta.nn._scores import Score, Scored
+from primezeta.nn._tau import Options
+from primezeta.nn._tensors import Constant, align_leading, matching
 from primezeta.nn._torch_internals import assume_constant_result
 
 Mode = Literal["opening", "attenuation"]
 Normalize = Literal["sum", "mean", "max"] | None
-
-# Every weight has long reached its limit by here, and inf − inf cannot arise.
-_LARGEST_SCORE = 1e12
+Rules = tuple[str, str | None, float | None, int | None, bool]
+"""`mode`, `normalize`, `threshold`, `top_k` and `renormalize`."""
 
 
 def block_bases(
-    blocks: int, primes: Sequence[float] | None, allow_nonprime: bool
+    blocks: int, primes: Sequence[float] | None, options: Options | None = None
 ) -> tuple[float, ...]:
     """The base of each block: the first primes, unless others are given."""
     if primes is None:
+        if options is not None:
+            options["allow_nonprime"] = True  # Trial division of so many would be slow.
         return _first_primes(operator.index(blocks))
-    bases = _checks.bases(primes, allow_nonprime=allow_nonprime)
-    if len(bases) != blocks:
+    if len(bases := _checks.bases(primes)) != blocks:
         raise InputError(f"{blocks} blocks need {blocks} primes, not {len(bases)}")
     return bases
 
@@ -43,15 +42,17 @@ def _first_primes(count: int) -> tuple[int, ...]:
     return tuple(first_primes(count).tolist())
 
 
-def _check(
-    blocks: int, mode: Mode, normalize: Normalize, threshold: float | None, top_k: int | None
-) -> None:
-    _checks.choice("mode", mode, "opening", "attenuation")
-    _checks.choice("normalize", normalize, "sum", "mean", "max", None)
-    if threshold is not None:
-        _checks.not_negative("threshold", threshold)
-    if top_k is not None:
-        _checks.count("top_k", top_k, most=blocks)
+def _checked(
+    blocks: int, mode: str, normalize: str | None, threshold: float | None, top_k: int | None
+) -> tuple[str, str | None, float | None, int | None]:
+    return (
+        _checks.choice("mode", mode, ["opening", "attenuation"]),
+        None
+        if normalize is None
+        else _checks.choice("normalize", normalize, ["sum", "mean", "max"]),
+        None if threshold is None else _checks.not_negative("threshold", threshold),
+        None if top_k is None else _checks.count("top_k", top_k, most=blocks),
+    )
 
 
 def _heaviest(weights: Tensor, priority: Tensor) -> Tensor:
@@ -60,7 +61,7 @@ def _heaviest(weights: Tensor, priority: Tensor) -> Tensor:
     return weights.gather(-1, torch.where(tied, priority, -math.inf).argmax(-1, keepdim=True))
 
 
-def _normalized(weights: Tensor, normalize: Normalize, priority: Tensor) -> Tensor:
+def _normalized(weights: Tensor, normalize: str | None, priority: Tensor) -> Tensor:
     if normalize is None:
         return weights
     total = _heaviest(weights, priority) if normalize == "max" else weights.sum(-1, keepdim=True)
@@ -69,7 +70,7 @@ def _normalized(weights: Tensor, normalize: Normalize, priority: Tensor) -> Tens
     return weights / torch.where(total == 0, 1.0, total)
 
 
-def _relative_weights(v: Tensor, rates: Tensor, mode: Mode) -> Tensor:
+def _relative_weights(v: Tensor, rates: Tensor, mode: str) -> Tensor:
     """The weights up to a factor common to all blocks, chosen so that they never all vanish.
 
     Normalising cancels that factor, which is why it may be detached.
@@ -81,22 +82,15 @@ def _relative_weights(v: Tensor, rates: Tensor, mode: Mode) -> Tensor:
     if v.shape[-1] == 1:
         return over_v
     largest = v.detach().amax(-1, keepdim=True)
-    vanished = largest < torch.finfo(v.dtype).tiny
+    vanished = largest < 1e-30  # Such scores count as 0, or their gradient could overflow.
     return over_v * torch.where(vanished, 1.0, v / torch.where(vanished, 1.0, largest))
 
 
-def weigh_blocks(
-    v: Tensor,
-    log_bases: Tensor,
-    tau: Tensor | float,
-    mode: Mode,
-    normalize: Normalize = None,
-    threshold: float | None = None,
-    top_k: int | None = None,
-    renormalize: bool = True,
-) -> tuple[Tensor, Tensor]:
+def weigh_blocks(v: Tensor, log_bases: Tensor, tau: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
     """The weights `[..., blocks]` and which are open, for scores `[..., 1]` or `[..., blocks]`."""
-    v = at_least_zero(v).clamp(max=_LARGEST_SCORE)
+    mode, normalize, threshold, top_k, renormalize = rules
+    # Every weight has long reached its limit by here, and inf − inf cannot arise.
+    v = at_least_zero(v).clamp(max=1e12)
     rates = log_bases * tau
     # Blocks are ranked by exponent, since weights tie where they round to 0 or 1; the offset gives
     # v = 0 the order of a small v.
@@ -136,29 +130,26 @@ def prime_weights(
     tensor([0.5000, 0.3333, 0.2000])
     """
     _checks.floating("v", v)
-    _check(_checks.count("blocks", blocks), mode, normalize, threshold, top_k)
-    tau = _checks.tau(tau)
-    score = as_score(v, v).unsqueeze(-1)
-    logs = [math.log(base) for base in block_bases(blocks, primes, allow_nonprime=True)]
+    rules = *_checked(_checks.count("blocks", blocks), mode, normalize, threshold, top_k), True
+    score = matching(v, v).unsqueeze(-1)
+    logs = [math.log(base) for base in block_bases(blocks, primes)]
     log_bases = torch.tensor(logs, dtype=score.dtype, device=score.device)
-    return weigh_blocks(score, log_bases, tau, mode, normalize, threshold, top_k)[0].to(v.dtype)
+    return weigh_blocks(score, log_bases, matching(_checks.tau(tau), v), rules)[0].to(v.dtype)
 
 
-class BlockOptions(TypedDict, total=False):
+class BlockOptions(Options, total=False):
     """The keyword arguments of every layer with a prime for each block; see `PrimeBlocks`."""
 
-    tau: float
+    mode: Mode
+    normalize: Normalize
     threshold: float | None
     top_k: int | None
     renormalize: bool
     primes: Sequence[float] | None
-    learn_tau: bool
-    allow_nonprime: bool
-    device: Device
-    dtype: torch.dtype | None
+    tau: float
 
 
-class PrimeBlocks(TauModule):
+class PrimeBlocks(Scored):
     """Base of the layers whose block `i` has the `i`-th prime.
 
     Args:
@@ -170,35 +161,32 @@ class PrimeBlocks(TauModule):
         top_k: close all but the `top_k` heaviest blocks.
         renormalize: normalise again after closing blocks.
         primes: one base for each block, in place of the first primes.
+        options: `learn_tau`, `allow_nonprime`, `device` and `dtype`.
     """
 
-    _recorded = "primes score mode normalize threshold top_k renormalize"
+    _recorded = "mode normalize threshold top_k renormalize"
 
     def __init__(
         self,
         blocks: int,
         score: Score,
-        mode: Mode,
-        normalize: Normalize,
+        mode: Mode = "opening",
+        normalize: Normalize = None,
         *,
-        tau: float = DEFAULT_TAU,
         threshold: float | None = None,
         top_k: int | None = None,
         renormalize: bool = True,
         primes: Sequence[float] | None = None,
-        learn_tau: bool = False,
-        allow_nonprime: bool = False,
-        device: Device = None,
-        dtype: torch.dtype | None = None,
+        tau: float = DEFAULT_TAU,
+        **options: Unpack[Options],
     ) -> None:
-        super().__init__(tau, learn_tau, device, dtype)
-        self.blocks = _checks.count("the number of blocks", blocks)
-        _check(self.blocks, mode, normalize, threshold, top_k)
-        self.mode, self.normalize, self.renormalize = mode, normalize, renormalize
-        self.threshold, self.top_k = threshold, top_k
-        self.primes = block_bases(self.blocks, primes, allow_nonprime)
-        self._log_bases = Constant([math.log(base) for base in self.primes], device)
-        self.score = checked_score(score)
+        blocks = _checks.count("the number of blocks", blocks)
+        bases = block_bases(blocks, primes, options)
+        super().__init__(score, bases, tau, **options)
+        rules = _checked(blocks, mode, normalize, threshold, top_k)
+        self.mode, self.normalize, self.threshold, self.top_k = rules
+        self.blocks, self.renormalize = blocks, renormalize
+        self._log_bases = Constant(self._log_primes, options.get("device"))
 
     @property
     def closes_blocks(self) -> bool:
@@ -209,19 +197,20 @@ class PrimeBlocks(TauModule):
 
     def _weigh(self, h: Tensor, v: Tensor | float | None) -> tuple[Tensor, Tensor]:
         """Weights and open flags with the axes of `h`, the block axis moved to the end."""
-        _checks.floating("the input", h)
+        score = self._score_of(h, v)
         if h.dim() == 0:
             raise InputError("the input needs at least one axis")
-        axis = self._block_axis(h)
-        shape = (*h.shape[:axis], self.blocks, *h.shape[axis + 1 :])
-        score = align_leading(as_score(read_score(self.score, v, h), h), shape).movedim(axis, -1)
-        log_bases = self._log_bases.to_match(score, score.dtype)
+        axis, shape = self._block_axis(h), list(h.shape)
+        shape[axis] = self.blocks
+        score = align_leading(score, shape).movedim(axis, -1)
+        log_bases = self._log_bases.near(score).to(score.dtype)
         rules = self.mode, self.normalize, self.threshold, self.top_k, self.renormalize
-        return weigh_blocks(score, log_bases, self.tau, *rules)
+        return weigh_blocks(score, log_bases, matching(self.tau, score), rules)
 
     def _per_position(self, values: Tensor, h: Tensor) -> Tensor:
-        axis = self._block_axis(h)
-        return values.expand(*h.shape[:axis], *h.shape[axis + 1 :], self.blocks)
+        shape = list(h.shape)
+        del shape[self._block_axis(h)]
+        return values.expand(shape + [self.blocks])  # noqa: RUF005  (TorchScript has no `*shape`)
 
     def block_weights(self, h: Tensor, v: Tensor | float | None = None) -> Tensor:
         """The weights that `self(h, v)` uses: the other axes of `h`, then one of `blocks`."""
@@ -230,10 +219,3 @@ class PrimeBlocks(TauModule):
     def open_blocks(self, h: Tensor, v: Tensor | float | None = None) -> Tensor:
         """False where `threshold` or `top_k` closes a block; shaped like `block_weights`."""
         return self._per_position(self._weigh(h, v)[1], h)
-
-    def extra_repr(self) -> str:
-        settings = {"normalize": self.normalize, "threshold": self.threshold, "top_k": self.top_k}
-        if isinstance(self.score, float):
-            settings["score"] = self.score
-        given = "".join(f", {name}={value!r}" for name, value in settings.items() if value)
-        return f"blocks={self.blocks}, mode={self.mode!r}, {super().extra_repr()}{given}"

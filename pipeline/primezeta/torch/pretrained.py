@@ -1,6 +1,7 @@
 """Load a transformers model together with the layers that `save_pretrained` wrote down."""
 
 import os
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +14,8 @@ import primezeta.nn as layers
 from primezeta.errors import InputError
 from primezeta.inputs.weights.hub import is_hub_name
 from primezeta.nn._architecture import is_within
-from primezeta.nn._saving import RECORD_KEY, REFUSAL_KEY, describe, track, type_path
+from primezeta.nn._record import describe, track, type_path
+from primezeta.nn._saving import OUR_KEYS, RECORD_KEY, REFUSAL_KEY
 from primezeta.nn._ties import settle_ties
 from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
 
@@ -57,7 +59,8 @@ def from_pretrained(
 ) -> Any:
     """Load a saved transformers model with its frozen or projected table, activations and adapters.
 
-    No code from `path` is run.
+    No code from `path` is run. A weight that is missing or left over is an error, except that
+    under another head class a warning names those that belong to the heads.
 
     Args:
         path: A folder that `save_pretrained` wrote, or a name on the Hub.
@@ -81,6 +84,7 @@ def from_pretrained(
         raise InputError(f"{path} has no config.json: give a folder that save_pretrained wrote")
     record = _read_record(saved, path)
     kind = _model_class(model_class, saved, path, hub)
+    other_head = kind.__name__ not in (saved.get("architectures") or ())
     if record.layers:
         options[REFUSAL_KEY] = None
     wants_report = options.pop("output_loading_info", False)
@@ -91,14 +95,14 @@ def from_pretrained(
                 vars(part).pop(REFUSAL_KEY, None)
         keywords.pop(REFUSAL_KEY, None)
         kind.__init__(self, config, *arguments, **keywords)
-        _restore(self, record, prepare)
+        _restore(self, record, prepare, other_head)
 
     # The layers must be in place between transformers' building the model and its loading it.
     loader: Any = type(kind.__name__, (kind,), {"__init__": build, "__module__": kind.__module__})
     model, report = loader.from_pretrained(path, output_loading_info=True, **options)
     if type(model) is loader:
         model.__class__ = kind
-    _check_whole(model, record, report, path)
+    _check_whole(model, record, report, path, other_head)
     frozen = {_located(model, name) for name in record.frozen}
     for name, parameter in model.named_parameters(remove_duplicate=False):
         if name in frozen:
@@ -146,22 +150,25 @@ def _located(model: Any, name: str) -> str:
     return f"{prefix}.{name}" if prefix in children else name.removeprefix(f"{prefix}.")
 
 
-def _restore(model: Any, record: _Record, prepare: Prepare | None) -> None:
+def _restore(model: Any, record: _Record, prepare: Prepare | None, other_head: bool) -> None:
     if prepare is not None:
         _run(prepare, model)
+    made: dict[str, nn.Module] = {}
     for saved_name, saved in sorted(record.layers.items()):
-        name = _located(model, saved_name)
+        name, first = _located(model, saved_name), saved.same_as or saved_name
         try:
             old = model.get_submodule(name)
-            if saved.same_as is not None:
-                model.set_submodule(name, model.get_submodule(_located(model, saved.same_as)))
-            elif describe(old) != {"type": saved.type, "settings": saved.settings}:
-                model.set_submodule(name, _rebuilt(saved, old))
+        except AttributeError:
+            if other_head:  # The layer was part of the saved head.
+                continue
+            raise InputError(f"cannot rebuild {name!r}, which the model lacks: {_ADVICE}") from None
+        try:
+            made[first] = made[first] if first in made else _rebuilt(saved, old)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"cannot rebuild {name!r}, a {saved.type!r} ({error}): {_ADVICE}"
             ) from None
-        track(model.get_submodule(name))
+        model.set_submodule(name, track(made[first]))
     weights = dict(model.named_parameters(remove_duplicate=False))
     ties = model.all_tied_weights_keys
     if gone := {*ties, *ties.values()} - weights.keys():
@@ -182,6 +189,8 @@ def _run(prepare: Prepare, model: nn.Module) -> None:
 
 
 def _rebuilt(saved: _SavedLayer, old: nn.Module) -> nn.Module:
+    if describe(old) == {"type": saved.type, "settings": saved.settings}:
+        return old
     kind, settings = _CLASSES.get(saved.type), dict(saved.settings)
     if kind is None:
         raise ValueError("its class is not one that a config can name")
@@ -202,15 +211,17 @@ def _rebuilt(saved: _SavedLayer, old: nn.Module) -> nn.Module:
     return layer.to(dtype) if dtype else layer
 
 
-def _check_whole(model: Any, record: _Record, report: dict[str, Any], path: object) -> None:
-    """transformers only warns of these."""
-    names = [_located(model, name) for name in record.layers]
-    for key in sorted(report["missing_keys"]):
-        if any(is_within(key, name) for name in names):
-            raise InputError(f"the weights in {path} lack {key}, which its config.json calls for")
-    for key in sorted(report["unexpected_keys"]):
-        if key.rpartition(".")[2] in ("roots", "lora_A", "log_tau", "alpha", "_extra_state"):
-            raise InputError(
-                f"the weights in {path} have {key!r}, of a layer that its config.json does not "
-                f"record: {_ADVICE}"
-            )
+def _check_whole(model: Any, record: _Record, report: Any, path: object, other_head: bool) -> None:
+    """transformers only logs these, and draws new values for the weights that it lacks."""
+    ours = [_located(model, name) for name in record.layers]
+    missing, left_over = sorted(report["missing_keys"]), sorted(report["unexpected_keys"])
+    for key in left_over:
+        recorded = any(is_within(key, name) for name in (*ours, *record.layers))
+        if not other_head or (key.endswith((*OUR_KEYS, ".alpha")) and not recorded):
+            raise InputError(f"the model has no place for {key} in {path}: {_ADVICE}")
+    for key in missing:
+        if not other_head or any(is_within(key, name) for name in ours):
+            raise InputError(f"the weights in {path} lack {key}: if it was replaced, {_ADVICE}")
+    if missing or left_over:
+        changes = f"newly drawn weights: {missing}; weights left out: {left_over}"
+        warnings.warn(f"{path} holds another class of model, so there are {changes}", stacklevel=3)
