@@ -8,6 +8,7 @@ from torch import nn
 
 import primezeta.nn as pz
 
+PUBLIC = {name for name in vars(pz) if not name.startswith("_")}
 PRIMES = (2, 3, 5, 7, 11)
 ALPHA = 0.125  # exact in every type
 ACTIVATIONS = {

@@ -5,7 +5,7 @@ from importlib import import_module
 import torch
 
 import primezeta.nn
-from layers.helpers import LAYERS
+from layers.helpers import LAYERS, PUBLIC
 
 
 def test_docstring_examples_give_what_they_show():
@@ -19,7 +19,7 @@ def test_docstring_examples_give_what_they_show():
 
 def test_the_catalogue_has_every_layer():
     tested = {type(module).__name__ for make in LAYERS.values() for module in make().modules()}
-    assert set(primezeta.nn.__all__) - tested == {
+    assert PUBLIC - tested == {
         "PrimeBlocks",
         "functional",
         "merge_adapters",
