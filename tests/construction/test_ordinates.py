@@ -40,6 +40,7 @@ def test_certified_zeros_agree_with_the_pins_and_with_odlyzko():
 
 def test_zeros_are_computed_once_with_progress(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PRIMEZETA_CACHE", str(tmp_path))
+    monkeypatch.setattr("primezeta._util.terminal.QUIET_SECONDS", 0)
     first = zeta_ordinates(range(500, 540))
     assert "Certifying zeta zeros: 27 of 27" in capsys.readouterr().err
     monkeypatch.setattr(certified, "certify", None)

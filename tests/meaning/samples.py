@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from primezeta.inputs.weights.matrix import Matrix
 from primezeta.tables.assign.roots import digest_of
 from primezeta.tables.assign.sequence import assign_rows
 from primezeta.tables.numerics.generators import SplitMix64
@@ -15,13 +16,8 @@ KINDS = 8
 """Token `t` is of kind `t mod KINDS`, and tokens of a kind are alike."""
 
 
-class Array:
-    def __init__(self, values):
-        self.values = np.asarray(values)
-        self.shape = self.values.shape
-
-    def rows(self, rows):
-        return self.values[rows]
+def matrix_of(values):
+    return Matrix.of("the vectors", np.asarray(values))
 
 
 def draws(seed, below, *shape):
@@ -59,8 +55,8 @@ def digests(threads=None):
     found = {}
     for name, blocks, vectors, order in (
         ("context", 32, context_vectors(counts, 4200, 32, threads), counts.frequency_order(4200)),
-        ("reduced", 12, given_vectors(Array(embedding(3000, 200)), 3010, 12, threads), None),
-        ("whole", 25, given_vectors(Array(embedding(3000, 200)), 3010, 25, threads), None),
+        ("reduced", 12, given_vectors(matrix_of(embedding(3000, 200)), 3010, 12, threads), None),
+        ("whole", 25, given_vectors(matrix_of(embedding(3000, 200)), 3010, 25, threads), None),
     ):
         parts = vectors.values, roots_of(vectors, blocks, order, threads), like_order(vectors)
         found[name] = [digest_of(part)[:24] for part in parts]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from meaning.samples import KINDS, Array, corpus_square, counts_of, draws, embedding, roots_of
+from meaning.samples import KINDS, corpus_square, counts_of, draws, embedding, matrix_of, roots_of
 from primezeta import CodebookWarning, InputError
 from primezeta.tables.assign.roots import cells_of, table_from_roots
 from primezeta.tables.numerics.directions import leading_directions
@@ -22,7 +22,9 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::primeze
 def vectors(request):
     if request.param == "context":
         return context_vectors(counts_of(corpus_square(600, 300_000)), 600, 16)
-    return given_vectors(Array(embedding(600, 300 if request.param == "reduced" else 100)), 600, 16)
+    return given_vectors(
+        matrix_of(embedding(600, 300 if request.param == "reduced" else 100)), 600, 16
+    )
 
 
 def products(rows):
@@ -49,11 +51,11 @@ def test_the_order_copes_with_many_equal_vectors():
 
 
 def test_similarity_kept_is_what_it_says(vectors):
-    roots = roots_of(vectors, 16)
+    table = table_from_roots(roots_of(vectors, 16))
     shuffle = np.argsort(draws(7, 2**40, 600))
-    kept, dealt = similarity_kept(vectors, roots), similarity_kept(vectors, roots[shuffle])
+    kept, dealt = similarity_kept(vectors, table), similarity_kept(vectors, table[shuffle])
     pairs = np.triu_indices(600, 1)
-    before, after = products(vectors.values), products(table_from_roots(roots))
+    before, after = products(vectors.values), products(table)
     assert kept["correlation"] == pytest.approx(np.corrcoef(before[pairs], after[pairs])[0, 1])
     assert kept["correlation"] > 0.5 > 0.05 > abs(dealt["correlation"])
     assert kept["neighbours_kept"] > 5 * dealt["neighbours_kept"]
@@ -61,16 +63,16 @@ def test_similarity_kept_is_what_it_says(vectors):
 
 
 def test_similarity_kept_at_its_ends():
-    roots = draws(8, 16, 3000, 9).astype(np.uint8)
-    kept = similarity_kept(TokenVectors(table_from_roots(roots).astype(np.int16) * 1024), roots)
+    table = (draws(8, 56, 3000, 2048) + 72).astype(np.int8)  # Its products are above 2^24.
+    kept = similarity_kept(TokenVectors(table.astype(np.int16) * 4), table)
     assert (kept["tokens"], kept["neighbours_kept"]) == (2048, 1)
     assert kept["correlation"] == pytest.approx(1)
     two = TokenVectors(np.eye(2, 16, dtype=np.int16))
-    assert similarity_kept(two, roots[:2])["correlation"] == 0
+    assert similarity_kept(two, table[:2])["correlation"] == 0
 
 
 def test_correction_brings_the_rows_nearer_to_their_vectors():
-    vectors = given_vectors(Array(draws(9, 2001, 500, 64) - 1000.0), 500, 32)
+    vectors = given_vectors(matrix_of(draws(9, 2001, 500, 64) - 1000.0), 500, 32)
     laid, roots = spread(vectors, 32), roots_of(vectors, 32)
     on_axes = table_from_roots(roots).reshape(500, 32, 8)[:, :, [0, 1, 2, 4, 3, 7, 5, 6]]
     back = np.einsum("tba,bar->tr", on_axes, laid.frame)
@@ -103,11 +105,11 @@ def test_a_corpus_that_says_nothing_warns():
 
 def test_missing_and_zero_rows_get_vectors_of_their_own_and_move_no_other():
     matrix = embedding(300, 32)
-    padded = given_vectors(Array(np.vstack([matrix, np.zeros((50, 32))])), 400, 4).values
-    assert np.array_equal(padded[:300], given_vectors(Array(matrix), 300, 4).values)
+    padded = given_vectors(matrix_of(np.vstack([matrix, np.zeros((50, 32))])), 400, 4).values
+    assert np.array_equal(padded[:300], given_vectors(matrix_of(matrix), 300, 4).values)
     assert len(np.unique(padded, axis=0)) == 400
     with pytest.warns(CodebookWarning, match="700 of the 1,000 tokens get random rows"):
-        given_vectors(Array(matrix), 1000, 4)
+        given_vectors(matrix_of(matrix), 1000, 4)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +135,7 @@ def test_the_first_row_that_is_not_finite_is_named(value):
     matrix[[1234, 1900], 7] = value
     for use in (vectors_sha256, lambda rows: given_vectors(rows, 2000, 4, threads=3)):
         with pytest.raises(InputError, match=r"NaN or infinity.* token 1234$"):
-            use(Array(matrix))
+            use(matrix_of(matrix))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +151,7 @@ def test_the_first_row_that_is_not_finite_is_named(value):
 )
 def test_a_wrong_shape_is_refused(shape, cause):
     with pytest.raises(InputError, match=cause):
-        given_vectors(Array(np.ones(shape)), 8, 4)
+        given_vectors(matrix_of(np.ones(shape)), 8, 4)
 
 
 def test_vectors_that_would_not_be_exact_are_refused():

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from meaning import reference
-from meaning.samples import Array, corpus_square, counts_of, digests, draws, embedding, roots_of
+from meaning.samples import corpus_square, counts_of, digests, draws, embedding, matrix_of, roots_of
 from primezeta.tables.assign.placement import place
 from primezeta.tables.sources.context import context_vectors
 from primezeta.tables.sources.given import given_vectors, vectors_sha256
@@ -78,7 +78,7 @@ def test_given_vectors_follow_the_rules(name, blocks):
     matrix = MATRICES[name]
     size = len(matrix) + 2
     expected = reference.given_vectors(matrix.tolist(), size, blocks)
-    vectors = given_vectors(Array(matrix), size, blocks)
+    vectors = given_vectors(matrix_of(matrix), size, blocks)
     check_rows_and_order(vectors, expected, blocks, np.arange(size, dtype=np.int32))
 
 
@@ -103,7 +103,7 @@ def test_the_longest_vectors_that_are_accepted_give_exact_spinors():
 
 @pytest.mark.parametrize("blocks", [2, 4, 9, 40])
 def test_stored_vectors_give_the_placement_and_any_spinors(blocks):
-    vectors = given_vectors(Array(embedding(1500, 33)), 1500, blocks)
+    vectors = given_vectors(matrix_of(embedding(1500, 33)), 1500, blocks)
     stored = np.asfortranarray(vectors.values)
     stored.flags.writeable = False
     again = spread(TokenVectors(stored), blocks)
@@ -120,8 +120,10 @@ def test_a_matrix_has_one_digest_in_every_type_and_layout():
     plain = struct.pack(f"<2q{values.size}d", *values.shape, *values.ravel())
     forms = [values.astype(kind) for kind in ("f2", "f4", ">f8")]
     forms += [np.asfortranarray(values), np.where(values == 0, -0.0, values)]
-    assert {vectors_sha256(Array(form)) for form in forms} == {hashlib.sha256(plain).hexdigest()}
-    assert len({given_vectors(Array(form), 700, 75).values.tobytes() for form in forms}) == 1
+    assert {vectors_sha256(matrix_of(form)) for form in forms} == {
+        hashlib.sha256(plain).hexdigest()
+    }
+    assert len({given_vectors(matrix_of(form), 700, 75).values.tobytes() for form in forms}) == 1
 
 
 @pytest.mark.parametrize("threads", [1, 3])

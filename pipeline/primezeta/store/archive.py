@@ -112,8 +112,8 @@ def _files(path: Path) -> Iterator[tuple[str, int, io.BufferedIOBase]]:
         for number, member in enumerate(tar):
             if number == _MAX_MEMBERS:
                 raise InputError(f"{path} is not a release: it has over {_MAX_MEMBERS} entries")
-            _check_member(path, member)
             unpacked.fence = tar.offset + _MAX_HEADER_BYTES
+            _check_member(path, member)
             if member.isdir():
                 continue
             folder, name = _split_name(path, member.name)

@@ -10,11 +10,10 @@ from primezeta._util.checksums import parse_json_object, read_limited
 from primezeta._util.validation import Sha256, StoredModel, validating
 from primezeta.errors import InputError, VerificationError
 from primezeta.store.layout import PINS
-from primezeta.tables.arms import ARMS, Arm
+from primezeta.tables.arms import Arm
 from primezeta.tables.recipe import SUFFIX_PATTERN, Recipe
 
-_LABELS = [Arm(kind).label_pattern for kind in ARMS]
-_KEY = re.compile(rf"v\d+_b\d+{SUFFIX_PATTERN}/({'|'.join(_LABELS)})")
+_NAME = re.compile(rf"v\d+_b\d+{SUFFIX_PATTERN}")
 
 
 class Pin(StoredModel):
@@ -37,7 +36,7 @@ class Pins(RootModel[dict[str, Pin]]):
 def pins_for(codebook: Path, given: str | os.PathLike[str] | None = None) -> Path | None:
     """The pins file given, or else the one two folders above the codebook, if there is one."""
     if given is not None:
-        return Path(given)
+        return Path(given).expanduser()
     pins = codebook.resolve().parent.parent / PINS
     return pins if pins.is_file() else None
 
@@ -46,7 +45,7 @@ def read_pins(path: str | Path) -> dict[str, Pin]:
     fields = parse_json_object(read_limited(Path(path)), path)
     # A key that no recipe has would pin nothing, and nobody would notice.
     for key in fields:
-        if not _KEY.fullmatch(key):
+        if not _is_key(key):
             raise InputError(
                 f"{path}: {key[:100]!r} is not a recipe's key, which is its default name and its "
                 "arm's label, as in v4096_b4/normal_null_seed_0"
@@ -55,31 +54,26 @@ def read_pins(path: str | Path) -> dict[str, Pin]:
         return Pins.model_validate(fields).root
 
 
+def _is_key(key: str) -> bool:
+    name, _, label = key.partition("/")
+    try:
+        return bool(_NAME.fullmatch(name)) and Arm.parse(label).label == label
+    except InputError:
+        return False
+
+
 def is_pinned(recipe: Recipe, codebook: Path, given: Path | None) -> bool:
     pins = pins_for(codebook, given)
     return pins is not None and recipe.key in read_pins(pins)
 
 
-def check_pin(
-    pins_path: str | Path,
-    recipe: Recipe,
-    table_sha256: str,
-    phases_sha256: str | None = None,
-    spinors_sha256: str | None = None,
-) -> bool:
-    """Whether the file pins this recipe. Raises `VerificationError` if a digest has drifted."""
+def check_pin(pins_path: str | Path, recipe: Recipe, *digests: str | None) -> bool:
+    """Whether the file pins the recipe. Raises if `digests`, in the order of `Pin`, differ."""
     pin = read_pins(pins_path).get(recipe.key)
-    if pin is None:
-        return False
-    digests = {
-        "table_sha256": (table_sha256, pin.table_sha256),
-        "phases_sha256": (phases_sha256, pin.phases_sha256),
-        "spinors_sha256": (spinors_sha256, pin.spinors_sha256),
-    }
-    for name, (found, pinned) in digests.items():
+    for (name, pinned), found in zip(pin or (), digests, strict=False):
         if found and pinned and found != pinned:
             raise VerificationError(
                 f"{recipe.key} has drifted from its pin in {pins_path}: "
                 f"{name} is {found}, but the pin is {pinned}"
             )
-    return True
+    return pin is not None

@@ -3,12 +3,12 @@
 import difflib
 import re
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from primezeta.errors import InputError
 from primezeta.tables.assign.roots import Roots, Table, blocks_for_rows
-from primezeta.tables.sources import quota_only, random_rows, xorshift
+from primezeta.tables.sources import drawn
 from primezeta.tables.sources.zeta import variations
 
 if TYPE_CHECKING:
@@ -33,18 +33,12 @@ class Drawn:
     draw: Callable[[int, int, int], Roots]
 
 
-@dataclass(frozen=True)
 class Spread:
-    """Vectors from the arm's data, spread over the blocks, which are then assigned roots."""
-
-    shuffled: bool
+    """Vectors from the arm's data, spread over the blocks and assigned roots. A seed shuffles."""
 
 
-@dataclass(frozen=True)
 class Addressed:
-    """Cells from the counts of a corpus, and from a fallback arm where those say nothing."""
-
-    shuffled: bool
+    """Cells from a corpus's counts, or where those say nothing from a fallback. A seed shuffles."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +70,10 @@ class Definition:
     label_suffix: str = "_v1"
     """Added to the folder's name. New rules need a new entry and label."""
 
+    def control(self, summary: str) -> "Definition":
+        """The same source and data, with a seed."""
+        return replace(self, summary=f"A control: {summary}", seeded=True)
+
     @property
     def needs(self) -> DataKind | None:  # TEMPORARY
         return self.takes[0] if self.takes else None
@@ -83,17 +81,13 @@ class Definition:
 
 _TABLES = {
     "context": Definition(
-        Spread(shuffled=False),
-        "Tokens that keep the same company in a corpus have like rows.",
-        takes=("corpus",),
+        Spread(), "Tokens that keep the same company in a corpus have like rows.", takes=("corpus",)
     ),
     "vectors": Definition(
-        Spread(shuffled=False),
-        "Each token's row follows its vector in a given matrix.",
-        takes=("vectors",),
+        Spread(), "Each token's row follows its vector in a given matrix.", takes=("vectors",)
     ),
     "address_structured": Definition(
-        Addressed(shuffled=False),
+        Addressed(),
         "Each token's cell is near those of the tokens that precede it in a corpus.",
         takes=("corpus",),
     ),
@@ -116,13 +110,13 @@ _CONTROLS = {
         label_suffix="",
     ),
     "quota_only_injective": Definition(
-        Drawn(quota_only.draw),
+        Drawn(drawn.even_rows),
         "A control: distinct random rows, spread evenly over the cells.",
         seeded=True,
         label_suffix="",
     ),
     "random_injective": Definition(
-        Drawn(random_rows.draw),
+        Drawn(drawn.distinct_rows),
         "A control: distinct random rows.",
         seeded=True,
         keeps_quota=False,
@@ -130,7 +124,7 @@ _CONTROLS = {
         label_suffix="",
     ),
     "xorshift_baseline": Definition(
-        Drawn(xorshift.draw),
+        Drawn(drawn.xorshift_rows),
         "A control whose tokens share rows on purpose.",
         seeded=True,
         keeps_quota=False,
@@ -138,23 +132,10 @@ _CONTROLS = {
         least_blocks=lambda tokens: 2,
         label_suffix="",
     ),
-    "context_shuffled": Definition(
-        Spread(shuffled=True),
-        "A control: the rows of context, dealt to other tokens.",
-        takes=("corpus",),
-        seeded=True,
-    ),
-    "vectors_shuffled": Definition(
-        Spread(shuffled=True),
-        "A control: the rows of vectors, dealt to other tokens.",
-        takes=("vectors",),
-        seeded=True,
-    ),
-    "address_shuffled": Definition(
-        Addressed(shuffled=True),
-        "A control: address_structured, with the predecessors' cells mixed up.",
-        takes=("corpus",),
-        seeded=True,
+    "context_shuffled": _TABLES["context"].control("the rows of context, dealt to other tokens."),
+    "vectors_shuffled": _TABLES["vectors"].control("the rows of vectors, dealt to other tokens."),
+    "address_shuffled": _TABLES["address_structured"].control(
+        "address_structured, with the predecessors' cells mixed up."
     ),
 }
 # A report leads with whichever of its arms comes first here.

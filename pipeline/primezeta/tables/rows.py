@@ -98,6 +98,7 @@ def _compute_roots(
     recipe: Recipe, inputs: Inputs, ordinates: Mapping[int, str], threads: int | None
 ) -> tuple[Roots, dict[str, Any]]:
     arm, vocabulary, blocks = recipe.parsed_arm, recipe.vocabulary, recipe.blocks
+    shuffled = arm.definition.seeded
     match arm.definition.source:
         case Drawn(draw):
             roots = draw(vocabulary, blocks, arm.seed)
@@ -109,7 +110,7 @@ def _compute_roots(
             vectors = ZetaVectors(channels_of(recipe, ordinates, order))
             assignment = assign_rows(vectors, order, threads)
             return assignment.roots, {"order": order, "assignment": assignment}
-        case Spread(shuffled):
+        case Spread():
             turns = np.arange(vocabulary, dtype=np.int32)
             if "corpus" in recipe.takes:
                 turns = inputs.needed_counts().frequency_order(vocabulary)
@@ -120,7 +121,7 @@ def _compute_roots(
                 ring = permutation(vocabulary, arm.seed ^ _DEALING_SEED)
                 assignment = assignment.reordered(np.roll(ring, -1)[positions_in(ring)])
             return assignment.roots, {"assignment": assignment}
-        case Addressed(shuffled):
+        case Addressed():
             assert recipe.fallback_recipe
             cells = cells_of(_compute_roots(recipe.fallback_recipe, inputs, ordinates, threads)[0])
             stand_ins = permutation(vocabulary, arm.seed) if shuffled else np.arange(vocabulary)

@@ -9,12 +9,14 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.chunks import split_evenly
 from primezeta._util.compiled import helper, kernel, reads, writes
-from primezeta._util.threads import for_row_ranges, split_evenly
+from primezeta._util.threads import for_row_ranges
 from primezeta.tables.assign.placement import SCORE_WEIGHTS
-from primezeta.tables.assign.roots import CELLS, Roots, cells_of
+from primezeta.tables.assign.roots import CELLS, Roots, cells_of, quota_for
 
 Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
 Keys = NDArray[np.float64]
 """Whole numbers below 2^53, which binary64 holds exactly and compares without branching."""
 
@@ -107,7 +109,7 @@ def _slot_of_tail(rows: Roots, member: int, owners: Ints, salts: NDArray[np.uint
 
 @kernel(writes("u1", 2), reads("i4", 3), reads("i8"), writes("i4"), reads("u4"))
 def _settle_cells(
-    rows: Roots, spinors: Ints, bounds: NDArray[np.int64], owners: Ints, salts: NDArray[np.uint32]
+    rows: Roots, spinors: Ints, bounds: Longs, owners: Ints, salts: NDArray[np.uint32]
 ) -> None:
     """`rows` is sorted by cell. A cell's first row with some tail keeps that tail's records."""
     taken, room = np.empty((len(rows), 16), np.uint16), np.empty(len(rows), np.int32)
@@ -160,7 +162,7 @@ def uniqueness_pass(
         return
     cells = cells_of(roots)[order]
     counts = np.bincount(cells, minlength=CELLS)
-    if counts.max() > -(-len(roots) // CELLS):
+    if counts.max() > quota_for(len(roots)):
         # The quota is what keeps the kernel, which checks no index, inside its arrays.
         raise ValueError("the uniqueness pass needs the roots that the quota pass leaves")
     by_cell = order[np.argsort(cells, kind="stable")]

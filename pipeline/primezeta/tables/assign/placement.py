@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.chunks import row_chunks
 from primezeta._util.threads import for_row_ranges
 from primezeta.tables.assign.roots import AXIS_PAIRS, ROOTS, Roots, quota_for
 
@@ -21,9 +22,8 @@ def place(spinors: NDArray[np.int32], threads: int | None = None) -> Roots:
 
     def fill(rows: slice) -> None:
         some, out = blocks[rows], roots[rows]
-        for start in range(0, len(some), _CHUNK_BLOCKS):
-            scores = some[start : start + _CHUNK_BLOCKS].astype(np.float64) @ weights
-            out[start : start + _CHUNK_BLOCKS] = scores.argmax(axis=1)
+        for chunk in row_chunks(len(some), 1, _CHUNK_BLOCKS):
+            out[chunk] = (some[chunk].astype(np.float64) @ weights).argmax(axis=1)
 
     for_row_ranges(fill, len(blocks), 8, threads)
     return roots.reshape(spinors.shape[:2])

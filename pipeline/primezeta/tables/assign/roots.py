@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.chunks import row_chunks
+
 Roots: TypeAlias = NDArray[np.uint8]
 Table: TypeAlias = NDArray[np.int8]
 
@@ -50,9 +52,8 @@ def table_from_roots(roots: Roots, out: Table | None = None) -> Table:
     table = np.empty((len(roots), 8 * roots.shape[1]), np.int8) if out is None else out
     words = table.view(np.uint64)
     # In chunks, because `take` first widens its indices to eight bytes each.
-    rows = max(1, _CHUNK_VALUES // roots.shape[1])
-    for start in range(0, len(roots), rows):
-        _ROOT_WORDS.take(roots[start : start + rows], out=words[start : start + rows], mode="clip")
+    for rows in row_chunks(*roots.shape, _CHUNK_VALUES):
+        _ROOT_WORDS.take(roots[rows], out=words[rows], mode="clip")
     return table
 
 
@@ -74,6 +75,14 @@ def cells_of(roots: Roots) -> NDArray[np.uint8]:
     return cells
 
 
+def numbers_within(cells: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """Each token's number among those of its cell, counted from 0 in id order."""
+    by_cell, sizes = np.argsort(cells, kind="stable"), np.bincount(cells)
+    numbers = np.empty(len(cells), np.int32)
+    numbers[by_cell] = np.arange(len(cells)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return numbers
+
+
 class Int32Digest:
     """SHA-256 over integers as little-endian int32, fed row by row."""
 
@@ -82,8 +91,8 @@ class Int32Digest:
 
     def update(self, values: NDArray[np.integer[Any]]) -> None:
         flat = values.reshape(-1)
-        for start in range(0, flat.size, _CHUNK_VALUES):
-            self._hash.update(np.ascontiguousarray(flat[start : start + _CHUNK_VALUES], "<i4").data)
+        for some in row_chunks(flat.size, 1, _CHUNK_VALUES):
+            self._hash.update(np.ascontiguousarray(flat[some], "<i4").data)
 
     def hexdigest(self) -> str:
         return self._hash.hexdigest()

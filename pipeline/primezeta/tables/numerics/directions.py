@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.chunks import row_chunks
 from primezeta._util.compiled import helper, kernel, reads, writes
-from primezeta._util.threads import row_chunks
 from primezeta.tables.numerics.generators import SplitMix64
 
 Floats: TypeAlias = NDArray[np.float64]

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.chunks import row_chunks
 from primezeta.tables.numerics import exact
 
 Floats = NDArray[np.float64]
@@ -51,10 +52,10 @@ def ln_in_double_double(integers: NDArray[np.int32]) -> tuple[Floats, Floats]:
 def correctly_rounded_ln(integers: NDArray[np.int32]) -> Floats:
     """The binary64 nearest to ln n, for 2 ≤ n < 2^27."""
     logs = np.empty(len(integers))
-    for start in range(0, len(integers), _CHUNK):
-        chunk = integers[start : start + _CHUNK]
+    for some in row_chunks(len(integers), 1, _CHUNK):
+        chunk = integers[some]
         high, low = ln_in_double_double(chunk)
         for doubtful in np.flatnonzero(high + (low + LOG_ERROR) != high + (low - LOG_ERROR)):
             high[doubtful] = exact.ln(float(chunk[doubtful]))
-        logs[start : start + _CHUNK] = high
+        logs[some] = high
     return logs

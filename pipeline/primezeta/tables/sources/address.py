@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from primezeta._util.compiled import kernel, reads, writes
-from primezeta.errors import CodebookWarning, InputError
-from primezeta.tables.assign.roots import CELLS, ROOT_L1, Roots
+from primezeta.errors import CodebookWarning
+from primezeta.tables.assign.passes import Ints, Longs
+from primezeta.tables.assign.roots import CELLS, ROOT_L1, Roots, numbers_within
+from primezeta.tables.sources.context import check_counts
 from primezeta.text.pair_counts import PairCounts
 
-Ints = NDArray[np.int32]
-Longs = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 
 BY_PREDECESSORS, NEAR_FALLBACK, IN_FALLBACK, _UNPLACED = range(4)
@@ -26,10 +26,7 @@ def address_rows(
     Where token `s` is a predecessor, the cell of `stand_ins[s]` counts in place of its own.
     """
     vocabulary = len(fallback_cells)
-    if not len(counts.count):
-        raise InputError("the corpus is empty: no document has two tokens or more")
-    if max(counts.first[-1], counts.second.max()) >= vocabulary:
-        raise InputError(f"the corpus has an id outside 0..{vocabulary - 1}")
+    check_counts(counts, vocabulary)
     if (pairs := int(counts.count.sum())) < vocabulary:
         warnings.warn(
             f"the corpus has only {pairs:,} pairs of adjacent tokens, so most of the "
@@ -50,11 +47,9 @@ def address_rows(
         cells,
         ways,
     )
-    by_cell, sizes = np.argsort(cells, kind="stable"), np.bincount(cells, minlength=CELLS)
-    numbers = np.empty(vocabulary, np.int64)
-    numbers[by_cell] = np.arange(vocabulary) - (np.cumsum(sizes) - sizes)[cells[by_cell]]
     # A token's inner blocks depend only on its number within its cell.
-    k = np.arange(sizes.max())[:, None]
+    numbers = numbers_within(cells)
+    k = np.arange(numbers.max() + 1)[:, None]
     rows = np.empty((len(k), blocks), np.uint8)
     rows[:, 1:2] = k % 16
     rows[:, 2:-1] = (k + (k >> np.minimum(4 * np.arange(1, blocks - 2), 60))) % 16

@@ -5,11 +5,12 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from primezeta._util.compiled import kernel, reads, writes
+from primezeta._util.terminal import progress
 from primezeta._util.threads import for_row_ranges
 from primezeta.errors import CodebookWarning, InputError
+from primezeta.tables.assign.passes import Ints, Longs
 from primezeta.tables.numerics.directions import (
     Floats,
     leading_directions,
@@ -25,13 +26,9 @@ from primezeta.tables.sources.token_vectors import (
     LENGTH,
     SEED,
     TokenVectors,
-    watched,
+    Values,
 )
 from primezeta.text.pair_counts import PairCounts
-
-Shorts = NDArray[np.int16]
-Ints = NDArray[np.int32]
-Longs = NDArray[np.int64]
 
 _MOST_PAIRS = 2**53
 _ROUNDS = 3
@@ -49,7 +46,8 @@ def context_vectors(
     counts: PairCounts, vocabulary: int, blocks: int, threads: int | None = None
 ) -> TokenVectors:
     """The vectors for a table of this shape. `threads` changes only the time taken."""
-    _check(counts, vocabulary)
+    check_counts(counts, vocabulary)
+    _check_total(counts.count)
     leads, follows = (
         np.bincount(ids, counts.count, vocabulary).astype(np.float64)
         for ids in (counts.first, counts.second)
@@ -73,8 +71,7 @@ def context_vectors(
     def multiply(tokens: Floats) -> Floats:
         return importance * _product(company, rounded(neighbours_of(tokens), axis=0), threads)
 
-    work = (company.nnz // 16 + 4 * vocabulary) * rank
-    rounds = watched(range(_ROUNDS), work, "Finding the corpus's directions")
+    rounds = progress(range(_ROUNDS), "Finding the corpus's directions")
     tokens = leading_directions(multiply, vocabulary, rank, rounds)
     tokens = _product(company, orthonormal(neighbours_of(tokens)), threads)
     return _finished(tokens, uses)
@@ -90,17 +87,20 @@ def _finished(coordinates: Floats, uses: Floats) -> TokenVectors:
     return TokenVectors(unit_rows(vectors, LENGTH).astype(np.int16))
 
 
-def _check(counts: PairCounts, vocabulary: int) -> None:
+def check_counts(counts: PairCounts, vocabulary: int) -> None:
+    """Refuse what would take a kernel, which checks no index, outside its arrays."""
     if not len(counts.count):
         raise InputError("the corpus is empty: no document has two tokens or more")
-    for ids in (counts.first, counts.second):
-        for extreme in (ids.min(), ids.max()):
-            if not 0 <= extreme < vocabulary:
-                raise InputError(f"the corpus has id {extreme}, outside 0..{vocabulary - 1}")
-    if counts.count.min() < 1:
-        raise InputError(f"a pair of tokens cannot occur {counts.count.min()} times")
+    for extreme in (counts.first.min(), counts.first.max(), counts.second.min(), counts.second.max()):
+        if not 0 <= extreme < vocabulary:
+            raise InputError(f"the corpus has id {extreme}, outside 0..{vocabulary - 1}")
+
+
+def _check_total(count: Longs) -> None:
+    if count.min() < 1:
+        raise InputError(f"a pair of tokens cannot occur {count.min()} times")
     # The first sum is rough, and shows that the second cannot overflow.
-    if counts.count.sum(dtype=np.float64) > 2 * _MOST_PAIRS or counts.count.sum() > _MOST_PAIRS:
+    if count.sum(dtype=np.float64) > 2 * _MOST_PAIRS or count.sum() > _MOST_PAIRS:
         raise InputError("the corpus is over the limit of 2^53 pairs of adjacent tokens")
 
 
@@ -135,7 +135,7 @@ def _company(counts: PairCounts, leads: Floats, follows: Floats) -> tuple[Any, A
 
 @kernel(writes("i2"), reads("i4"), reads("i4"), reads("i8"), reads("f8"), reads("f8"), reads("f8"))
 def _weigh(
-    weights: Shorts,
+    weights: Values,
     token: Ints,
     other: Ints,
     count: Longs,
@@ -171,7 +171,7 @@ def _product(matrix: Any, columns: Floats, threads: int | None) -> Floats:
 
 
 @kernel(writes("f8", 2), reads("i8"), reads("i4"), reads("i2"), reads("i2", 2))
-def _multiply(product: Floats, starts: Longs, places: Ints, weights: Shorts, dense: Shorts) -> None:
+def _multiply(product: Floats, starts: Longs, places: Ints, weights: Values, dense: Values) -> None:
     sums = np.empty(dense.shape[1], np.int64)
     for row in range(len(product)):
         sums[:] = 0

@@ -3,12 +3,12 @@
 import hashlib
 import threading
 import warnings
-from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
+from primezeta._util.terminal import progress
 from primezeta.errors import CodebookWarning, InputError
+from primezeta.inputs.weights.matrix import Matrix
 from primezeta.tables.numerics.directions import (
     Floats,
     leading_directions,
@@ -25,7 +25,6 @@ from primezeta.tables.sources.token_vectors import (
     TokenVectors,
     chunks_of,
     for_chunks,
-    watched,
 )
 
 _WIDEST = 1 << 14
@@ -35,27 +34,17 @@ _GRAM_ROWS = 1 << 11
 _ROUNDS = 6
 
 
-class Rows(Protocol):
-    """A matrix that can be read a run of rows at a time."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def rows(self, rows: slice, /) -> NDArray[np.floating[Any]]: ...
-
-
-def vectors_sha256(matrix: Rows) -> str:
+def vectors_sha256(matrix: Matrix) -> str:
     """SHA-256 of the shape as two int64 and the values as binary64, little-endian, −0 as 0."""
-    rows, width = _shape(matrix)
-    digest = hashlib.sha256(np.array([rows, width], "<i8").data)
-    for some in chunks_of(rows, width, "Reading the vectors"):
-        values = np.add(_finite_rows(matrix, some), 0.0, dtype=np.float64, order="C")
+    digest = hashlib.sha256(np.array(_shape(matrix), "<i8").data)
+    for some in progress(chunks_of(*matrix.shape), "Reading the vectors"):
+        values = np.add(matrix.finite_rows(some), 0.0, order="C")
         digest.update(values.astype("<f8", copy=False).data)
     return digest.hexdigest()
 
 
 def given_vectors(
-    matrix: Rows, vocabulary: int, blocks: int, threads: int | None = None
+    matrix: Matrix, vocabulary: int, blocks: int, threads: int | None = None
 ) -> TokenVectors:
     """The vectors for a table of this shape. `threads` changes only the time taken."""
     rows, width = _shape(matrix)
@@ -83,38 +72,25 @@ def given_vectors(
             CodebookWarning,
             stacklevel=2,
         )
-    for some in chunks_of(len(lacking), values.shape[1], "Drawing the missing vectors"):
+    for some in progress(chunks_of(len(lacking), values.shape[1]), "Drawing the missing vectors"):
         tokens = lacking[some]
         values[tokens] = unit_rows(seeded_rows(generator, len(tokens), values.shape[1]), LENGTH)
     return TokenVectors(values)
 
 
-def _shape(matrix: Rows) -> tuple[int, int]:
-    if len(matrix.shape) != 2 or 0 in matrix.shape:
-        raise InputError(
-            f"the vectors have shape {list(matrix.shape)}, and need a row for each token"
-        )
-    rows, width = matrix.shape
-    if width > _WIDEST:
+def _shape(matrix: Matrix) -> tuple[int, int]:
+    if (width := matrix.shape[1]) > _WIDEST:
         raise InputError(
             f"the vectors are {width:,} wide, over the limit of {_WIDEST:,}: are they transposed?"
         )
-    return rows, width
-
-
-def _finite_rows(matrix: Rows, some: slice) -> NDArray[np.floating[Any]]:
-    values = matrix.rows(some)
-    if not np.isfinite(values).all():
-        token = some.start + int(np.isfinite(values).all(axis=1).argmin())
-        raise InputError(f"the vectors have NaN or infinity, first in the row of token {token}")
-    return values
+    return matrix.shape
 
 
 class _Centred:
     """The matrix's rows at one length, less their mean, at one length again. Zeros stay zeros."""
 
-    def __init__(self, matrix: Rows, threads: int | None) -> None:
-        self.shape = rows, width = _shape(matrix)
+    def __init__(self, matrix: Matrix, threads: int | None) -> None:
+        self.shape = rows, width = matrix.shape
         self._matrix, self._lock = matrix, threading.Lock()
         total, known = np.zeros(width), np.zeros(rows, np.bool_)
 
@@ -129,7 +105,7 @@ class _Centred:
 
     def _units(self, some: slice) -> Floats:
         with self._lock:  # A reader need not be safe for threads.
-            values = _finite_rows(self._matrix, some)
+            values = self._matrix.finite_rows(some)
         return unit_rows(values, FINE_LENGTH)
 
     def rows(self, some: slice) -> Floats:
@@ -142,9 +118,9 @@ class _Centred:
 def _principal_directions(centred: _Centred, rank: int) -> Floats:
     rows, width = centred.shape
     gram = np.zeros((width, width))
-    for some in chunks_of(rows, width, "Finding the vectors' directions", _GRAM_ROWS):
+    for some in progress(chunks_of(rows, width, _GRAM_ROWS), "Finding the vectors' directions"):
         vectors = centred.rows(some)
         gram += vectors.T @ vectors
     gram = rounded(gram, _GRAM_BITS)
-    rounds = watched(range(_ROUNDS), width * width * rank // 64, "Refining the directions")
+    rounds = progress(range(_ROUNDS), "Refining the directions")
     return leading_directions(lambda basis: gram @ basis, width, rank, rounds)

@@ -1,13 +1,10 @@
 """The tokens in a line, with like ones next to each other."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from primezeta._util.compiled import helper, kernel, reads, writes
-from primezeta.tables.assign.passes import Ints
+from primezeta.tables.assign.passes import Ints, Longs
 from primezeta.tables.sources.token_vectors import TokenVectors, Values
-
-Longs = NDArray[np.int64]
 
 _ROUNDS = 3
 _LEAST_SHARE = 8

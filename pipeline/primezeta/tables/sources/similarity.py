@@ -1,4 +1,4 @@
-"""How much of the vectors' similarity a table's roots kept."""
+"""How much of the vectors' similarity a table's rows kept."""
 
 import math
 from typing import TypedDict
@@ -6,8 +6,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.errors import InputError
-from primezeta.tables.assign.roots import Roots, table_from_roots
+from primezeta.tables.assign.roots import Table, table_from_roots
 from primezeta.tables.numerics.generators import SplitMix64
 from primezeta.tables.sources.token_vectors import TokenVectors
 
@@ -27,19 +26,17 @@ class SimilarityKept(TypedDict):
     neighbours_by_chance: float
 
 
-def similarity_kept(vectors: TokenVectors, roots: Roots) -> SimilarityKept:
+def similarity_kept(vectors: TokenVectors, table: Table) -> SimilarityKept:
     """Compare the two on a fixed sample of tokens. The figures are the same on every machine."""
-    if len(roots) != len(vectors.values):
-        raise InputError(f"{len(roots):,} rows cannot come from {len(vectors.values):,} vectors")
-    sample = np.argsort(SplitMix64(_SAMPLE_SEED).draws(len(roots)), kind="stable")[:_SAMPLE]
+    table = table_from_roots(table) if table.dtype == np.uint8 else table  # TEMPORARY
+    sample = np.argsort(SplitMix64(_SAMPLE_SEED).draws(len(table)), kind="stable")[:_SAMPLE]
     size = len(sample)
-    before, after = _products(vectors.values[sample]), _products(table_from_roots(roots[sample]))
+    before, after = _products(vectors.values[sample]), _products(table[sample])
     pairs, count = np.triu_indices(size, 1), min(_NEIGHBOURS, size - 1)
     shared = _nearest(before, count)[:, :, None] == _nearest(after, count)[:, None, :]
     return SimilarityKept(
         tokens=size,
-        # Without their low bits, the sum of the products' squares fits in an int64.
-        correlation=_correlation(before[pairs] >> 12, after[pairs]),
+        correlation=_correlation(before[pairs], after[pairs]),
         neighbours=count,
         neighbours_kept=int(shared.sum()) / (size * count),
         neighbours_by_chance=count / (size - 1),
@@ -60,6 +57,9 @@ def _nearest(products: NDArray[np.int64], count: int) -> NDArray[np.intp]:
 
 
 def _correlation(x: NDArray[np.int64], y: NDArray[np.int64]) -> float:
+    # With 20 bits each, the sum of the squares of 2^21 products fits in an int64.
+    x, y = (each >> max(0, int(np.abs(each).max()).bit_length() - 20) for each in (x, y))
+
     def covariance(a: NDArray[np.int64], b: NDArray[np.int64]) -> int:
         return len(a) * int(a @ b) - int(a.sum()) * int(b.sum())
 

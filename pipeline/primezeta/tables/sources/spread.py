@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.chunks import row_chunks
 from primezeta._util.compiled import helper, kernel, reads, writes
-from primezeta._util.threads import row_chunks
 from primezeta.errors import InputError
 from primezeta.tables.assign.passes import Ints
 from primezeta.tables.assign.placement import SCORE_WEIGHTS, pass_blocks, place
@@ -30,7 +30,7 @@ _FIRST_SIGN, _SECOND_SIGN = (_SIGNS[np.arange(16), _AXIS + step] for step in (0,
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class SpreadVectors:
     """The `Vectors` that `assign.sequence.assign_rows` takes."""
 
     values: Values
@@ -68,7 +68,7 @@ class Spread:
         return spinors, roots
 
 
-def spread(vectors: TokenVectors, blocks: int) -> Spread:
+def spread(vectors: TokenVectors, blocks: int) -> SpreadVectors:
     """Lay the vectors over the axes of this many blocks, keeping their lengths and angles."""
     vocabulary, rank = vectors.values.shape
     if rank > 8 * blocks:
@@ -76,7 +76,7 @@ def spread(vectors: TokenVectors, blocks: int) -> Spread:
     # Correction needs axes to spare, and its time grows with the rank.
     corrects = rank <= min(4 * blocks, _MOST_RANK_CORRECTED)
     correcting = np.setdiff1d(np.arange(blocks if corrects else 0), pass_blocks(vocabulary, blocks))
-    return Spread(vectors.values, _frame(rank, blocks), correcting.astype(np.int32))
+    return SpreadVectors(vectors.values, _frame(rank, blocks), correcting.astype(np.int32))
 
 
 def _frame(rank: int, blocks: int) -> Singles:

@@ -1,18 +1,18 @@
 """A vector for each token, in whole numbers: what `context` and `vectors` both arrive at."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.chunks import row_chunks
 from primezeta._util.terminal import progress
-from primezeta._util.threads import available_cores, row_chunks
+from primezeta._util.threads import available_cores
 from primezeta.errors import InputError
 
-Step = TypeVar("Step")
 Values: TypeAlias = NDArray[np.int16]
 
 LENGTH = 1 << 14
@@ -26,8 +26,6 @@ SEED = 0xA54FF53A5F1D36F1
 """Starts the generator of the vectors that stand in for what the data does not say."""
 
 _CHUNK_VALUES = 1 << 18
-_FEWEST_ROWS = 256
-_QUIET_VALUES = 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +41,10 @@ class TokenVectors:
         if np.einsum("ij,ij->i", values, values, dtype=np.int64).max() >= (2 * LENGTH) ** 2:
             raise InputError(f"token vectors have a length of {LENGTH:,}, and these are longer")
 
-    @property
-    def rank(self) -> int:
-        return int(self.values.shape[1])
 
-
-def watched(steps: Sequence[Step], values: int, activity: str) -> Iterable[Step]:
-    """The steps, with progress if together they are like a pass over very many `values`."""
-    return progress(steps, activity) if values > _QUIET_VALUES else steps
-
-
-def chunks_of(rows: int, width: int, activity: str, fewest: int = _FEWEST_ROWS) -> Iterable[slice]:
-    """Runs of rows short enough to stay in the cache."""
-    return watched(_chunks(rows, width, fewest), rows * width, activity)
+def chunks_of(rows: int, width: int, fewest: int = 256) -> list[slice]:
+    """Runs of rows that stay in the cache, unless that would be fewer than BLAS is quick with."""
+    return row_chunks(rows, width, max(_CHUNK_VALUES, fewest * width))
 
 
 def for_chunks(
@@ -65,15 +54,6 @@ def for_chunks(
     from threadpoolctl import threadpool_limits
 
     # BLAS's own threads would only spin beside these, on the same cores.
-    with threadpool_limits(1, "blas"):
-        pool = ThreadPoolExecutor(threads or available_cores())
-        try:
-            results = pool.map(work, _chunks(rows, width, _FEWEST_ROWS))
-            for _ in chunks_of(rows, width, activity):
-                next(results)
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _chunks(rows: int, width: int, fewest: int) -> list[slice]:
-    return row_chunks(rows, width, max(_CHUNK_VALUES, fewest * width))
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads or available_cores()) as pool:
+        chunks = chunks_of(rows, width)
+        list(progress(pool.map(work, chunks), activity, total=len(chunks)))

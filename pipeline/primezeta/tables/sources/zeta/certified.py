@@ -14,8 +14,6 @@ from primezeta._util.terminal import announce, progress
 
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _NANO = 10**9
-# Fewer zeros than this are over before a bar could be read.
-_QUIET_COUNT = 16
 
 
 def cache_file() -> Path:
@@ -46,27 +44,20 @@ def _through_cache(
     with closing(sqlite3.connect(path, timeout=120, isolation_level=None)) as cache:
         cache.execute("PRAGMA synchronous = OFF")
         cache.execute("CREATE TABLE IF NOT EXISTS zeros (number INTEGER PRIMARY KEY, text, crc)")
-        known = {n: text for n in numbers if (text := _cached(cache, n))}
-        if missing := [n for n in numbers if n not in known]:
-            with lock:
-                known |= _certify_into(cache, missing)
+        if len(known := _cached(cache, numbers)) == len(numbers):
+            return known
+        with lock:
+            known = _cached(cache, numbers)
+            for n in progress([n for n in numbers if n not in known], "Certifying zeta zeros"):
+                known[n] = text = certify(n)
+                cache.execute("REPLACE INTO zeros VALUES (?, ?, ?)", (n, text, _crc(n, text)))
     return known
 
 
-def _certify_into(cache: sqlite3.Connection, numbers: list[int]) -> dict[int, str]:
-    known = {n: text for n in numbers if (text := _cached(cache, n))}
-    missing = [n for n in numbers if n not in known]
-    shown = len(missing) >= _QUIET_COUNT
-    for n in progress(missing, "Certifying zeta zeros") if shown else missing:
-        known[n] = certify(n)
-        cache.execute("REPLACE INTO zeros VALUES (?, ?, ?)", (n, known[n], _crc(n, known[n])))
-    return known
-
-
-def _cached(cache: sqlite3.Connection, number: int) -> str | None:
-    row = cache.execute("SELECT text, crc FROM zeros WHERE number = ?", (number,)).fetchone()
+def _cached(cache: sqlite3.Connection, numbers: Sequence[int]) -> dict[int, str]:
+    rows = (cache.execute("SELECT * FROM zeros WHERE number = ?", (n,)).fetchone() for n in numbers)
     # SQLite would hand back a flipped bit; such a row is computed again.
-    return str(row[0]) if row and row[1] == _crc(number, row[0]) else None
+    return {n: text for n, text, crc in filter(None, rows) if crc == _crc(n, text)}
 
 
 def _crc(number: int, text: str) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.chunks import row_chunks
 from primezeta._util.threads import for_row_ranges
 
 TWO_PI = 2 * math.pi
@@ -36,13 +37,11 @@ def phases_q29(
 ) -> NDArray[np.int32]:
     """round(θ · 2^29), shape [tokens, 4B]."""
     phases = np.empty((len(logs), len(frequencies)), np.int32)
-    chunk = max(1, _CHUNK_VALUES // len(frequencies))
 
     def fill(rows: slice) -> None:
         some_logs, out = logs[rows, None], phases[rows]
-        for start in range(0, len(out), chunk):
-            theta = angle(some_logs[start : start + chunk] * frequencies)
-            out[start : start + chunk] = round_half_away(theta * 2.0**29)
+        for chunk in row_chunks(len(out), len(frequencies), _CHUNK_VALUES):
+            out[chunk] = round_half_away(angle(some_logs[chunk] * frequencies) * 2.0**29)
 
     for_row_ranges(fill, len(logs), len(frequencies), threads)
     return phases
