@@ -60,7 +60,7 @@ def test_it_runs_in_jobs_and_its_results_are_read_without_it(write, cli, tmp_pat
     (tmp_path / "own_task.py").write_text("raise SystemExit('imported')")
     command = [sys.executable, "-m", "primezeta.study.publish", folder]
     subprocess.run(command, cwd=tmp_path, check=True)
-    assert "my gain" in (tmp_path / "docs/results.md").read_text()
+    assert "my gain" in (tmp_path / "results/mine/README.md").read_text()
 
 
 @pytest.mark.parametrize("task", ["own_task:Mine", "own_task.Mine", "./own_task.py:Mine"])
