@@ -2,6 +2,8 @@
 
 import math
 
+import torch
+
 from primezeta.study.design import Study
 from primezeta.study.results import About, Results
 from primezeta.study.runner import Runner
@@ -35,6 +37,24 @@ class Scripted(Task):
 
 
 TASK = Scripted()
+
+
+class NoFloat64OnDevice(torch.overrides.TorchFunctionMode):
+    """As on Apple's GPUs: `.double()` fails, except on what `.cpu()` or a comparison of it gave."""
+
+    def __init__(self):
+        self.moved, self.widened = torch.utils.weak.WeakTensorKeyDictionary(), 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        is_moved = bool(args) and isinstance(args[0], torch.Tensor) and args[0] in self.moved
+        if function is torch.Tensor.double:
+            assert is_moved
+            self.widened += 1
+        if isinstance(result, torch.Tensor) and (function is torch.Tensor.cpu or is_moved):
+            result = result.clone()
+            self.moved[result] = True
+        return result
 
 
 def design(arms=None, **changes):

@@ -14,6 +14,7 @@ from primezeta.study.tasks.monotonic import MonotonicSettings, Regressor, Stairc
 from primezeta.study.tasks.pinn.derivatives import exact_jet, network_jet, stencil_jet
 from primezeta.study.tasks.pinn.equations import EQUATIONS
 from primezeta.study.tasks.sparse import CHANNELS, INPUTS, Pruned, SparseNetwork, SparseSettings
+from study.helpers import NoFloat64OnDevice
 
 
 def stream(purpose, seed=0):
@@ -145,7 +146,8 @@ def test_pruning_opens_the_allowed_channels_and_refits(method):
     network = SparseNetwork(SparseSettings(method=method), 0.3).eval()
     x = 3 * stream("train").uniform(256, INPUTS)
     y = 5 * network(x) + 1
-    few, whole = (Pruned(network, count, x, y) for count in (8, CHANNELS))
+    with NoFloat64OnDevice():
+        few, whole = (Pruned(network, count, x, y) for count in (8, CHANNELS))
     counts = few.is_open(x).sum(1)
     assert counts.sum() == 8 * len(x)
     assert (len(counts.unique()) > 1) == (method == "zeta_drop")

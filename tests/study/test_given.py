@@ -13,8 +13,10 @@ import primezeta
 from primezeta._util.checksums import sha256_file
 from primezeta.census.corpus import corpus_census
 from primezeta.errors import InputError
-from primezeta.study import layout, summary
-from primezeta.study.results import Results
+from primezeta.study import summary
+from primezeta.study.report import write_report
+from primezeta.study.results import About, Results
+from primezeta.study.runner import Runner
 from primezeta.study.source import open_study
 from primezeta.study.task import Run
 from primezeta.study.tasks.language import TASK
@@ -23,7 +25,6 @@ from primezeta.study.tasks.language.corpus import measured_windows, read_documen
 from primezeta.study.tasks.language.objective import evaluate
 from primezeta.study.tasks.language.settings import LanguageSettings
 from primezeta.study.tasks.language.training import new_model
-from primezeta.workflow.jobs import study as jobs
 from study.test_language import COUNTS, write_corpus
 
 pytestmark = pytest.mark.filterwarnings("ignore::primezeta.errors.CodebookWarning")
@@ -63,13 +64,18 @@ def run_in_process(base, name, **content):
     path, folder = base / f"{name}.yaml", base / name
     common = {"question": "Which?", "seeds": 2, "one_job_per": "arm"}
     path.write_text(yaml.safe_dump(common | content, sort_keys=False))
-    study, design = open_study(path).study, folder / "study.json"
-    jobs.prepare(design, study.sha256, str(path))
-    for arm in study.arms:
-        jobs.train(design, "", folder / "runs" / arm / "all.json", arm, [])
-    jobs.diagnose(design, "", folder / layout.DIAGNOSTICS, [])
-    jobs.collect(design, "")
-    return Results.read(folder)
+    study, data = open_study(path).study, folder / "data"
+    task, conditions = study.runner, list(map(study.arm_settings, study.arms))
+    facts = task.prepare(conditions[0], base, data)
+    for condition in conditions:
+        facts |= task.prepare_condition(condition, base, data)
+    runs = [run for arm in study.arms for run in Runner(study, data, {}).whole_arm(arm)]
+    books = {str(book): book for c in conditions if (book := task.table_from_data(c, 0, data))}
+    about = {"study_sha256": study.sha256, "command": "", "primezeta_version": "", "data": facts}
+    diagnostics = task.diagnose(conditions[0], data, books)
+    results = Results.gather(name, study, About(**about, diagnostics=diagnostics), runs)
+    write_report(results, folder / "report.html")
+    return results
 
 
 def test_a_matrix_is_scaled_and_keeps_its_own_width(base):
@@ -110,8 +116,30 @@ def test_a_codebook_for_another_tokenizer_is_refused(base):
         book = primezeta.construct(300, 4, "random_injective", tokenizer=base / f"{name}.json")
         book.save(base / f"for_{name}")
     assert start(base, table="./for_ours")[1].facts["checkpoint0"] == "matches"
-    with pytest.raises(InputError, match="another tokenizer"):
+    with pytest.raises(InputError, match="not the tokenizer that the codebook was built for"):
         start(base, table="./for_other")
+
+
+@pytest.mark.parametrize("arm", [{"arm": "context"}, {"arm": "prime_zeta", "order": "context"}])
+def test_a_codebook_that_may_have_counted_the_test_text_is_refused(base, tmp_path, arm):
+    seen = primezeta.construct(300, 4, **arm, corpus=read_documents(base / "data", "test"))
+    table = str(seen.save(tmp_path / "seen"))
+    with pytest.raises(InputError, match="may hold the text that this study measures on"):
+        start(base, table=table)
+    assert start(base, table=table, table_from_other_text=True)[1].facts["checkpoint0"] == "matches"
+
+
+def test_a_run_asks_for_memory_by_the_size_of_its_model_and_logits(base):
+    def asked(**changes):
+        return TASK.memory_mb(settings(**changes), base / "data")
+
+    assert asked() < 3000
+    assert asked(vocabulary=50_257, context=1024, batch=16) > 3 * 4 * 50_257 * 1024 * 16 / 2**20
+    assert asked(width=2048, layers=12) > 16 * 600
+    llama = LLAMA | {"intermediate_size": 56}
+    assert asked(model=llama) > 4 * 1024
+    start(base, model=llama)
+    assert asked(model=llama) < 3000
 
 
 def test_a_tied_llama_gives_the_logits_that_transformers_does(base):
@@ -179,7 +207,12 @@ def test_a_report_opens_with_its_doubts_and_records_the_tables(base):
         contrasts=[{"arm": "twins", "against": "book"}],
     )
     page = (base / "doubtful/report.html").read_text()
-    order = ["barely learned", "no positive control", "near-duplicate rows: twins.npy.", "1 equiv"]
+    order = [
+        "barely learned",
+        "no positive control",
+        "near-duplicate rows: twins.npy.",
+        "Primary contrasts on",
+    ]
     assert sorted(order, key=page.index) == order
     assert "bigram" in page
     assert sha256_file(base / "twins.npy") in page

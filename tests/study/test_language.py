@@ -15,11 +15,12 @@ from primezeta.study.optimizer import ScheduledAdam
 from primezeta.study.task import DivergedError, Run
 from primezeta.study.tasks.language import TASK
 from primezeta.study.tasks.language.corpus import read_tokens
-from primezeta.study.tasks.language.documents import find_files, split_documents
+from primezeta.study.tasks.language.documents import corpus_files, split_documents
 from primezeta.study.tasks.language.likeness import ContextLikeness, phase_distance
 from primezeta.study.tasks.language.model import LanguageModel, Rotary
 from primezeta.study.tasks.language.objective import TrainingLoss, evaluate
 from primezeta.study.tasks.language.settings import LanguageSettings
+from study.helpers import NoFloat64OnDevice
 
 POSITIONS = ["rotary", "learned", "zeta_rotary", "zeta_additive"]
 POSITIONS += ["even_rotary", "sinusoidal", "none"]
@@ -76,7 +77,7 @@ def test_splits_share_no_document_and_the_latest_are_for_transfer(count, share):
 
 def test_documents_are_ordered_by_their_numbers_however_they_are_named(data):
     for corpus in ("texts", "texts/*.txt", str(data.parent / "texts/part*"), ["texts", "texts"]):
-        found = find_files(settings(corpus=corpus), data.parent).read
+        found = corpus_files(settings(corpus=corpus), data.parent)
         assert [path.stem for path in found] == ["part1", "part2", "part3", "part4", "part10"]
 
 
@@ -100,7 +101,7 @@ def test_a_given_tokenizer_is_used_and_must_fit(data, tmp_path):
         TASK.prepare(settings(**given, vocabulary=299), data.parent, tmp_path)
 
 
-@pytest.mark.parametrize(("content", "message"), [(b"\xff\xfea\0", "not UTF-8"), (b"", "too few")])
+@pytest.mark.parametrize(("content", "message"), [(b"\xff\xfea\0", "not UTF-8"), (b"a", "too few")])
 def test_an_unusable_document_is_named(tmp_path, content, message):
     (write_corpus(tmp_path) / "texts/part10.txt").write_bytes(content)
     with pytest.raises(InputError, match=message):
@@ -197,10 +198,17 @@ def test_frozen_aliases_lose_to_distinct_rows_and_both_verify_checkpoint_0(data,
 
 def test_a_run_stops_if_the_table_did_not_reach_the_model(data, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "primezeta.torch.initialize", lambda layer, *_, **__: layer.weight.data.fill_(1)
+        "primezeta.study.tasks.language.training.initialize",
+        lambda layer, *_, **__: layer.weight.data.fill_(1),
     )
     with pytest.raises(VerificationError):
         train(data, codebook=build(tmp_path, "random_injective"), table="random_injective")
+
+
+def test_only_tensors_that_were_moved_to_the_cpu_become_float64(data):
+    with NoFloat64OnDevice() as mode:
+        train(data)
+    assert mode.widened
 
 
 def test_phase_distance_goes_round_the_circle():

@@ -10,7 +10,7 @@ from primezeta.inputs.tokenizer.token_map import TokenMap, fingerprint, read_tok
 from primezeta.store.loader import load_token_texts
 from primezeta.store.manifest import read_manifest
 from primezeta.store.token_check import check_tokenizer
-from primezeta.study.tasks.language.tokenizer import rows_needed
+from primezeta.study.tasks.language.corpus import rows_needed
 from store.helpers import build, save_tokenizer
 
 WORDS = [f"w{number}" for number in range(128)]
@@ -53,7 +53,7 @@ def test_the_fingerprint_is_of_the_tokens_that_have_a_row(gemma, file):
 
 
 def test_a_studys_own_model_has_a_row_for_every_token(gemma):
-    assert rows_needed(gemma.name, gemma.parent) == 129
+    assert rows_needed(read_tokenizer(gemma)) == 129
 
 
 def test_a_model_may_lack_rows_for_ordinary_tokens_too(tmp_path):

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
-    BeforeValidator,
     Field,
     JsonValue,
     PrivateAttr,
@@ -25,7 +24,7 @@ from primezeta.errors import InputError
 from primezeta.study.metrics import Metric, is_lower_better
 from primezeta.study.own_code import OwnCode, import_task, parse_name
 from primezeta.study.search import Point
-from primezeta.study.task import Task
+from primezeta.study.task import Listed, Task
 from primezeta.study.tasks import TASKS, find_task
 from primezeta.tables.recipe import Recipe
 
@@ -245,18 +244,14 @@ class Study(_Design):
         return self.steps or 0
 
 
-def listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 class OutsideStudy(_Design):
     """A study of runs that were trained elsewhere, for `primezeta study FILE --results RUNS`."""
 
     question: str
     primary_metric: str
     smallest_difference: dict[str, Positive]
-    higher_is_better: Annotated[list[str], BeforeValidator(listed)] = Field(default=[])
-    lower_is_better: Annotated[list[str], BeforeValidator(listed)] = Field(default=[])
+    higher_is_better: Annotated[list[str], Listed] = Field(default=[])
+    lower_is_better: Annotated[list[str], Listed] = Field(default=[])
     """These two list the metrics whose names do not tell, as `loss` and `accuracy` do."""
     contrasts: Annotated[list[Contrast], Field(min_length=1)]
 

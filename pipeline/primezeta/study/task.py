@@ -32,6 +32,9 @@ class TaskSettings(BaseModel):
     _as_typed = field_validator("*", mode="wrap")(as_typed)
 
 
+Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+"""Lets one name stand for a list of it."""
+
 ALPHA = 0.05
 """The chance of error that a family of intervals or tests is allowed."""
 
@@ -147,7 +150,7 @@ class Task(ABC, Generic[Settings]):
 
     def memory_mb(self, settings: Settings, data: Path) -> int:
         """What a run asks a scheduler for, beside room for `sources`. `data` may not exist yet."""
-        return 1500
+        return 2500 if settings.device == "cpu" else 5000
 
     def diagnose(
         self, settings: Settings, data: Path, codebooks: Mapping[str, Path]

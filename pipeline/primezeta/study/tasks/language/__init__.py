@@ -1,20 +1,22 @@
 """A causal language model on real text, started from a codebook, a matrix or Gaussian rows."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
 from primezeta.study.task import Diagnostic, Metric, Run
-from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.study.tasks.language.corpus import read_tokens
+from primezeta.study.tasks.language.settings import MAX_PARAMETERS, LanguageSettings, located
 from primezeta.study.tasks.language.table_task import TableTask
-from primezeta.study.tasks.language.tokenizer import located
+from primezeta.study.tasks.language.tables import table_width
 
 METRICS = {
     "loss": Metric("held-out loss (nats)"),
-    "top1": Metric("top-1", lower_is_better=False, decimals=4),
-    "top8": Metric("top-8", lower_is_better=False, decimals=4),
+    "top1": Metric("top-1", decimals=4),
+    "top8": Metric("top-8", decimals=4),
     "transfer_loss": Metric("transfer loss (nats)"),
-    "transfer_top1": Metric("transfer top-1", lower_is_better=False, decimals=4),
-    "transfer_top8": Metric("transfer top-8", lower_is_better=False, decimals=4),
+    "transfer_top1": Metric("transfer top-1", decimals=4),
+    "transfer_top8": Metric("transfer top-8", decimals=4),
 }
 
 
@@ -34,8 +36,6 @@ class LanguageModelling(TableTask[LanguageSettings]):
     def prepare_condition(
         self, settings: LanguageSettings, base: Path, data: Path
     ) -> dict[str, str]:
-        from primezeta.study.tasks.language.given import table_width
-
         facts = super().prepare_condition(settings, base, data)
         if settings.model is None:
             settings.check_tie(table_width(settings, data), settings.width)
@@ -45,10 +45,27 @@ class LanguageModelling(TableTask[LanguageSettings]):
         return facts | prepare_model(settings, base, data, table_width(settings, data))
 
     def steps_in_a_pass(self, settings: LanguageSettings, data: Path) -> int:
-        from primezeta.study.tasks.language.corpus import read_tokens
-
         windows = (len(read_tokens(data, "train")) - 1) // settings.context
         return -(-windows // settings.batch)
+
+    def memory_mb(self, settings: LanguageSettings, data: Path) -> int:
+        body, width, layers = (
+            12 * settings.layers * settings.width**2,
+            settings.width,
+            settings.layers,
+        )
+        if settings.model is not None:
+            # Until it has been prepared, which builds it once, it may be as large as is allowed.
+            sizes = settings.config_file(data).with_suffix(".sizes")
+            known = json.loads(sizes.read_bytes()) if sizes.exists() else None
+            body, width, layers = known or (MAX_PARAMETERS // 4, width, layers)
+        # A parameter has a gradient and two moments, and each activation and logit a few copies.
+        values = 6 * (body + settings.vocabulary * (8 * settings.blocks + 2 * width))
+        values += (
+            settings.batch * settings.context * (4 * settings.vocabulary + 40 * width * layers)
+        )
+        stored = sum(file.stat().st_size for file in data.rglob("*.np[yz]"))
+        return super().memory_mb(settings, data) + ((4 * values + 4 * stored) >> 20)
 
     def train(self, run: Run[LanguageSettings]) -> dict[str, float]:
         from primezeta.study.tasks.language.training import train

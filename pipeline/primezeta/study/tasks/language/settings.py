@@ -1,20 +1,27 @@
 """The settings of the tasks that start from a corpus and a table."""
 
+import hashlib
+import json
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 
 from primezeta.errors import InputError
-from primezeta.study.task import TaskSettings
-from primezeta.tables.arms import ARMS, Arm
+from primezeta.inputs.corpus.files import entry_path
+from primezeta.study.task import Listed, TaskSettings
+from primezeta.tables.arms import ARMS, Arm, DataKind
 from primezeta.tables.limits import MAX_BLOCKS, MAX_TOKENS
 from primezeta.tables.recipe import DEFAULT_FALLBACK, Recipe
 
 GAUSSIAN = "gaussian"
+MAX_PARAMETERS = 2**30
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+def located(source: str, base: Path) -> str:
+    """A path from the study file's folder, or else a name on Hugging Face."""
+    path = base / entry_path(source)
+    return str(path) if path.exists() or source.startswith((".", "/", "~")) else source
 
 
 def _table(value: Any) -> str:
@@ -42,7 +49,7 @@ def _arm_kind(value: Any) -> str:
 class CorpusSettings(TaskSettings):
     """What all conditions share."""
 
-    corpus: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    corpus: Annotated[tuple[str, ...], Listed] = ()
     text_field: str | None = None
     max_documents: Annotated[int, Field(ge=4)] | None = None
     transfer_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
@@ -51,14 +58,12 @@ class CorpusSettings(TaskSettings):
     vectors: str | None = None
     vectors_key: str | None = None
 
-    @property
-    def tokens_before_a_target(self) -> int:
-        return 1
-
 
 class TableSettings(CorpusSettings):
     table: Annotated[str, BeforeValidator(_table)] = GAUSSIAN
     table_key: str | None = None
+    table_from_other_text: bool = False
+    """The user's word that a codebook of theirs was counted from none of the study's text."""
     blocks: Annotated[int, Field(ge=2, le=MAX_BLOCKS)] = 8
     order: str = "id"
     fallback: Annotated[str, BeforeValidator(_arm_kind)] = DEFAULT_FALLBACK
@@ -68,10 +73,9 @@ class TableSettings(CorpusSettings):
 
     @model_validator(mode="after")
     def _check_table(self) -> Self:
-        recipe = self.recipe(0)
-        if recipe and recipe.needs == "vectors" and self.vectors is None:
+        if self.takes == ("vectors",) and self.vectors is None:
             raise InputError("this table needs the setting `vectors`")
-        if recipe is None and self.order.strip().lower() != "id":
+        if self.table not in ARMS and self.order.strip().lower() != "id":
             raise InputError(f"only an arm has an order, and {self.table} is not one")
         return self
 
@@ -80,18 +84,18 @@ class TableSettings(CorpusSettings):
         """Whether `table` is a path or a name on Hugging Face."""
         return self.table != GAUSSIAN and self.table not in ARMS
 
-    def recipe(self, seed: int) -> Recipe | None:
-        if self.table not in ARMS:
-            return None
-        return Recipe(
-            self.vocabulary,
-            self.blocks,
-            str(Arm(self.table, seed)),
-            first_zero=self.first_zero + self.first_zero_step * seed,
-            zero_stride=self.zero_stride,
-            order=self.order,
-            fallback=str(Arm(self.fallback, seed)),
-        )
+    @property
+    def takes(self) -> tuple[DataKind, ...]:
+        """The data that the study makes the table from."""
+        return Recipe(**self.table_options(0)).takes if self.table in ARMS else ()
+
+    def table_options(self, seed: int) -> dict[str, Any]:
+        """The arguments of `construct` for an arm. A run's seed redraws whatever has one."""
+        return self.model_dump(include={"vocabulary", "blocks", "zero_stride", "order"}) | {
+            "arm": str(Arm(self.table, seed)),
+            "fallback": str(Arm(self.fallback, seed)),
+            "first_zero": self.first_zero + self.first_zero_step * seed,
+        }
 
 
 class LanguageSettings(TableSettings):
@@ -131,13 +135,14 @@ class LanguageSettings(TableSettings):
                 raise InputError(f"{key} in `model` contradicts `{name}`, which is {value}")
         return self
 
+    def config_file(self, data: Path) -> Path:
+        """Where the study keeps its copy of the config that `model` gives."""
+        name = hashlib.sha256(json.dumps(self.model, sort_keys=True).encode()).hexdigest()[:16]
+        return data / "models" / f"{name}.json"
+
     def check_tie(self, table_width: int, width: int) -> None:
         if self.tied_head and table_width != width and not self.projection:
             raise InputError(
                 f"a tied head needs width {table_width}, the table's, and the model has {width}: "
                 "change one of them, or set `projection: true`"
             )
-
-    @property
-    def tokens_before_a_target(self) -> int:
-        return self.context

@@ -5,12 +5,18 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
+from primezeta._util.atomic import remove
 from primezeta.inputs.corpus.files import companions, list_files
+from primezeta.inputs.tokenizer.model_files import tokenizer_files
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
+from primezeta.planning import plan_tables
 from primezeta.store.layout import TENSORS
 from primezeta.study.task import Task
-from primezeta.study.tasks.language.documents import find_files
-from primezeta.study.tasks.language.settings import CorpusSettings, TableSettings
-from primezeta.study.tasks.language.tokenizer import local_files, located, rows_needed
+from primezeta.study.tasks.language import corpus, tables
+from primezeta.study.tasks.language.documents import corpus_files
+from primezeta.study.tasks.language.settings import CorpusSettings, TableSettings, located
+from primezeta.tables.arms import ARMS
+from primezeta.tables.data import Data
 from primezeta.tables.recipe import Recipe
 
 Settings = TypeVar("Settings", bound=TableSettings)
@@ -20,24 +26,24 @@ class TableTask(Task[Settings]):
     shared_settings = tuple(key for key in CorpusSettings.model_fields if key != "device")
 
     def recipe(self, settings: Settings, seed: int) -> Recipe | None:
-        recipe = settings.recipe(seed)
-        return None if recipe and recipe.needs else recipe
+        if settings.table not in ARMS or settings.takes:
+            return None
+        options = settings.table_options(seed)
+        return plan_tables(Data(), [options.pop("arm")], **options).recipes[0]
 
     def table_from_data(self, settings: Settings, seed: int, data: Path) -> Path | None:
-        from primezeta.study.tasks.language.given import copied_codebook
-        from primezeta.study.tasks.language.tables import save_table
-
-        if settings.is_given:
-            return copied_codebook(settings, data)
-        recipe = settings.recipe(seed)
-        return save_table(recipe, data) if recipe and recipe.needs else None
+        if settings.takes:
+            return tables.build_from_data(settings, seed, data)
+        return copy if (copy := tables.copy_of(settings, data)).is_dir() else None
 
     def sources(self, settings: Settings, base: Path) -> list[Path]:
         # The packaged speeches are pinned, and reinstalling them must not start a study again.
-        corpus = find_files(settings, base).read
-        files = [path for file in corpus for path in (file, *companions(file)) if settings.corpus]
-        if settings.tokenizer is not None:
-            files += local_files(settings.tokenizer, base)
+        texts = corpus_files(settings, base)
+        files = [path for file in texts for path in (file, *companions(file)) if settings.corpus]
+        if settings.tokenizer and (base / settings.tokenizer).exists():
+            found = tokenizer_files(base / settings.tokenizer)
+            # Stored studies hold the fingerprint of a tokenizer.json without the files beside it.
+            files += found[:1] if corpus.whole_tokenizer(found) else found
         return files + (_files_of(settings.vectors, base) if settings.vectors else [])
 
     def condition_sources(self, settings: Settings, base: Path) -> list[Path]:
@@ -47,27 +53,22 @@ class TableTask(Task[Settings]):
         if settings.tokenizer is None or "vocabulary" in settings.model_fields_set:
             return {}
         # A tokenizer that fits the default leaves it, and so the study's hash, alone.
-        rows = rows_needed(settings.tokenizer, base)
+        rows = corpus.rows_needed(read_tokenizer(located(settings.tokenizer, base)))
         return {"vocabulary": rows} if rows > settings.vocabulary else {}
 
     def prepare(self, settings: Settings, base: Path, data: Path) -> dict[str, str]:
-        from primezeta.study.tasks.language.corpus import prepare_corpus
-        from primezeta.study.tasks.language.given import forget_tables
-        from primezeta.study.tasks.language.tables import prepare_vectors
-
-        forget_tables(data)
-        return prepare_corpus(settings, base, data) | prepare_vectors(settings, base, data)
+        remove(data / tables.GIVEN)
+        facts = corpus.prepare_corpus(settings, base, data)
+        return facts | (tables.copy_vectors(settings, base, data) if settings.vectors else {})
 
     def prepare_condition(self, settings: Settings, base: Path, data: Path) -> dict[str, str]:
-        from primezeta.study.tasks.language.given import copy_table
-
-        return copy_table(settings, base, data) if settings.is_given else {}
+        return tables.copy_table(settings, base, data) if settings.is_given else {}
 
 
 def _files_of(name: str, base: Path) -> list[Path]:
-    """None for a model on Hugging Face."""
+    """A table's or a checkpoint's files. A model on Hugging Face has none."""
     path = base / located(name, base)
-    if (path / TENSORS).is_file():
-        # A later build adds receipts and stages to a codebook's folder, and changes no value.
-        return [path / TENSORS]
-    return list_files([path]) if path.exists() else []
+    if path.is_dir() and not (path / TENSORS).is_file():
+        return list_files(["**"], path)
+    # A later build adds receipts and stages to a codebook's folder, and changes no value.
+    return [file for file in (path, path / TENSORS) if file.is_file()]

@@ -5,16 +5,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 
+from primezeta.api import load
 from primezeta.study.optimizer import ScheduledAdam
 from primezeta.study.task import Run
 from primezeta.study.tasks.language.corpus import Tokens, measured_windows, read_tokens, windows_of
-from primezeta.study.tasks.language.given import copied_matrix, root_mean_square, table_width
 from primezeta.study.tasks.language.model import LanguageModel, TableModel, seed_of
 from primezeta.study.tasks.language.objective import TrainingLoss, evaluate
 from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.study.tasks.language.tables import (
+    copied_matrix,
+    copy_of,
+    root_mean_square,
+    table_width,
+)
 from primezeta.tables.sources.given import vectors_sha256
+from primezeta.torch import initialize, verify_checkpoint
 
 _CURVE_POINTS = 6
 _CURVE_SHARE = 32
@@ -62,7 +70,7 @@ def new_model(run: Run[LanguageSettings], token_counts: Tensor) -> TableModel:
     if run.codebook is not None:
         run.facts.update(_start_from(run.codebook, model, settings))
     elif settings.is_given:
-        matrix = copied_matrix(settings, run.data)
+        matrix = copied_matrix(copy_of(settings, run.data))
         rows = matrix.rows(slice(0, settings.vocabulary))
         rows *= settings.scale / root_mean_square(matrix)
         model.embedding.weight.data.copy_(torch.from_numpy(rows))
@@ -72,11 +80,6 @@ def new_model(run: Run[LanguageSettings], token_counts: Tensor) -> TableModel:
 
 def _start_from(codebook: Path, model: TableModel, settings: LanguageSettings) -> dict[str, str]:
     """Install the table, save checkpoint 0, and verify what was saved."""
-    from safetensors.torch import save_file
-
-    from primezeta.loading import load
-    from primezeta.torch import initialize, verify_checkpoint
-
     book = load(codebook)
     initialize(model.embedding, book, settings.scale, freeze=settings.freeze)
     with tempfile.TemporaryDirectory() as scratch:
@@ -94,5 +97,5 @@ def _batches(windows: Tokens, size: int, seed: int) -> Iterator[Tensor]:
             yield torch.from_numpy(windows[chosen.numpy()]).long()
 
 
-def _sample(run: Run[LanguageSettings], split: str, divisor: int = 1) -> Tensor:
-    return torch.from_numpy(measured_windows(run.settings, run.data, split, divisor)).long()
+def _sample(run: Run[LanguageSettings], split: str, share: int = 1) -> Tensor:
+    return torch.from_numpy(measured_windows(run.settings, run.data, split, share)).long()

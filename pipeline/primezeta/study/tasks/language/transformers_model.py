@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from primezeta._util.atomic import write_atomically
-from primezeta._util.checksums import parse_json_object, read_limited
 from primezeta.errors import InputError
-from primezeta.inputs.tokenizer.model_files import FetchError, fetch
-from primezeta.inputs.tokenizer.transformers_calls import INSTALL, contained
-from primezeta.inputs.weights.hub import is_hub_name
+from primezeta.inputs.tokenizer.model_files import read_model_config
+from primezeta.inputs.tokenizer.transformers_calls import contained
 from primezeta.study.tasks.language.model import TableModel, seed_of
-from primezeta.study.tasks.language.settings import LanguageSettings
-from primezeta.study.tasks.language.tokenizer import located
+from primezeta.study.tasks.language.settings import MAX_PARAMETERS, LanguageSettings, located
 
-MAX_PARAMETERS = 2**30
 _POWER_OF_TEN = re.compile(r"\d+(\.\d*)?[eE][-+]?\d+")
 
 
@@ -30,7 +25,7 @@ class TransformersModel(TableModel):
     def __init__(self, settings: LanguageSettings, seed: int, data: Path, table_width: int) -> None:
         super().__init__()
         torch.manual_seed(seed_of("body", seed))
-        whole = _build(json.loads(_copy(settings, data).read_bytes()), settings)
+        whole = _build(json.loads(settings.config_file(data).read_bytes()), settings)
         self.body, head = whole.base_model, whole.get_output_embeddings()
         # Its own layer is kept, since some multiply the rows by a constant.
         embedding = whole.get_input_embeddings()
@@ -49,8 +44,6 @@ def prepare_model(
     settings: LanguageSettings, base: Path, data: Path, table_width: int
 ) -> dict[str, str]:
     """Keep a copy of the config, and refuse now a model that the runs could not train."""
-    if find_spec("transformers") is None:
-        raise InputError(f"for `model`, {INSTALL}")
     fields = _read_fields(settings, base)
     with torch.device("meta"):
         count = sum(p.numel() for p in _build(fields, settings).base_model.parameters())
@@ -59,11 +52,14 @@ def prepare_model(
             f"the model has {count:,} parameters, over a study's limit of 2^30: state its sizes"
         )
     whole = _build(fields, settings)
-    settings.check_tie(table_width, whole.get_input_embeddings().embedding_dim)
+    table = whole.get_input_embeddings()
+    settings.check_tie(table_width, table.embedding_dim)
     _check_parts(whole, fields, settings)
     text = json.dumps(fields, sort_keys=True)
-    write_atomically(_copy(settings, data), text)
-    count -= whole.get_input_embeddings().weight.numel()
+    write_atomically(settings.config_file(data), text)
+    count -= table.weight.numel()
+    sizes = count, table.embedding_dim, getattr(whole.config, "num_hidden_layers", 1)
+    write_atomically(settings.config_file(data).with_suffix(".sizes"), json.dumps(sizes))
     digest = hashlib.sha256(text.encode()).hexdigest()
     name = settings.model if isinstance(settings.model, str) else digest[:10]
     return {
@@ -72,41 +68,21 @@ def prepare_model(
     }
 
 
-def _copy(settings: LanguageSettings, data: Path) -> Path:
-    name = hashlib.sha256(json.dumps(settings.model, sort_keys=True).encode()).hexdigest()[:16]
-    return data / "models" / f"{name}.json"
-
-
 def _read_fields(settings: LanguageSettings, base: Path) -> dict[str, Any]:
-    if isinstance(settings.model, dict):
-        # YAML leaves 1e-5 as text.
-        fields = {
-            key: float(str(value)) if _POWER_OF_TEN.fullmatch(str(value)) else value
-            for key, value in settings.model.items()
-        }
-        _check_keys(fields)
-        return fields
-    name = located(str(settings.model), base)
-    path = Path(name, "config.json") if Path(name).is_dir() else Path(name)
-    if is_hub_name(name) and not name.lower().endswith(".json"):
-        repository, _, revision = name.partition("@")
-        try:
-            if not (fetched := fetch(repository, "config.json", revision or None)):
-                raise FetchError("Hugging Face has no config.json for it")
-        except FetchError as error:
-            raise InputError(f"`model` {name} is not in {base}, and {error}") from None
-        path = fetched
-    return parse_json_object(read_limited(path), path)
-
-
-def _check_keys(fields: dict[str, Any]) -> None:
-    """transformers keeps a misspelt key without a word."""
+    if not isinstance(settings.model, dict):
+        return read_model_config(located(str(settings.model), base))
+    # YAML leaves 1e-5 as text.
+    fields: dict[str, Any] = {
+        key: float(str(value)) if _POWER_OF_TEN.fullmatch(str(value)) else value
+        for key, value in settings.model.items()
+    }
+    # transformers keeps a misspelt key without a word.
     with _asking(fields) as transformers:
         default = transformers.AutoConfig.for_model(fields["model_type"])
-        kept = vars(transformers.AutoConfig.for_model(**fields))
-        for key in fields:
-            if key in kept and not hasattr(default, key):
+        for key in fields.keys() & vars(transformers.AutoConfig.for_model(**fields)):
+            if not hasattr(default, key):
                 raise InputError(f"a {fields['model_type']} config has no key {key!r}")
+    return fields
 
 
 def _build(fields: dict[str, Any], settings: LanguageSettings) -> Any:
