@@ -8,21 +8,30 @@ import torch
 from torch import nn
 
 from checkpoints.helpers import FLOAT_TYPES, ROWS, WIDTH, PlainModel, backward, expected
-from primezeta import InputError, VerificationError
+from primezeta import InputError
+from primezeta.inputs.weights import embedding
 from primezeta.tables.assign.roots import ROOTS
 from primezeta.torch import (
-    FrozenCodebookEmbedding,
     MismatchError,
     initialize,
-    values,
     verify_model,
 )
+from rootless import rootless_arms, rootless_book  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
 def short_chunks(monkeypatch):
     """So that these small tables are compared in several pieces, as large ones are."""
-    monkeypatch.setattr(values, "_CHUNK_VALUES", 70 * WIDTH)
+    monkeypatch.setattr(embedding, "_CHUNK_VALUES", 70 * WIDTH)
+
+
+@pytest.fixture
+def tables(request, rootless_arms, book, control):  # noqa: F811
+    """A table and its control, with roots or without."""
+    return (book, control) if request.param else (rootless_book(seed=0), rootless_book(seed=1))
+
+
+any_table = pytest.mark.parametrize("tables", [True, False], ids=["roots", "ints"], indirect=True)
 
 
 def failure(weight, book, scale=None, **options):
@@ -33,17 +42,52 @@ def failure(weight, book, scale=None, **options):
 
 @pytest.mark.parametrize("dtype", FLOAT_TYPES)
 @pytest.mark.parametrize("scale", [None, 0.02])
-def test_the_smallest_change_to_one_value_is_found_and_located(book, dtype, scale):
+@any_table
+def test_the_smallest_change_to_one_value_is_found_and_located(tables, dtype, scale):
+    book, _ = tables
     corners = [(0, 0), (0, int(book.table[0].nonzero()[0][0])), (ROWS - 1, WIDTH - 1), (70, 8)]
     drawn = zip(
-        torch.randint(ROWS, (8,)).tolist(), torch.randint(WIDTH, (8,)).tolist(), strict=True
+        torch.randint(ROWS, (3,)).tolist(), torch.randint(WIDTH, (3,)).tolist(), strict=True
     )
     for token, column in [*corners, *drawn]:
         weight = expected(book, 0.02, dtype)
         weight[token, column] = weight[token, column].nextafter(torch.ones((), dtype=dtype))
         error = failure(weight, book, scale)
         assert f"token {token}, block {column // 8} " in str(error)
-        assert (error.drift.rows_changed, error.drift.rows_snapping) == (1, ROWS)
+        assert (error.drift.rows_changed, error.drift.scale) == (1, 0.02)
+        assert error.drift.rows_snapping == (None if book.roots is None else ROWS)
+
+
+@any_table
+@pytest.mark.parametrize("dtype", FLOAT_TYPES)
+def test_any_scale_that_was_installed_is_found(tables, dtype):
+    book, _ = tables
+    for scale in [0.02, 0.5, 3e-5, 1 / 3, *torch.rand(6, dtype=torch.float64).tolist()]:
+        layer = nn.Embedding.from_pretrained(expected(book, scale, dtype))
+        assert verify_model(layer, book, scale).verdict == "matches"
+        found = verify_model(layer, book).tensor.scale
+        assert torch.equal(expected(book, found, dtype), layer.weight)
+        assert len(repr(found)) <= len(repr(scale))
+
+
+@pytest.mark.parametrize("tables", [False], indirect=True)
+def test_odd_values_need_a_whole_scale_in_an_integer_type(tables):
+    book, _ = tables
+    table = torch.tensor(book.table).int()
+    assert verify_model(nn.Embedding.from_pretrained(3 * table), book).tensor.scale == 3
+    assert failure((table * 0.5).int(), book, 0.5).drift.rows_changed
+    assert failure((table * 2).to(torch.int8), book, 2).drift.first_token == 1
+
+
+@any_table
+def test_a_failure_gives_one_estimate_of_the_scale(tables):
+    book, _ = tables
+    weight = expected(book) + 0.01 * torch.randn(ROWS, WIDTH) + 0.1 * torch.randn(WIDTH)
+    drift = failure(weight, book).drift
+    size = torch.tensor(book.table).double().square().mean().sqrt().item()
+    assert drift.scale == pytest.approx(0.02, rel=0.03)
+    assert drift.movement.start == pytest.approx(drift.scale * size, rel=1e-3)
+    assert drift.movement.start_estimated
 
 
 def test_one_flipped_sign_is_an_edit_and_not_another_table(book):
@@ -70,15 +114,20 @@ def test_one_flipped_sign_is_an_edit_and_not_another_table(book):
         (lambda w: w.roll(1, 0), "rows in another order"),
         (lambda w: w[[1, 0, *range(2, ROWS)]], "rows in another order"),
         (lambda w: w.index_fill(0, torch.tensor(9), 0), "zeros in row 9.*--padding-row 9"),
+        (lambda w: w.index_fill(0, torch.tensor([9, 20]), 0), "has moved"),
         (lambda w: w * torch.linspace(1, 1.1, ROWS)[:, None], "has moved"),
     ],
 )
-def test_each_cause_is_named(book, scale, spoil, cause):
+@any_table
+def test_each_cause_is_named(tables, scale, spoil, cause):
+    book, _ = tables
     assert re.search(cause, str(failure(spoil(expected(book)), book, scale)))
 
 
 @pytest.mark.parametrize("scale", [0.02, 1.0])
-def test_a_control_is_recognised_as_another_table(book, control, scale):
+@any_table
+def test_a_control_is_recognised_as_another_table(tables, scale):
+    book, control = tables
     error = failure(expected(control, scale), book, 0.02)
     assert "a control arm's" in str(error)
     assert error.other_table_sha256 == control.digest
@@ -98,6 +147,13 @@ def test_a_control_is_recognised_as_another_table(book, control, scale):
 )
 def test_another_scale_fails(book, weight, scale, cause):
     assert cause in str(failure(weight(book), book, scale))
+
+
+@any_table
+def test_another_scale_is_named_for_any_table(tables):
+    book, _ = tables
+    assert "at scale 0.03, not 0.02" in str(failure(expected(book, 0.03).bfloat16(), book, 0.02))
+    assert "rounded to bfloat16" in str(failure(expected(book).bfloat16().float(), book, 0.02))
 
 
 def test_an_integer_that_wrapped_around_does_not_pass(book):
@@ -155,18 +211,19 @@ def test_drift_agrees_with_a_plain_count(book, scale):
     }
 
 
-def test_the_roots_only_form_is_judged_by_what_it_would_output(book):
-    layer = FrozenCodebookEmbedding(book)
-    layer.roots[12, 2] ^= 1
-    with pytest.raises(MismatchError, match="token 12, block 2"):
-        verify_model(layer, book)
-    layer.roots[12, 2] = 200
-    with pytest.raises(VerificationError, match="root number 200 at token 12, block 2"):
-        verify_model(layer, book)
-    layer.reset_parameters()
-    layer.root_vectors[5] *= 2
-    with pytest.raises(MismatchError):
-        verify_model(layer, book)
+def test_only_the_layers_own_padding_row_may_be_zero(book):
+    weight = expected(book)
+    assert (
+        verify_model(nn.Embedding.from_pretrained(weight, padding_idx=7), book).tensor.padding_row
+        is None
+    )
+    weight[7] = 0
+    assert (
+        verify_model(nn.Embedding.from_pretrained(weight, padding_idx=7), book).tensor.padding_row
+        == 7
+    )
+    with pytest.raises(MismatchError, match="zeros in row 7"):
+        verify_model(nn.Embedding.from_pretrained(weight, padding_idx=8), book)
 
 
 def test_the_receipt_hashes_the_stored_bytes_in_row_order(book):

@@ -8,6 +8,7 @@ import gzip
 import io
 import json
 import pickle
+import re
 import signal
 import subprocess
 import zipfile
@@ -18,7 +19,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from checkpoints.helpers import ROWS, WIDTH, PlainModel, backward, expected
+from checkpoints.helpers import ROWS, WIDTH, PlainModel, backward, expected, transformer
 from primezeta import DamagedFileError, InputError, VerificationError
 from primezeta.inputs.weights.matrices import open_matrix
 from primezeta.torch import FrozenCodebookEmbedding, initialize, verify_checkpoint, verify_model
@@ -57,7 +58,7 @@ def noise(rows=ROWS, width=WIDTH):
         ("model.lookup.weight", (WIDTH, ROWS)),
         ("model.lookup.weight", (1, ROWS, WIDTH)),
         ("model._flat_param", (ROWS * WIDTH // 2,)),
-        ("model.parameters", (ROWS * WIDTH + 100,)),
+        ("model.parameters", (ROWS * WIDTH,)),
     ],
 )
 def test_a_stale_table_does_not_answer_for_the_live_tensor(check, book, stale, live, shape):
@@ -178,7 +179,7 @@ def test_a_projected_table_is_chosen_though_the_model_is_wider(check, book, tmp_
     content |= {"lm_head.weight": noise(ROWS, width), "wpe.weight": noise(ROWS, width)}
     assert check(content) == f"{layer}roots"
     matrix = open_matrix(tmp_path / "saved.pt")
-    assert (matrix.name, matrix.shape) == (f"{layer}roots", (ROWS, WIDTH))
+    assert (matrix.name, matrix.shape) == (f"{layer}roots", (ROWS, width))
 
 
 @pytest.mark.parametrize("inner", ["text_config", "llm_config", "decoder"])
@@ -214,6 +215,29 @@ def test_an_index_may_be_stale_and_may_record_a_tie(book, tmp_path):
 def test_a_weight_that_is_spread_over_ranks_is_explained(check, name, size, cause):
     with pytest.raises(InputError, match=cause):
         check({"module": {name: torch.ones(size), "lm_head.weight": torch.ones(size)}})
+
+
+@pytest.mark.parametrize("tied", [True, False])
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "neox", "bert", "distilbert", "t5", "bart"])
+def test_a_transformer_needs_no_key_under_any_trainer(check, book, kind, tied):
+    # Its inner layers have the table's very shape.
+    inner = {"gpt2": "n_inner", "distilbert": "hidden_dim", "t5": "d_ff", "bart": "encoder_ffn_dim"}
+    model = transformer(
+        kind, tie_word_embeddings=tied, **{inner.get(kind, "intermediate_size"): ROWS}
+    )
+    initialize(model, book, 0.02, padding_row=1)
+    state = model.state_dict()
+    moments = {n: {"exp_avg": p, "exp_avg_sq": p} for n, p in enumerate(model.parameters())}
+    nano = {
+        "model": {f"_orig_mod.{k}": v for k, v in state.items()},
+        "optimizer": {"state": moments},
+    }
+    lightning = {"state_dict": {f"lm.{k}": v for k, v in state.items()}}
+    for content in (state, nano, lightning | {"optimizer_states": [{"state": moments}]}):
+        assert re.search(
+            r"(wte|embed_tokens|embed_in|word_embeddings|shared)\.weight$",
+            check(content, padding_row=1),
+        )
 
 
 def test_ctrls_embedding_is_known(check, book):

@@ -8,6 +8,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+import primezeta
 from checkpoints.helpers import BLOCKS, ROWS, WIDTH, expected
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
@@ -67,11 +68,11 @@ def test_without_a_scale_the_verdict_says_so(verify, book):
 def test_the_tensor_options_reach_the_check(verify, book):
     weight = torch.cat([expected(book), torch.ones(4, WIDTH)])
     weight[0] = 0
-    options = [["--key", "odd"], ["--padding-row", "0"], ["--allow-extra-rows"]]
-    assert verify(weight, *(word for option in options for word in option), name="odd").status == 0
+    options = [["--key", "head"], ["--padding-row", "0"], ["--allow-extra-rows"]]
+    assert verify(weight, *(word for option in options for word in option), name="head").status == 0
     for left_out, status in zip(options, (2, 1, 1), strict=True):
         rest = [word for option in options if option is not left_out for word in option]
-        assert verify(weight, *rest, name="odd").status == status
+        assert verify(weight, *rest, name="head").status == status
 
 
 def test_a_difference_is_status_1_with_the_drift(verify, book):
@@ -125,23 +126,42 @@ def test_a_tensors_name_stays_text(verify, book):
         assert not any(raw in result.out + result.err for raw in ("\x1b", "\nmatches", "\u202e"))
 
 
-def test_another_tokenizer_of_the_same_size_fails(cli, tmp_path):
+def save_tokenizer(words, path):
     from tokenizers import Tokenizer, models
 
-    from primezeta import Recipe
-    from primezeta.construction import construct_recipe
-    from primezeta.inputs.tokenizer.token_map import read_tokenizer
-    from primezeta.store.writer import write_codebook
+    words = models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="a")
+    Tokenizer(words).save(str(path))
+    return path
 
-    for order in ("abcd", "abdc"):
-        words = models.WordLevel({word: n for n, word in enumerate(order)}, unk_token="a")
-        Tokenizer(words).save(str(tmp_path / f"{order}.json"))
-    tokens = read_tokenizer(tmp_path / "abcd.json")
-    book = construct_recipe(Recipe(4, BLOCKS, tokenizer_sha256=tokens.sha256))
-    write_codebook(tmp_path / "book", book, tokenizer=tokens)
+
+@pytest.fixture
+def abcd(tmp_path):
+    """A table of six rows for four tokens, and a saved model that holds it."""
+    book = primezeta.construct(6, BLOCKS, tokenizer=save_tokenizer("abcd", tmp_path / "abcd.json"))
+    (tmp_path / "model").mkdir()
+    save_file({"wte.weight": expected(book)}, tmp_path / "model/model.safetensors")
+    return book.save(tmp_path / "book")
+
+
+def test_another_tokenizer_of_the_same_size_fails(cli, abcd, tmp_path):
     right, wrong = (
-        cli("verify", tmp_path / "book", "--json", "--tokenizer", tmp_path / f"{order}.json")
-        for order in ("abcd", "abdc")
+        cli("verify", abcd, "--json", "--tokenizer", save_tokenizer(words, tmp_path / "t.json"))
+        for words in ("abcd", "abdc")
     )
     assert parsed(right)["tokenizer_checked"] is True
     assert wrong.status == 1
+
+
+@pytest.mark.parametrize("checkpoint", ["model", "model/model.safetensors"])
+def test_the_tokenizer_saved_with_a_model_must_give_the_tables_ids(cli, abcd, tmp_path, checkpoint):
+    def verify(words):
+        save_tokenizer(words, tmp_path / "model/tokenizer.json")
+        return cli("verify", abcd, "--json", "--checkpoint", tmp_path / checkpoint)
+
+    assert parsed(verify("abcd"))["tokenizer_checked"] is True
+    assert parsed(verify("abcde"))["tokenizer_checked"] is False
+    for other in ("abdc", "abc", "axcde"):
+        assert "is not the tokenizer" in parsed(result := verify(other))["message"]
+        assert result.status == 1
+    (tmp_path / "model/tokenizer.json").write_text("{")
+    assert cli("verify", abcd, "--checkpoint", tmp_path / checkpoint).status == 2

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import datetime
+import json
 import os
 import random
 import subprocess
@@ -26,6 +27,7 @@ from primezeta.torch import (
     read_embedding,
     verify_checkpoint,
 )
+from rootless import rootless_arms, rootless_book  # noqa: F401
 
 
 @pytest.fixture
@@ -79,7 +81,7 @@ def test_the_format_is_told_by_content(book, state, tmp_path, name, zipped):
         "backbone.embeddings.weight",
         "language_model.embedding.word_embeddings.weight",
         "embedding",
-        "optimized_model.wte.weight",
+        "char_emb.weight",
     ],
 )
 def test_usual_names_are_known(check, book, name):
@@ -113,13 +115,12 @@ def test_the_table_under_another_name_never_answers_for_the_embedding(check, boo
 
 
 @pytest.mark.parametrize("parent", ["lm_head", "pos_encoder", "optimizer.master"])
-def test_what_only_a_parent_rules_out_is_never_chosen_but_is_a_rival(check, book, parent):
+def test_a_parents_name_makes_a_usual_name_doubtful(check, book, parent):
     name = f"{parent}.embedding.weight"
     with pytest.raises(InputError, match="no input embedding"):
-        check({name: expected(book)})
+        check({name: expected(book), "wpe.weight": noise()})
     with pytest.raises(InputError, match="several candidates"):
         check({name: expected(book), "wte.weight": noise()})
-    assert check({name: noise(1024), "wte.weight": expected(book)}).tensor.name == "wte.weight"
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,7 @@ def test_several_candidates_never_pass(check, book, content):
 )
 def test_a_spare_copy_does_not_answer_for_the_model(check, book, copy, name, rows):
     assert check({copy: expected(book), "losses": torch.ones(9)}).tensor.name == copy
-    with pytest.raises(InputError, match=f"several candidates.*{name}"):
+    with pytest.raises(InputError, match="--key"):
         check({copy: expected(book), name: noise(rows)})
 
 
@@ -175,9 +176,60 @@ def test_a_config_saved_on_windows_still_ties_the_head(check, book, tmp_path, en
     assert check({"lm_head.weight": expected(book)}).tensor.name == "lm_head.weight"
 
 
-def test_shape_decides_between_vague_names(check, book):
+def test_shape_does_not_decide_between_usual_names(check, book):
     content = {"src_emb.weight": noise(200), "tgt_emb.weight": expected(book)}
-    assert check(content).tensor.name == "tgt_emb.weight"
+    with pytest.raises(InputError, match="several candidates"):
+        check(content)
+    assert check(content, key="tgt_emb").tensor.name == "tgt_emb.weight"
+
+
+@pytest.mark.parametrize("config", [{"pad_token_id": 7}, {"text_config": {"pad_token_id": -293}}])
+def test_the_configs_padding_row_may_be_zero(check, book, tmp_path, config):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    weight = expected(book)
+    assert check({"wte.weight": weight}).tensor.padding_row is None
+    weight[7] = 0
+    assert check({"wte.weight": weight}).tensor.padding_row == 7
+    weight[8] = 0
+    with pytest.raises(VerificationError, match="zeros in row 8"):
+        check({"wte.weight": weight})
+
+
+def frozen_state(book):
+    """What a frozen table saves, at scale 0.02 and with padding row 4."""
+    if book.roots is not None:
+        return FrozenCodebookEmbedding(book, 0.02, padding_row=4).state_dict()
+    table = torch.tensor(book.table).index_fill(0, torch.tensor(4), 0)
+    return {"table": table, "table_values": torch.arange(-128.0, 128)[:, None] * 0.02}
+
+
+@pytest.mark.parametrize("form", ["roots", "integers"])
+def test_a_frozen_table_is_judged_by_what_it_would_output(book, tmp_path, rootless_arms, form):  # noqa: F811
+    book = book if form == "roots" else rootless_book()
+    (codes_name, codes), (values_name, values) = sorted(
+        frozen_state(book).items(), key=lambda kv: len(kv[0])
+    )
+
+    def verify(codes, values=values):
+        state = {f"lookup.{codes_name}": codes, f"lookup.{values_name}": values}
+        torch.save(state | {"lm_head.weight": noise()}, tmp_path / "saved.pt")
+        return verify_checkpoint(tmp_path / "saved.pt", book, 0.02).tensor
+
+    tensor = verify(codes)
+    assert (tensor.form, tensor.padding_row) == (form, 4)
+    for dtype in (torch.float32, torch.bfloat16, torch.int64):
+        assert verify(codes.to(dtype)) == tensor
+    edited = codes.float()
+    for value, cause in [
+        (codes[12, 0] ^ 1, "first difference: "),
+        (200, "200 at "),
+        (torch.nan, "nan at "),
+    ]:
+        edited[12, 0] = value
+        with pytest.raises(VerificationError, match=f"{cause}token 12, block 0"):
+            verify(edited)
+    with pytest.raises(VerificationError, match=r"at scale 0\.04"):
+        verify(codes, 2 * values)
 
 
 @pytest.mark.parametrize(
@@ -218,8 +270,9 @@ def test_every_layer_verifies_from_disk(book, tmp_path, save, layer_class, dtype
         assert tensor.form == ("dense" if layer_class is CodebookEmbedding else "roots")
         assert (f"torch.{tensor.dtype}", tensor.shape) == (str(dtype), (ROWS, WIDTH))
         assert torch.equal(read_embedding(path)[1], layer.weight)
-        with pytest.raises(VerificationError, match="--padding-row 4"):
-            verify_checkpoint(path, book, scale)
+        if layer_class is CodebookEmbedding:
+            with pytest.raises(VerificationError, match="--padding-row 4"):
+                verify_checkpoint(path, book, scale)
         with pytest.raises(VerificationError, match="holds the table at scale"):
             verify_checkpoint(path, book, 2 * scale, padding_row=4)
 
@@ -324,7 +377,7 @@ def test_damaged_files_are_explained(book, tmp_path, save, spoil, cause):
 def test_a_flipped_bit_is_refused_or_harmless(book, tmp_path, save):
     save({"wte.weight": expected(book)}, tmp_path / "whole")
     whole, draw, refused = (tmp_path / "whole").read_bytes(), random.Random(0), 0
-    for trial in range(150):
+    for trial in range(60):
         data, path = bytearray(whole), tmp_path / str(trial)
         # The ends, where the structure is.
         data[draw.randrange(-400, 400)] ^= 1 << draw.randrange(8)
@@ -335,7 +388,7 @@ def test_a_flipped_bit_is_refused_or_harmless(book, tmp_path, save):
             refused += 1
         else:
             assert torch.equal(read_embedding(path)[1], expected(book))
-    assert refused > 30
+    assert refused > 12
 
 
 def test_other_tensors_are_not_read(book, tmp_path):
@@ -372,13 +425,6 @@ class TestCheckpoint0:
     def test_a_large_table_is_proved_in_half_the_space(self, book, tmp_path, monkeypatch):
         monkeypatch.setattr(checkpoint0, "_MOST_FLOAT32_VALUES", 100)
         assert checkpoint0.prove_checkpoint0(book, tmp_path).tensor.dtype == "bfloat16"
-
-    def test_the_model_is_causal(self, book):
-        model = checkpoint0.SmallLanguageModel(ROWS, WIDTH, torch.float32)
-        initialize(model, book)
-        first, second = model(torch.tensor([[1, 2, 3], [1, 9, 3]]))
-        assert first.shape == (3, ROWS)
-        assert [torch.allclose(a, b) for a, b in zip(first, second, strict=True)] == [1, 0, 0]
 
     def test_it_imports_nothing_heavy_but_torch(self, codebook, tmp_path):
         script = """

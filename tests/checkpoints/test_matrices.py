@@ -9,9 +9,9 @@ import torch
 from safetensors.torch import save_file
 
 from checkpoints.helpers import ROWS, WIDTH, expected
-from primezeta import InputError
+from primezeta import InputError, VerificationError
 from primezeta.inputs.weights.matrices import open_matrix
-from primezeta.torch import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
+from primezeta.torch import FrozenCodebookEmbedding, ProjectedCodebookEmbedding, verify_checkpoint
 
 COMMIT = "c0" * 20
 
@@ -40,13 +40,51 @@ def test_a_single_matrix_under_any_name(tmp_path, name, dtype):
     assert np.array_equal(matrix.rows(slice(None)), values.double())
 
 
-def test_a_projection_is_not_left_out_in_silence(book, tmp_path, capsys):
-    for layer in (FrozenCodebookEmbedding(book), ProjectedCodebookEmbedding(book, 48)):
-        save_file(
-            {f"wte.{k}": v for k, v in layer.state_dict().items()}, tmp_path / "m.safetensors"
-        )
-        assert open_matrix(tmp_path / "m.safetensors").shape == (ROWS, WIDTH)
-        assert ("map is not read" in capsys.readouterr().err) == hasattr(layer, "projection")
+def test_a_projected_table_is_read_as_the_model_has_it(book, tmp_path):
+    layer, path = ProjectedCodebookEmbedding(book, 48, 0.02), tmp_path / "m.safetensors"
+    save_file({f"wte.{k}": v for k, v in layer.state_dict().items()}, path)
+    rows = open_matrix(path).rows(slice(None))
+    np.testing.assert_allclose(rows, layer(torch.arange(ROWS)).detach(), atol=1e-6)
+    assert np.array_equal(open_matrix(path).rows(slice(7, 8)), rows[7:8])
+    assert np.array_equal(open_matrix(path, "wte.roots").rows(slice(None)), expected(book))
+
+
+@pytest.mark.parametrize("name", ["embeddings", "embedding.weight"])
+def test_model2vecs_mapping_and_weights_give_each_token_its_row(tmp_path, name):
+    rows, mapping, weights = torch.randn(200, 64), torch.randint(200, (320,)), torch.rand(320)
+    path = tmp_path / "model.safetensors"
+    save_file({name: rows, "mapping": mapping, "weights": weights}, path)
+    for key in (None, name):
+        found = open_matrix(path, key).rows(slice(None))
+        assert np.array_equal(found, rows[mapping] * weights[:, None])
+    save_file({name: rows[:100].clone(), "mapping": mapping}, path)
+    with pytest.raises(InputError, match=r"mapping .* does not hold row numbers"):
+        open_matrix(path)
+
+
+def test_a_mapping_that_moves_the_rows_is_not_the_table(book, tmp_path):
+    state = {"embeddings": expected(book), "mapping": torch.arange(ROWS).roll(1)}
+    save_file(state, tmp_path / "model.safetensors")
+    with pytest.raises(VerificationError, match="another order"):
+        verify_checkpoint(tmp_path, book)
+
+
+@pytest.mark.parametrize(
+    ("name", "beside", "shape"),
+    [
+        ("model.embed_tokens.weight", "model.embed_tokens.weight_scale", (12, 1)),
+        ("model.embed_tokens.weight", "model.embed_tokens.SCB", (12,)),
+        ("model.embed_tokens.weight", "model.embed_tokens.weight.absmax", (3,)),
+        ("vectors", "scales", (12,)),
+        ("vectors", "token_ids", (12,)),
+    ],
+)
+def test_a_matrix_that_needs_another_tensor_is_refused(tmp_path, name, beside, shape):
+    state = {name: torch.ones(12, 5, dtype=torch.int8), beside: torch.rand(shape)}
+    save_file(state, tmp_path / "v.safetensors")
+    for key in (None, name):
+        with pytest.raises(InputError, match=f"not a row of values for each token.*{beside}"):
+            open_matrix(tmp_path / "v.safetensors", key)
 
 
 def test_a_models_folder_brings_its_tokenizer(book, tmp_path):
@@ -111,25 +149,23 @@ def test_mistakes_are_named_without_asking_the_hub(tmp_path, monkeypatch):
             open_matrix(*arguments)
 
 
-def test_only_the_shard_with_the_embedding_is_downloaded(tmp_path, monkeypatch):
-    folder, asked = tmp_path / COMMIT, []
-    folder.mkdir()
+def test_a_sharded_model_is_read_offline_from_the_shard_with_the_embedding(tmp_path, monkeypatch):
+    cache = tmp_path / "models--org--model"
+    folder = cache / "snapshots" / COMMIT
+    folder.mkdir(parents=True)
+    (cache / "refs").mkdir()
+    (cache / "refs" / "step1000").write_text(COMMIT)
+    (folder / "config.json").write_text("{}")
     save_file({"model.embed_tokens.weight": torch.ones(9, 4)}, folder / "one.safetensors")
-    shards = {"model.embed_tokens.weight": "one.safetensors", "lm_head.weight": "two.safetensors"}
+    shards = {
+        "model.embed_tokens.weight": "one.safetensors",
+        "lm_head.weight": "absent.safetensors",
+    }
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
-
-    def download(name, file, revision):
-        asked.append((file, revision))
-        if not (folder / file).exists():
-            raise huggingface_hub.errors.EntryNotFoundError(file)
-        return str(folder / file)
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     matrix = open_matrix("org/model@step1000")
     assert (matrix.shape, matrix.model, matrix.commit) == ((9, 4), "org/model", COMMIT)
-    assert asked[0] == ("model.safetensors", "step1000")
-    assert asked[-1] == ("one.safetensors", COMMIT)
-    assert "two.safetensors" not in dict(asked)
 
 
 def test_a_real_model_on_the_hub():

@@ -129,14 +129,14 @@ def test_a_lone_head_counts_only_if_the_config_ties_it(book, tmp_path):
     model = started("gpt2", book)
     tensors = {name: t for name, t in model.state_dict().items() if "wte" not in name}
     save_file(tensors, tmp_path / "model.safetensors")
-    with pytest.raises(InputError, match=r"only the output head lm_head\.weight"):
+    with pytest.raises(InputError, match=r"no input embedding.*--key.*lm_head\.weight"):
         verify_checkpoint(tmp_path, book)
     assert verify_checkpoint(tmp_path, book, key="lm_head.weight").tensor.name == "lm_head.weight"
     model.config.save_pretrained(tmp_path)
     assert verify_checkpoint(tmp_path, book).tensor.name == "lm_head.weight"
     model.config.tie_word_embeddings = False
     model.config.save_pretrained(tmp_path)
-    with pytest.raises(InputError, match="only the output head"):
+    with pytest.raises(InputError, match="no input embedding"):
         verify_checkpoint(tmp_path, book)
 
 

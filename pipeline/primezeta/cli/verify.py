@@ -1,8 +1,6 @@
 """`primezeta verify`."""
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +11,6 @@ from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsK
 from primezeta.errors import InputError, VerificationError
 
 if TYPE_CHECKING:
-    from primezeta.store.codebook import Codebook
     from primezeta.store.receipt import Failure, Receipt, VerifiedTensor
 
 _AUTHORITIES = {
@@ -72,18 +69,18 @@ def verify(
     ] = False,
 ) -> None:
     """Check a codebook and, if given one, that a checkpoint holds exactly its table."""
-    from primezeta.loading import load
-    from primezeta.store.receipt import Receipt
+    from primezeta.api import load
+    from primezeta.store.receipt import Failure, MismatchError, Receipt
+    from primezeta.store.uor_r4 import recorded_tokenizer
 
     try:
-        _require("--tokenizer", tokenizer or vectors, {"--revision": revision})
-        tensor_options = {
-            "--key": key,
-            "--scale": scale,
-            "--padding-row": padding_row,
-            "--allow-extra-rows": allow_extra_rows or None,
-        }
-        _require("--checkpoint", checkpoint, tensor_options)
+        # An option that would be ignored must not look as if it had been checked.
+        if revision is not None and not (tokenizer or vectors):
+            raise InputError("--revision needs --tokenizer")
+        given = {"key": key, "scale": scale, "padding-row": padding_row}
+        for name, value in (given | {"allow-extra-rows": allow_extra_rows or None}).items():
+            if checkpoint is None and value is not None:
+                raise InputError(f"--{name} needs --checkpoint")
         if checkpoint == "":
             # An unset shell variable must not come to mean the current folder.
             raise InputError("--checkpoint is empty: give a weight file or a folder")
@@ -99,77 +96,31 @@ def verify(
             tokenizer=tokenizer,
             revision=revision,
         )
-        if pins is not None and "pin" not in book.checked_against:
-            raise InputError(f"{pins} has no pin for {book.recipe.key}")
-        if corpus and book.recipe.tokenizer_sha256 is None:
-            tokenizer = None  # It has encoded the corpus, and the recipe has none to compare.
-        if tokenizer is not None:
-            from primezeta.store.token_check import check_tokenizer
+        receipt = Receipt.of(book)
+        if checkpoint is not None:
+            from primezeta.torch import verify_checkpoint
 
-            check_tokenizer(book, tokenizer, revision)
-        if checkpoint is None:
-            receipt = Receipt.of(book)
-        else:
-            receipt = _verify_tensor(checkpoint, book, key, scale, padding_row, allow_extra_rows)
+            receipt = verify_checkpoint(
+                checkpoint,
+                book,
+                scale,
+                padding_row=padding_row,
+                allow_extra_rows=allow_extra_rows,
+                key=key,
+            )
     except Exception as error:
         if as_json:
-            print(_as_json(_failure(error)))
+            failure = Failure(
+                verdict="differs" if isinstance(error, VerificationError) else "unusable",
+                message="\n".join(map(printable, str(error).split("\n"))),
+                drift=error.drift if isinstance(error, MismatchError) else None,
+            )
+            print(_as_json(failure))
         raise
-    receipt = receipt.model_copy(update={"tokenizer_checked": tokenizer is not None})
+    # With a corpus, a tokenizer that the recipe does not record has only encoded the text.
+    if tokenizer is not None and recorded_tokenizer(book.recipe):
+        receipt = receipt.model_copy(update={"tokenizer_checked": True})
     print(_as_json(receipt) if as_json else _in_words(receipt))
-
-
-def _require(option: str, value: object, dependents: Mapping[str, object]) -> None:
-    """An option that would be ignored must not look as if it had been checked."""
-    for name, given in dependents.items():
-        if value is None and given is not None:
-            raise InputError(f"{name} needs {option}")
-
-
-def _verify_tensor(
-    path: str,
-    book: "Codebook",
-    key: str | None,
-    scale: float | None,
-    padding_row: int | None,
-    allow_extra_rows: bool,
-) -> "Receipt":
-    from primezeta.torch import MismatchError, verify_checkpoint
-
-    try:
-        return verify_checkpoint(
-            path, book, scale, padding_row=padding_row, allow_extra_rows=allow_extra_rows, key=key
-        )
-    except MismatchError as error:
-        if owner := _owner_of(error.other_table_sha256, book):
-            error.args = (f"{error}\n  it is the table of: {owner}",)
-        raise
-
-
-def _owner_of(digest: str | None, book: "Codebook") -> str | None:
-    """The recipe that has this digest, among the codebooks that were built beside `book`."""
-    from primezeta.store.layout import MANIFEST
-    from primezeta.store.manifest import read_manifest
-
-    if digest is None or book.source is None:
-        return None
-    arms = Path(book.source).resolve().parent
-    for path in [*arms.glob(f"*/{MANIFEST}"), *arms.parent.glob(f"*/*/{MANIFEST}")]:
-        with suppress(InputError, OSError):
-            manifest = read_manifest(path.parent)
-            if manifest.table_sha256 == digest:
-                return str(manifest.recipe)
-    return None
-
-
-def _failure(error: Exception) -> "Failure":
-    from primezeta.store.receipt import Failure, MismatchError
-
-    return Failure(
-        verdict="differs" if isinstance(error, VerificationError) else "unusable",
-        message="\n".join(map(printable, str(error).split("\n"))),
-        drift=error.drift if isinstance(error, MismatchError) else None,
-    )
 
 
 def _as_json(record: "Receipt | Failure") -> str:
@@ -200,7 +151,7 @@ def _in_words(receipt: "Receipt") -> str:
 
 
 def _tensor_facts(tensor: "VerifiedTensor") -> dict[str, str]:
-    form = ", stored as roots" if tensor.form == "roots" else ""
+    form = "" if tensor.form == "dense" else f", stored as {tensor.form}"
     facts = {
         "tensor": f"{tensor.dtype} {list(tensor.shape)}{form}, in {', '.join(tensor.files)}",
         "tensor sha256": tensor.sha256,

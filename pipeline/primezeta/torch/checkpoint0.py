@@ -7,39 +7,17 @@ from tempfile import TemporaryDirectory
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import nn
 
 from primezeta.errors import InputError
-from primezeta.inputs.weights.values import DEFAULT_SCALE
 from primezeta.store.codebook import Codebook
 from primezeta.store.receipt import Receipt
 from primezeta.torch.install import initialize
+from primezeta.torch.values import DEFAULT_SCALE
 from primezeta.torch.verify import verify_checkpoint
 
 # Larger tables are proved in bfloat16, which halves the memory and the disk space.
 _MOST_FLOAT32_VALUES = 2**26
-_CONTEXT = 16
-_HIDDEN = 32
-
-
-class SmallLanguageModel(nn.Module):
-    """Next-token logits [..., T, V] from the running mean of the context, with a tied head."""
-
-    def __init__(self, vocabulary: int, width: int, dtype: torch.dtype) -> None:
-        super().__init__()
-        # No random draw for weights that are about to be overwritten.
-        blank = torch.zeros(vocabulary, width, dtype=dtype)
-        self.token_embedding = nn.Embedding.from_pretrained(blank, freeze=False)
-        self.position_embedding = nn.Embedding(_CONTEXT, width, dtype=dtype)
-        self.mix = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, _HIDDEN), nn.GELU(), nn.Linear(_HIDDEN, width)
-        ).to(dtype)
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        positions = torch.arange(tokens.shape[-1], device=tokens.device)
-        states = self.token_embedding(tokens) + self.position_embedding(positions)
-        states = states + self.mix(states.cumsum(dim=-2) / (positions[:, None] + 1))
-        return nn.functional.linear(states, self.token_embedding.weight)
 
 
 def prove_checkpoint0(book: Codebook, scratch_dir: str | os.PathLike[str]) -> Receipt:
@@ -53,8 +31,9 @@ def prove_checkpoint0(book: Codebook, scratch_dir: str | os.PathLike[str]) -> Re
 
 def _save_fresh_model(book: Codebook, path: Path) -> None:
     dtype = torch.float32 if book.table.size <= _MOST_FLOAT32_VALUES else torch.bfloat16
-    with torch.random.fork_rng(devices=[]):
-        model = SmallLanguageModel(book.recipe.vocabulary, book.recipe.width, dtype)
+    # No random draw for weights that are about to be overwritten.
+    layer = nn.Embedding.from_pretrained(torch.zeros(book.table.shape, dtype=dtype), freeze=False)
+    model = nn.ModuleDict({"token_embedding": layer})
     initialize(model, book, DEFAULT_SCALE)
     try:
         save_file(model.state_dict(), path, metadata={"step": "0"})

@@ -1,65 +1,64 @@
 """The exact comparison. Only this file can decide that a tensor holds the table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from primezeta.inputs.weights.embedding import Embedding
-from primezeta.inputs.weights.values import row_chunks, scaled
-from primezeta.store.codebook import Codebook
+from primezeta.torch.values import can_hold, scale_of, scaled
 
 _SAMPLED_ROWS = 64
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Pairing:
     """An embedding beside the table that it should hold. Their shapes are known to fit."""
 
     embedding: Embedding
-    book: Codebook
+    table: NDArray[np.int8]
     padding_row: int | None
+    rounded_to: torch.dtype | None = None
+    """A narrower type than the embedding's, which its values may have passed through."""
+    _first_differences: dict[float, int | None] = field(default_factory=dict, init=False)
 
-    def chunks(self, magnitude: float, activity: str) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        """For each run of the table's rows: the run, the values found, the values expected."""
-        for rows in row_chunks(len(self.book.table), self.embedding.width, activity):
-            expected = scaled(self.book.table[rows], magnitude, self.embedding.dtype)
+    def differences(self, scale: float) -> Iterator[tuple[NDArray[np.intp], Tensor, Tensor]]:
+        """The rows that differ, a few at a time: their tokens, values found and values expected."""
+        for rows in self.embedding.chunks("Comparing with the table", stop=len(self.table)):
+            found = self.embedding[rows]
+            # As floats, since an integer that wraps around or is cut off could pass for equal.
+            found = found if found.is_floating_point() else found.double()
+            expected = scaled(self.table[rows], scale, self.rounded_to or found.dtype).to(found)
             if self.padding_row is not None and rows.start <= self.padding_row < rows.stop:
                 expected[self.padding_row - rows.start] = 0
-            yield rows, self.embedding[rows], expected
+            if not torch.equal(found, expected):
+                differ = (found != expected).any(dim=1)
+                yield rows.start + np.flatnonzero(differ.numpy()), found[differ], expected[differ]
 
-    def holds_table(self, magnitude: float | None) -> bool:
-        """Whether every row of the table is there. No magnitude, as for zeros, fits nothing."""
-        return magnitude is not None and all(
-            torch.equal(found, expected)
-            for _, found, expected in self.chunks(magnitude, "Comparing with the table")
-        )
+    def first_difference(self, scale: float) -> int | None:
+        if scale not in self._first_differences:
+            tokens = (int(tokens[0]) for tokens, _, _ in self.differences(scale))
+            self._first_differences[scale] = next(tokens, None)
+        return self._first_differences[scale]
 
-    def padding_is_zero(self) -> bool:
-        row = self.padding_row
-        return row is None or not self.embedding[row : row + 1].any()
+    def holds_table(self, scale: float) -> bool:
+        """Whether every row is there. A scale that the type cannot hold would pass on zeros."""
+        held = can_hold(self.table, abs(scale), self.rounded_to or self.embedding.dtype)
+        return held and self.first_difference(scale) is None
 
-    def first_non_finite(self, start: int = 0) -> tuple[int, int] | None:
-        """The row and column of the first NaN or infinity from row `start` on."""
-        embedding = self.embedding
-        for rows in row_chunks(embedding.rows - start, embedding.width, "Looking for NaN"):
-            bad = ~embedding[start + rows.start : start + rows.stop].isfinite()
-            if bad.any():
-                row, column = bad.nonzero()[0].tolist()
-                return start + rows.start + row, column
-        return None
+    def sample(self) -> list[int]:
+        return list(range(0, len(self.table), max(1, len(self.table) // _SAMPLED_ROWS)))
 
-    def typical_magnitude(self) -> float | None:
-        """The median size of the values that should be ±magnitude, in a spread of rows.
-
-        A median, so that one wrong value is blamed on its own token and not on all the others.
-        """
-        table = self.book.table
-        rows = slice(0, len(table), max(1, len(table) // _SAMPLED_ROWS))
-        sizes = self.embedding[rows][torch.from_numpy(table[rows] != 0)].double().abs()
-        sizes = sizes[(sizes / 2 > 0) & sizes.isfinite()]
-        if not self.embedding.dtype.is_floating_point:
-            # In int8, a magnitude of 128 would wrap around and give both signs the same value.
-            sizes = sizes.clamp(max=min(torch.iinfo(self.embedding.dtype).max, 2**53))
-        return sizes.median().item() if len(sizes) else None
+    def likeliest_scale(self) -> float | None:
+        """The scale that gives the embedding, if any does; else one that gives most of a sample."""
+        rows = self.sample()
+        # A row that differs may only have a value which the sample lacks, and narrow the choice.
+        while scale := scale_of(self.table[rows], self.embedding[rows]):
+            token = self.first_difference(scale)
+            if token is None or token in rows:
+                break
+            rows.append(token)
+        return scale

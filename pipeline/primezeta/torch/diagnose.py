@@ -1,191 +1,186 @@
 """Say why an embedding is not the table, and how far from it it is."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from primezeta.census.movement import Movement, from_table, nearest_roots, snapping_blocks
+from primezeta.census.movement import Movement, estimate_scale, movement_from, snapping_blocks
 from primezeta.census.report.movement import movement_lines
 from primezeta.errors import InputError
-from primezeta.inputs.weights.values import cast_magnitude, row_chunks, scale_of, scaled, type_name
+from primezeta.inputs.weights.tensors import type_name
+from primezeta.store.codebook import Codebook
+from primezeta.store.layout import MANIFEST
 from primezeta.store.loader import load_token_texts
+from primezeta.store.manifest import read_manifest
 from primezeta.store.receipt import Drift, MismatchError
-from primezeta.tables.assign.roots import Int32Digest, Roots, table_from_roots
-from primezeta.torch.compare import Comparison
+from primezeta.tables.assign.roots import digest_of
+from primezeta.torch.compare import Pairing
+from primezeta.torch.values import can_hold, scaled
 
-# By chance one block in sixteen snaps to its root.
-_UNRELATED_SNAP_SHARE = 2 / 16
 _UNRELATED_COSINE = 0.1
 _TOKENS_SHOWN = 3
 
 
-@dataclass(frozen=True)
-class _Survey:
-    drift: Drift
-    changed: NDArray[np.bool_]
-    """Which rows differ."""
-    block_snap_share: float
-    first_difference: str
-
-
-def diagnose(comparison: Comparison, scale: float | None) -> MismatchError:
-    """The error to raise for a comparison that failed."""
-    embedding = comparison.embedding
-    subject = embedding.label
-    if position := comparison.first_non_finite():
-        token, column = position
-        value = embedding[token : token + 1][0, column]
-        what = "NaN" if value.isnan() else "an infinity"
-        return MismatchError(f"{subject} has {what} at token {token}, block {column // 8}")
-
-    typical = comparison.typical_magnitude()
-    given = None if scale is None else cast_magnitude(scale, embedding.dtype)
-    magnitude = given or typical
-    if magnitude is None:
+def diagnose(pairing: Pairing, book: Codebook, scale: float | None) -> MismatchError:
+    """The error to raise for a finite embedding that does not hold the table."""
+    embedding, table = pairing.embedding, pairing.table
+    subject, dtype = embedding.label, embedding.dtype
+    if not any(embedding[rows].any() for rows in embedding.chunks("Reading", stop=len(table))):
         return MismatchError(f"{subject} is zero where the table is not: it was never installed")
-    if comparison.holds_table(magnitude) and not comparison.padding_is_zero():
-        return MismatchError(f"{subject} is not zero in padding row {comparison.padding_row}")
-    if scale is not None and typical is not None and comparison.holds_table(typical):
-        drift = _survey(comparison, given, scale, given=True).drift if given else None
-        return MismatchError(f"{subject} {_other_scale(typical, scale, embedding.dtype)}", drift)
+    given = scale if scale and can_hold(table, scale, dtype) else None
+    likeliest = pairing.likeliest_scale()
+    if scale and (story := _other_scale(pairing, scale, likeliest)):
+        drift = _drift(pairing, book, scale, estimated=False)[0] if given else None
+        return MismatchError(f"{subject} holds the table at scale {story}", drift)
+    reference = given or _estimate(pairing, likeliest)
+    if pairing.first_difference(reference) is None:
+        return MismatchError(f"{subject} is at a scale that {type_name(dtype)} cannot hold")
 
-    reference = scale if given and scale else scale_of(magnitude, embedding.dtype)
-    survey = _survey(comparison, magnitude, reference, given=given is not None)
-    cause, other_digest = _cause(comparison, survey, typical or magnitude)
-    drift = survey.drift
+    drift, first = _drift(pairing, book, reference, estimated=given is None)
+    cause, other_digest = _cause(pairing, book, drift, likeliest)
     lines = [
         f"{subject} {cause}",
-        f"  first difference: {survey.first_difference}",
+        f"  first difference: {first}",
         f"  rows changed: {drift.rows_changed} of {drift.rows}",
         f"  largest change: {drift.largest_change:.4g}, from the table at "
         f"{'' if given else 'the estimated '}scale {drift.scale:g}",
-        f"  rows that still snap to their roots: {drift.rows_snapping} of {drift.rows}",
-        *(movement_lines(drift.movement, _TOKENS_SHOWN) if drift.movement else ()),
     ]
+    if drift.rows_snapping is not None:
+        lines += [f"  rows that still snap to their roots: {drift.rows_snapping} of {drift.rows}"]
+    lines += movement_lines(drift.movement, _TOKENS_SHOWN) if drift.movement else ()
+    if other_digest and book.source:
+        lines += [f"  it is the table of: {name}" for name in _owners(other_digest, book.source)][
+            :1
+        ]
     return MismatchError("\n".join(lines), drift, other_digest)
 
 
-def _other_scale(magnitude: float, scale: float, dtype: torch.dtype) -> str:
-    text = f"holds the table at scale {scale_of(magnitude, dtype)}, not {scale}"
+def _owners(digest: str, codebook: str) -> Iterator[str]:
+    """The recipes with this digest, among those that were built beside `codebook`."""
+    arms = Path(codebook).resolve().parent
+    for path in [*arms.glob(f"*/{MANIFEST}"), *arms.parent.glob(f"*/*/{MANIFEST}")]:
+        with suppress(InputError, OSError):
+            if (manifest := read_manifest(path.parent)).table_sha256 == digest:
+                yield str(manifest.recipe)
+
+
+def _other_scale(pairing: Pairing, scale: float, likeliest: float | None) -> str | None:
+    """The scale that the embedding holds the table at, if any, and why it is not `scale`."""
+    stored, is_rescaled = pairing.embedding.dtype, likeliest and pairing.holds_table(likeliest)
+    found = f"{likeliest}, not {scale}" if is_rescaled else f"{scale}, but not exactly"
     for narrow in (torch.bfloat16, torch.float16, torch.float32):
-        if cast_magnitude(scale, narrow) == magnitude:
-            return f"{text}: it was rounded to {type_name(narrow)} and stored as {type_name(dtype)}"
-    if cast_magnitude(scale, dtype) is None:
-        return f"{text}, which {type_name(dtype)} cannot hold"
-    return f"{text}: it was installed at another scale, rescaled, or shrunk by weight decay"
+        if replace(pairing, rounded_to=narrow).holds_table(scale):
+            return (
+                f"{found}: it was rounded to {type_name(narrow)} and stored as {type_name(stored)}"
+            )
+    if not is_rescaled:
+        return None
+    if not can_hold(pairing.table, scale, stored):
+        return f"{found}, which {type_name(stored)} cannot hold"
+    return f"{found}: it was installed at another scale, rescaled, or shrunk by weight decay"
 
 
-def _survey(comparison: Comparison, magnitude: float, scale: float, *, given: bool) -> _Survey:
-    book = comparison.book
-    tokens, blocks = book.roots.shape
-    changed = np.zeros(tokens, np.bool_)
-    snapping = np.full(tokens, blocks)
-    largest, first = 0.0, None
-    for rows, found, expected in comparison.chunks(magnitude, "Measuring the differences"):
-        differs = found != expected
-        moved = differs.any(dim=1)
-        if not moved.any():
-            continue
-        if first is None:
-            row, column = differs.nonzero()[0].tolist()
-            values = found[row, column].item(), expected[row, column].item()
-            first = (rows.start + row, column // 8, *values)
-        found, expected = found[moved].double(), expected[moved].double()
+def _estimate(pairing: Pairing, likeliest: float | None) -> float:
+    """The scale of the rows that have not moved, if there are any; else the best fit."""
+    rows, embedding = pairing.sample(), pairing.embedding
+    expected = scaled(pairing.table[rows], likeliest or 1, embedding.dtype)
+    if likeliest and (embedding[rows] == expected).all(dim=1).any():
+        return likeliest
+    return float(f"{estimate_scale(pairing.table, embedding.as_matrix()):.4g}")
+
+
+def _drift(pairing: Pairing, book: Codebook, scale: float, estimated: bool) -> tuple[Drift, str]:
+    """The figures, and the first difference in words."""
+    changed = lost = token = column = 0
+    largest, first = 0.0, ""
+    for tokens, found, expected in pairing.differences(scale):
+        found, expected = found.double(), expected.double()
+        if not changed:
+            token, column = int(tokens[0]), int((found[0] != expected[0]).nonzero()[0])
+            form = ".17g" if pairing.embedding.dtype == torch.float64 else ".9g"
+            first = f"{found[0, column]:{form}} for {expected[0, column]:{form}}"
+        changed += len(tokens)
         largest = max(largest, (found - expected).abs_().max().item())
-        changed[rows] = moved.numpy()
-        snapping[rows][changed[rows]] = snapping_blocks(found.numpy(), expected.numpy()).sum(axis=1)
-    assert first is not None
-    token, block, value, expected_value = first
+        if book.roots is not None:
+            lost += int((~snapping_blocks(found.numpy(), expected.numpy()).all(axis=1)).sum())
     drift = Drift(
         scale=scale,
-        rows=tokens,
-        rows_changed=int(changed.sum()),
-        rows_snapping=int((snapping == blocks).sum()),
+        rows=len(pairing.table),
+        rows_changed=changed,
+        rows_snapping=None if book.roots is None else len(pairing.table) - lost,
         largest_change=largest,
         first_token=token,
-        first_block=block,
-        movement=_movement(comparison, magnitude / 2 if given else None),
+        first_block=column // 8,
+        movement=_movement(pairing, book, scale, estimated),
     )
-    digits = 17 if comparison.embedding.dtype == torch.float64 else 9
-    where = f"token {token}, block {block} has {value:.{digits}g} for {expected_value:.{digits}g}"
-    return _Survey(drift, changed, float(snapping.mean()) / blocks, where)
+    return drift, f"token {token}, block {column // 8} has {first}"
 
 
-def _movement(comparison: Comparison, scale: float | None) -> Movement | None:
-    book, matrix, texts = comparison.book, comparison.embedding.as_matrix(), None
+def _movement(pairing: Pairing, book: Codebook, scale: float, estimated: bool) -> Movement | None:
+    matrix, texts = pairing.embedding.as_matrix(), None
     # The difference must be reported even if the codebook's files have gone, or pyarrow has.
     with suppress(InputError, ImportError):
         texts = load_token_texts(book.source) if book.source else None
     with suppress(InputError):
-        return from_table(book.roots, matrix, scale, texts, comparison.padding_row)
+        movement = movement_from(book, matrix, scale, texts, pairing.padding_row)
+        return movement.model_copy(update={"start_estimated": estimated})
     return None
 
 
-def _cause(comparison: Comparison, survey: _Survey, magnitude: float) -> tuple[str, str | None]:
+def _cause(
+    pairing: Pairing, book: Codebook, drift: Drift, likeliest: float | None
+) -> tuple[str, str | None]:
     """The likeliest story and, if the embedding is another table, that table's digest."""
-    drift, padding_row = survey.drift, comparison.padding_row
-    token = drift.first_token
-    if drift.rows_changed == 1 and token == padding_row:
-        return f"is not zero in padding row {token}", None
-    if drift.rows_changed == 1 and not comparison.embedding[token : token + 1].any():
+    token, table = drift.first_token, pairing.table
+    if drift.rows_changed == 1 and not pairing.embedding[[token]].any():
         return (
             f"has zeros in row {token}: if that is the padding row, declare it with "
             f"--padding-row {token} (padding_row={token} in Python)"
         ), None
-    if comparison.holds_table(-magnitude):
+    if likeliest and pairing.holds_table(-likeliest):
         return "holds the table with every sign flipped: the scale must be positive", None
-
-    roots = _exact_roots(comparison, magnitude)
-    if roots is not None and _is_reordering(roots, comparison, survey.changed):
-        return (
-            "holds the table's rows in another order: check the tokenizer's ids and the "
-            "reserved tokens"
-        ), None
-    if roots is not None and drift.rows_changed > 1:
-        story = "holds another table of roots: a control arm's, or another seed's or recipe's"
-        if padding_row is not None and padding_row < len(roots):
+    other = _other_table(pairing, unit=1 if book.roots is None else 2)
+    if other is not None and (changed := (other != table).any(axis=1)).sum() > 1:
+        if sorted(map(bytes, other[changed])) == sorted(map(bytes, table[changed])):
+            return (
+                "holds the table's rows in another order: check the tokenizer's ids and the "
+                "reserved tokens"
+            ), None
+        story = "holds another table: a control arm's, or another seed's or recipe's"
+        if pairing.padding_row is not None and pairing.padding_row < len(table):
             return story, None
-        digest = _table_digest(roots)
-        return f"{story}, with table_sha256 {digest}", digest
-    # A shift larger than the table itself leaves no more blocks snapping than chance would.
+        return f"{story}, with table_sha256 {(digest := digest_of(other))}", digest
+    # A shift that all rows share may be larger than the table itself.
     likeness = drift.movement.mean_cosine_without_shift if drift.movement else 0
-    chance = max(_UNRELATED_COSINE, 4 / comparison.book.table.size**0.5)
-    if survey.block_snap_share < _UNRELATED_SNAP_SHARE and likeness < chance:
+    chance = max(_UNRELATED_COSINE, 4 / table.size**0.5)
+    if likeness < chance and 2 * drift.rows_changed > drift.rows:
         return (
             "is unrelated to the table: it was never installed, was re-initialised, has trained "
-            "beyond recognition, or comes from another checkpoint"
+            "beyond recognition, or is a file or shard from another checkpoint"
         ), None
     return "has moved from the table: an optimizer step or an edit changed it", None
 
 
-def _exact_roots(comparison: Comparison, magnitude: float) -> Roots | None:
-    """The embedding as root numbers, if every block is exactly a scaled root."""
-    roots = np.empty_like(comparison.book.roots)
-    padding_row = comparison.padding_row
-    for rows, found, _ in comparison.chunks(magnitude, "Reading the roots"):
-        roots[rows] = nearest_roots(found.double().numpy())
-        exact = (found == scaled(table_from_roots(roots[rows]), magnitude, found.dtype)).all(dim=1)
-        if padding_row is not None and rows.start <= padding_row < rows.stop:
-            exact[padding_row - rows.start] = True
-            roots[padding_row] = comparison.book.roots[padding_row]
-        if not exact.all():
+def _other_table(pairing: Pairing, unit: int) -> NDArray[np.int8] | None:
+    """The table that the embedding is exactly, at some scale, if its least value is `unit`."""
+    embedding, other = pairing.embedding, np.empty_like(pairing.table)
+    sample = embedding[pairing.sample()].double()
+    if not sample.min() < 0 < sample.max():
+        return None
+    least = sample[sample != 0].abs().min()
+    for rows in embedding.chunks("Looking for another table", stop=len(other)):
+        numbers = (embedding[rows].double() / least).round_() * unit
+        if numbers.abs().max() > 128:
             return None
-    return roots
-
-
-def _is_reordering(roots: Roots, comparison: Comparison, changed: NDArray[np.bool_]) -> bool:
-    row_type = np.dtype((np.void, roots.shape[1]))
-    found, expected = (
-        np.sort(table[changed].view(row_type), axis=0) for table in (roots, comparison.book.roots)
-    )
-    return bool((found == expected).all() and (roots != comparison.book.roots).any())
-
-
-def _table_digest(roots: Roots) -> str:
-    digest = Int32Digest()
-    for rows in row_chunks(len(roots), 8 * roots.shape[1], "Hashing the other table"):
-        digest.update(table_from_roots(roots[rows]))
-    return digest.hexdigest()
+        other[rows] = numbers.clamp_(max=127).numpy()
+    if (row := pairing.padding_row) is not None and row < len(other):
+        other[row] = pairing.table[row]
+    exact = Pairing(embedding, other, pairing.padding_row)
+    scale = exact.likeliest_scale()
+    has_zero_row = not other.any(axis=1).all()
+    return other if scale and exact.holds_table(scale) and not has_zero_row else None

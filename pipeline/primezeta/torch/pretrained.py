@@ -12,7 +12,7 @@ from torch import nn
 
 import primezeta.nn as layers
 from primezeta.errors import InputError
-from primezeta.inputs.weights.hub import is_hub_name
+from primezeta.inputs.hub import is_hub_name
 from primezeta.nn._architecture import is_within
 from primezeta.nn._record import describe, track, type_path
 from primezeta.nn._saving import OUR_KEYS, RECORD_KEY, REFUSAL_KEY

@@ -15,7 +15,7 @@ from primezeta.store.codebook import Codebook
 from primezeta.tables.recipe import whole_number
 
 DEFAULT_SCALE = 0.02
-_LARGEST_EXACT_INTEGER = 2**53
+_LARGEST_EXACT_INTEGER = 2**53 - 1
 
 
 def wanted_for(book: Codebook, allow_extra_rows: bool = False) -> Wanted:

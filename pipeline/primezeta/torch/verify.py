@@ -1,28 +1,30 @@
 """Verify a model in memory or a checkpoint on disk."""
 
 import os
+import textwrap
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
+from typing import Final
 
 from torch import Tensor, nn
 
 from primezeta._util.terminal import printable
-from primezeta.errors import VerificationError
+from primezeta.errors import InputError, VerificationError
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.inputs.weights.checkpoint import open_checkpoint
 from primezeta.inputs.weights.choose import Entry, Wanted
 from primezeta.inputs.weights.embedding import Embedding, read_tied
-from primezeta.inputs.weights.values import (
-    cast_magnitude,
-    checked_padding_row,
-    checked_scale,
-    scale_of,
-    type_name,
-)
+from primezeta.inputs.weights.file_names import tokenizer_folder
+from primezeta.inputs.weights.tensors import type_name
 from primezeta.store.codebook import Codebook
+from primezeta.store.loader import check_tokenizer, load_token_texts
 from primezeta.store.receipt import MismatchError, Receipt, VerifiedTensor
-from primezeta.torch.compare import Comparison
+from primezeta.store.uor_r4 import recorded_tokenizer
+from primezeta.torch.compare import Pairing
 from primezeta.torch.diagnose import diagnose
 from primezeta.torch.live import find_layers
+from primezeta.torch.values import checked_padding_row, checked_scale, wanted_for
 from primezeta.torch.wiring import check_wiring
 
 
@@ -44,7 +46,7 @@ def verify_model(
         book: The codebook.
         scale: The scale that was installed. Without it any positive scale passes, and the
             verdict is "matches up to scale".
-        padding_row: A row that must be zero instead.
+        padding_row: A row that must be zero instead. Without it the layer's `padding_idx` may be.
         allow_extra_rows: Accept finite rows after the table's last.
         key: The embedding's name, if the model has several.
 
@@ -54,10 +56,12 @@ def verify_model(
         InputError: The embedding cannot be found, or a setting cannot be used.
     """
     scale = None if scale is None else checked_scale(scale)
-    wanted = Wanted.of(book, allow_extra_rows)
+    wanted = wanted_for(book, allow_extra_rows)
     layers = find_layers(model, wanted, key)
     entries = list(layers)
-    tensor = _verify(read_tied(entries), entries, book, wanted, scale, padding_row)
+    embedding = read_tied(entries)
+    row = _padding_row(embedding, book, padding_row, layers[entries[0]].padding_idx)
+    tensor = _verify(Pairing(embedding, book.table, row), entries, book, wanted, scale)
     check_wiring(model, layers.values())
     return Receipt.of(book, tensor, scale_given=scale is not None)
 
@@ -73,19 +77,27 @@ def verify_checkpoint(
 ) -> Receipt:
     """Like `verify_model`, for a weight file, a shard index or a checkpoint folder.
 
-    Only the embedding is read, and no code in the files is run.
+    Only the embedding is read, and no code in the files is run. The `pad_token_id` of config.json
+    stands for `padding_idx`. A tokenizer that was saved with the model must be the table's.
     """
     scale = None if scale is None else checked_scale(scale)
-    wanted = Wanted.of(book, allow_extra_rows)
+    wanted = wanted_for(book, allow_extra_rows)
     checkpoint = open_checkpoint(Path(path), wanted, key)
+    embedding, counters = checkpoint.embedding, checkpoint.step_counters
+    row = _padding_row(embedding, book, padding_row, checkpoint.padding_index)
+    pairing = Pairing(embedding, book.table, row)
     try:
-        tensor = _verify(checkpoint.embedding, checkpoint.entries, book, wanted, scale, padding_row)
+        tensor = _verify(pairing, checkpoint.entries, book, wanted, scale)
     except MismatchError as error:
-        lines = [str(error), f"  read from: {printable(checkpoint.origin)}"]
-        lines += [f"  {printable(name)}: {n}" for name, n in checkpoint.step_counters.items()]
-        raise MismatchError("\n".join(lines), error.drift, error.other_table_sha256) from None
-    return Receipt.of(
-        book, tensor, scale_given=scale is not None, step_counters=checkpoint.step_counters
+        files = textwrap.shorten(", ".join(embedding.entry.files), 200, placeholder=" …")
+        facts = {"read from": files, **counters}
+        error.args = (
+            "\n  ".join([str(error), *(printable(f"{k}: {v}") for k, v in facts.items())]),
+        )
+        raise
+    receipt = Receipt.of(book, tensor, scale_given=scale is not None, step_counters=counters)
+    return receipt.model_copy(
+        update={"tokenizer_checked": _check_saved_tokenizer(book, Path(path))}
     )
 
 
@@ -98,35 +110,67 @@ def read_embedding(path: str | os.PathLike[str], key: str | None = None) -> tupl
     return embedding.entry.name, embedding[:]
 
 
+def _padding_row(embedding: Embedding, book: Codebook, declared: object, own: object) -> int | None:
+    """The row that must be zero: the one declared, or else the model's own if it is zero."""
+    if declared is not None:
+        return checked_padding_row(declared, embedding.rows)
+    if isinstance(own, int) and abs(own) < embedding.rows and not embedding[[own]].any():
+        return own % embedding.rows
+    return next((row for row in embedding.padded_rows() if book.table[row : row + 1].any()), None)
+
+
+def _check_saved_tokenizer(book: Codebook, path: Path) -> bool:
+    """Whether the model has the table's very tokenizer. One that only adds tokens is no fault."""
+    if recorded_tokenizer(book.recipe) is None or (folder := tokenizer_folder(path)) is None:
+        return False
+    try:
+        check_tokenizer(book, folder)
+    except InputError as error:
+        raise InputError(f"the tokenizer in {folder} cannot be checked: {error}") from None
+    except VerificationError:
+        ours = book.tokens.texts if book.tokens else book.source and load_token_texts(book.source)
+        pairs = zip_longest(ours or (), read_tokenizer(folder).texts)
+        if not ours or any(text not in (None, theirs) for text, theirs in pairs):
+            raise
+        return False
+    return True
+
+
+def _check_finite(embedding: Embedding, start: int) -> None:
+    for rows in embedding.chunks("Looking for NaN", start):
+        if (bad := ~(values := embedding[rows]).isfinite()).any():
+            row, column = bad.nonzero()[0].tolist()
+            what = "NaN" if values[row, column].isnan() else "an infinity"
+            raise MismatchError(
+                f"{embedding.label} has {what} at token {rows.start + row}, block {column // 8}"
+            )
+
+
 def _verify(
-    embedding: Embedding,
-    entries: Sequence[Entry],
-    book: Codebook,
-    wanted: Wanted,
-    scale: float | None,
-    padding_row: int | None,
+    pairing: Pairing, entries: Sequence[Entry], book: Codebook, wanted: Wanted, given: float | None
 ) -> VerifiedTensor:
+    embedding, row = pairing.embedding, pairing.padding_row
     if misfit := wanted.misfit(embedding.entry):
         raise VerificationError(misfit)
-    comparison = Comparison(embedding, book, checked_padding_row(padding_row, embedding.rows))
-    dtype = embedding.dtype
-    magnitude = comparison.typical_magnitude() if scale is None else cast_magnitude(scale, dtype)
-    if (
-        magnitude is None
-        or not comparison.holds_table(magnitude)
-        or not comparison.padding_is_zero()
-        or comparison.first_non_finite(start=wanted.rows)
-    ):
-        raise diagnose(comparison, scale)
+    scale = given or pairing.likeliest_scale()
+    holds = scale is not None and pairing.holds_table(scale)
+    _check_finite(embedding, start=wanted.rows if holds else 0)
+    if row is not None and embedding[[row]].any():
+        unpadded = Pairing(embedding, book.table, None)
+        if holds or (scale and unpadded.holds_table(scale)):
+            raise MismatchError(f"{embedding.label} is not zero in padding row {row}")
+    if scale is None or not holds:
+        raise diagnose(pairing, book, given)
     name = embedding.entry.name
+    coded: Final = "roots" if name.endswith("roots") else "integers"
     return VerifiedTensor(
         name=name,
-        sha256=embedding.sha256,
-        dtype=type_name(dtype),
+        sha256=embedding.sha256(),
+        dtype=type_name(embedding.dtype),
         shape=(embedding.rows, embedding.width),
-        form="dense" if embedding.entry.read_root_vectors is None else "roots",
-        scale=scale or scale_of(magnitude, dtype),
-        padding_row=comparison.padding_row,
+        form="dense" if embedding.entry.read_root_vectors is None else coded,
+        scale=scale,
+        padding_row=row,
         extra_rows=embedding.rows - wanted.rows,
         tied_names=tuple(sorted({entry.name for entry in entries} - {name})),
         files=tuple(sorted({file for entry in entries for file in entry.files})),

@@ -20,10 +20,10 @@ from torch import Tensor
 
 from primezeta.errors import DamagedFileError, InputError, PrimezetaError
 from primezeta.inputs.weights.choose import Entry
+from primezeta.inputs.weights.listing import Weights, is_step_name, shard_path, step_counters
 from primezeta.inputs.weights.names import role_of
 from primezeta.inputs.weights.pickles import load_safely, stand_in
-from primezeta.inputs.weights.single import is_safetensors
-from primezeta.inputs.weights.weights import Weights, is_step_name, shard_path, step_counters
+from primezeta.inputs.weights.weight_file import is_safetensors
 
 METADATA_NAME = ".metadata"
 _LARGEST_COUNTER_BYTES = 1 << 14

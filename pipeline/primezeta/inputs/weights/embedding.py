@@ -1,8 +1,7 @@
 """A chosen embedding, read a few rows at a time whichever way it is stored."""
 
 import hashlib
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,34 +9,35 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from primezeta._util.terminal import printable
+from primezeta._util.chunks import row_chunks
+from primezeta._util.terminal import printable, progress
 from primezeta.errors import InputError, VerificationError
-from primezeta.inputs.weights.choose import Entry
+from primezeta.inputs.weights.choose import KEY_OPTION, Entry
 from primezeta.inputs.weights.matrix import Matrix
-from primezeta.inputs.weights.values import (
-    check_type,
-    expand_roots,
-    is_sharded,
-    row_chunks,
-    type_name,
-)
+from primezeta.inputs.weights.tensors import check_type, is_sharded, type_name
+
+_CHUNK_VALUES = 1 << 18
+"""Few enough to stay in the processor's cache."""
 
 
 class Embedding:
-    """The values of an `Entry`."""
+    """The values of an `Entry`.
+
+    A frozen table stores *codes*, which pick rows of a short list: root numbers from 0, or the
+    table's whole numbers from −128.
+    """
 
     def __init__(self, entry: Entry) -> None:
-        self.entry = entry
-        self.label = printable(entry.name)
+        self.entry, self.label = entry, printable(entry.name)
         if problem := entry.why_no_matrix():
             raise InputError(problem)
         self.rows, self.width = entry.shape
-        self._stored = self._plain(entry.read())
-        self._vectors = None
+        self._stored, self._meanings = self._plain(entry.read()), None
+        self._least_code = 0 if entry.name.endswith("roots") else -128
         if entry.read_root_vectors is not None:
-            self._vectors = self._plain(entry.read_root_vectors()).cpu()
-            self._check_root_numbers(len(self._vectors))
-        self.dtype = (self._stored if self._vectors is None else self._vectors).dtype
+            self._meanings = self._plain(entry.read_root_vectors()).cpu()
+            self._stored = self._codes(len(self._meanings))
+        self.dtype = (self._stored if self._meanings is None else self._meanings).dtype
         check_type(self.dtype, self.label)
 
     def _plain(self, tensor: Tensor) -> Tensor:
@@ -53,20 +53,38 @@ class Embedding:
             raise InputError(f"{self.label} is not a plain dense tensor")
         return tensor.detach().resolve_neg()
 
-    def _check_root_numbers(self, limit: int) -> None:
-        if self._stored.dtype != torch.uint8:
-            raise InputError(f"{self.label} is {type_name(self._stored.dtype)}, not uint8")
-        if int(self._stored.max()) >= limit:
-            token, block = divmod(int(self._stored.argmax()), self._stored.shape[1])
+    def _codes(self, count: int) -> Tensor:
+        """The codes as the layer would load them, also if an export has cast them to floats."""
+        codes, least = self._stored.cpu(), self._least_code
+        if codes.dtype not in (torch.uint8, torch.int8):
+            codes = codes.float().round()
+        if not least <= codes.min().item() <= codes.max().item() < least + count:
+            bad = (codes != codes.int().clamp(least, least + count - 1)).nonzero()
+            token, column = bad[0].tolist()
+            what, block = ("value", column // 8) if least else ("root number", column)
             raise VerificationError(
-                f"{self.label} has root number {int(self._stored[token, block])} at token "
-                f"{token}, block {block}, and there is no such root"
+                f"{self.label} has {what} {codes[token, column].item():g} at token {token}, "
+                f"block {block}, which no table has"
             )
+        return codes.to(torch.int8)
 
-    def __getitem__(self, rows: slice) -> Tensor:
+    def __getitem__(self, rows: slice | list[int]) -> Tensor:
         """The values of these rows, on the CPU."""
         stored = self._stored[rows].cpu()
-        return stored if self._vectors is None else expand_roots(stored, self._vectors)
+        if self._meanings is None:
+            return stored
+        return nn.functional.embedding(stored.int() - self._least_code, self._meanings).flatten(-2)
+
+    def chunks(self, activity: str, start: int = 0, stop: int | None = None) -> Iterable[slice]:
+        runs = row_chunks((stop or self.rows) - start, self.width, _CHUNK_VALUES)
+        return progress([slice(start + run.start, start + run.stop) for run in runs], activity)
+
+    def padded_rows(self) -> list[int]:
+        """The rows that a frozen table stores as padding: the last root number, or zeros."""
+        if self._meanings is None:
+            return []
+        padding = 0 if self._least_code else len(self._meanings) - 1
+        return (self._stored == padding).all(dim=1).nonzero().flatten().tolist()
 
     def as_matrix(self) -> Matrix:
         narrow = self.dtype == torch.float32 or self.dtype.itemsize < 4
@@ -77,22 +95,19 @@ class Embedding:
 
         return Matrix(self.entry.name, (self.rows, self.width), type_name(self.dtype), rows)
 
-    @cached_property
     def sha256(self) -> str:
         digest = hashlib.sha256()
-        for rows in row_chunks(self.rows, self.width, "Hashing the embedding"):
+        for rows in self.chunks("Hashing the embedding"):
             digest.update(_bytes(self._stored[rows]).numpy().data)
         return digest.hexdigest()
 
     def agrees_with(self, other: "Embedding") -> bool:
         if self.entry.memory is not None and self.entry.memory == other.entry.memory:
             return True
-        if (self.entry.shape, self.dtype) != (other.entry.shape, other.dtype):
-            return False
         # As bytes, so that two copies of a NaN agree and the NaN is what gets reported.
-        return all(
+        return (self.entry.shape, self.dtype) == (other.entry.shape, other.dtype) and all(
             torch.equal(_bytes(self[rows]), _bytes(other[rows]))
-            for rows in row_chunks(self.rows, self.width, "Comparing copies")
+            for rows in self.chunks("Comparing copies")
         )
 
 
@@ -107,6 +122,6 @@ def read_tied(entries: Sequence[Entry]) -> Embedding:
         if not first.agrees_with(Embedding(entry)):
             raise VerificationError(
                 f"{first.entry} and {entry} should be one tied embedding, but they disagree. "
-                "If they are separate on purpose, name one with --key (key= in Python)"
+                f"If they are separate on purpose, name one with {KEY_OPTION}"
             )
     return first

@@ -1,21 +1,31 @@
 """The one reader of matrices: an `.npy` file, a checkpoint, or a model on Hugging Face."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from primezeta._util.terminal import say
 from primezeta.errors import DamagedFileError, InputError, VerificationError
-from primezeta.inputs.weights.checkpoint import is_of_main_model, open_checkpoint
+from primezeta.inputs.hub import fetch, is_hub_name
+from primezeta.inputs.weights.checkpoint import open_checkpoint
 from primezeta.inputs.weights.choose import Wanted
-from primezeta.inputs.weights.embedding import Embedding
-from primezeta.inputs.weights.hub import download_embedding, is_hub_name
+from primezeta.inputs.weights.embedding import Embedding, read_tied
+from primezeta.inputs.weights.file_names import tokenizer_folder
+from primezeta.inputs.weights.listing import Weights
 from primezeta.inputs.weights.matrix import Matrix
+from primezeta.inputs.weights.names import Role, answers_to, role_of
+from primezeta.inputs.weights.shard_index import read_index
+from primezeta.inputs.weights.weight_file import open_file
 
-_TOKENIZER_FILE = re.compile(r"tokenizer\.json|vocab\.(json|txt)|.*\.(model|tiktoken)")
+# In the order in which transformers looks for them.
+_HUB_WEIGHTS = [
+    file + index
+    for file in ("model.safetensors", "pytorch_model.bin")
+    for index in ("", ".index.json")
+]
 
 
 def open_matrix(
@@ -27,6 +37,8 @@ def open_matrix(
 ) -> Matrix:
     """The input embedding of a model, or the only matrix in a file. No row is read yet.
 
+    A projected table goes through its learned map, unless `key` names the frozen half.
+
     Args:
         source: A file, a checkpoint's folder, or a Hugging Face name, which may end in
             `@revision`. A path that exists wins over a name that is spelt the same.
@@ -34,73 +46,91 @@ def open_matrix(
         revision: The branch, tag or commit of a Hugging Face name.
         shape: The shape that is expected, which helps to choose a tensor. It is not enforced.
     """
-    source = os.fspath(source)
+    source, commit = os.fspath(source), None
     if not source.strip():
         raise InputError("the matrix's name is empty: give a file, a folder or a Hugging Face name")
-    wanted = Wanted(*shape, allow_extra_rows=True) if shape else None
+    wanted = Wanted(*shape) if shape else None
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown ~user)
+    model: str | Path | None
     try:
         if is_hub_name(source):
-            return _open_hub_model(source, key, revision, wanted)
-        return _open_path(source, key, revision, wanted)
+            model, _, inline = source.partition("@")
+            if inline and revision not in (None, inline):
+                raise InputError(f"{source} names a revision, and so does {revision!r}: give one")
+            weights = _download(model, inline or revision, key)
+            embedding = read_tied(weights.embedding(model, wanted, key, lone_matrix=True))
+            commit = weights.path.parent.name
+        elif not path.exists():
+            raise DamagedFileError(f"{path} does not exist")
+        elif revision is not None:
+            raise InputError(f"a revision needs a Hugging Face name, but {source} is a local path")
+        elif path.is_file() and _is_npy(path):
+            return _open_npy(path, key)
+        else:
+            embedding = open_checkpoint(path, wanted, key, lone_matrix=True).embedding
+            model = tokenizer_folder(path)
     except VerificationError as error:
         # Files that contradict each other are unusable, but nothing was being verified.
         raise InputError(str(error)) from None
+    matrix = replace(embedding.as_matrix(), model=str(model) if model else None, commit=commit)
+    projection = embedding.entry.projection
+    if projection is None or (key or "").endswith(("roots", "table")):
+        return matrix
+    return _through(Embedding(projection), matrix)
 
 
-def _open_hub_model(
-    source: str, key: str | None, revision: str | None, wanted: Wanted | None
-) -> Matrix:
-    name, _, inline = source.partition("@")
-    if inline and revision not in (None, inline):
-        raise InputError(f"{source} names a revision, and so does {revision!r}: give one")
-    embedding, commit = download_embedding(name, inline or revision, wanted, key)
-    return replace(_as_matrix(embedding), model=name, commit=commit)
+def _through(projection: Embedding, table: Matrix) -> Matrix:
+    if projection.width != table.shape[1]:
+        raise InputError(f"{projection.entry} does not take the rows of its table")
+    columns = _coarse(projection[:].double().numpy()).T
+    shape = table.shape[0], projection.rows
+    return replace(
+        table, shape=shape, dtype="float64", rows=lambda rows: _coarse(table.rows(rows)) @ columns
+    )
 
 
-def _open_path(source: str, key: str | None, revision: str | None, wanted: Wanted | None) -> Matrix:
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown ~user)
-    if not path.exists():
-        raise DamagedFileError(f"{path} does not exist")
-    if revision is not None:
-        raise InputError(f"a revision needs a Hugging Face name, but {source} is a local path")
-    if _is_npy(path):
-        if key is not None:
-            raise InputError(f"{path} holds one array without a name, so it has no {key!r}")
-        return _open_npy(path)
-    embedding = open_checkpoint(path, wanted, key, lone_matrix=True).embedding
-    return replace(_as_matrix(embedding), model=_model_folder(path))
+def _coarse(rows: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+    """Rows rounded to 20 bits, so that their dot products are exact, and alike on any BLAS."""
+    unit = np.ldexp(1.0, np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1] - 20)
+    rounded: NDArray[np.float64] = np.rint(rows / unit) * unit
+    return rounded
 
 
-def _as_matrix(embedding: Embedding) -> Matrix:
-    if embedding.entry.is_projected:
-        say(
-            f"warning: {embedding.label} is the frozen half of a projected table, and its learned "
-            "map is not read: to measure both, save the model after fold_embedding"
-        )
-    return embedding.as_matrix()
+def _download(name: str, revision: str | None, key: str | None) -> Weights:
+    """A model's weights. Of its shards, only those that may hold the embedding are fetched."""
+    path = next(filter(None, (fetch(name, file, revision) for file in _HUB_WEIGHTS)), None)
+    if path is None:
+        raise InputError(f"{name} on Hugging Face has no model.safetensors or pytorch_model.bin")
+    commit = path.parent.name
+    fetch(name, "config.json", commit)
+    if path.suffix != ".json":
+        return open_file(path)
+    shard_of, ties = read_index(path)
+    likely = [n for n in shard_of if (answers_to(n, key) if key else role_of(n) is Role.TOKENS)]
+    likely = likely or [n for n in shard_of if answers_to(n, "lm_head")] or [min(shard_of)]
+    layers = tuple(tensor.rpartition(".")[0] + "." for tensor in likely)
+    entries = []
+    for file in sorted(
+        {file for n, file in shard_of.items() if n in likely or n.startswith(layers)}
+    ):
+        if (shard := fetch(name, file, commit)) is None:
+            raise InputError(f"{name} lacks {file!r}, which its index names")
+        entries += open_file(shard).entries
+    return Weights(path, entries, {}, ties=ties, sharded=True)
 
 
 def _is_npy(path: Path) -> bool:
-    if not path.is_file():
-        return False
     with path.open("rb") as file:
         return file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
 
 
-def _open_npy(path: Path) -> Matrix:
+def _open_npy(path: Path, key: str | None) -> Matrix:
+    if key is not None:
+        raise InputError(f"{path} holds one array without a name, so it has no {key!r}")
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except OSError:
-        raise
     except Exception as error:  # A damaged header can fail in any way.
         if "Python objects" in str(error):
             raise InputError(f"{path} holds pickled objects: save an array of floats") from None
         raise DamagedFileError(f"{path} is truncated or damaged: {error}") from None
     return Matrix.of(path.name, array)
-
-
-def _model_folder(path: Path) -> str | None:
-    """A tokenizer belongs to the model in its folder, not to any file that lies beside it."""
-    folder = path.parent if path.is_file() and is_of_main_model(path.name) else path
-    found = folder.is_dir() and any(_TOKENIZER_FILE.fullmatch(p.name) for p in folder.iterdir())
-    return str(folder) if found else None

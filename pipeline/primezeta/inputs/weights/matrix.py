@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from primezeta._util.chunks import row_chunks
 from primezeta._util.terminal import progress
 from primezeta.errors import InputError
 
 _CHUNK_VALUES = 1 << 19
-_CHUNK_ROWS = 1 << 12
-_QUIET_CHUNKS = 128
+_LEAST_WIDTH = 128
+"""Narrower rows count as this wide, since what is made from a chunk grows with its rows."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,9 @@ class Matrix:
         return cls(name, shape, array.dtype.name, lambda s: np.array(array[s], wide, order="C"))
 
     def chunks(self, activity: str) -> Iterable[slice]:
-        """Runs of rows of a few megabytes each, with progress if they are many."""
+        """Runs of rows of a few megabytes each, with progress if that takes long."""
         rows, width = self.shape
-        step = max(1, min(_CHUNK_ROWS, _CHUNK_VALUES // width))
-        chunks = [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
-        return progress(chunks, activity) if len(chunks) > _QUIET_CHUNKS else chunks
+        return progress(row_chunks(rows, max(width, _LEAST_WIDTH), _CHUNK_VALUES), activity)
 
     def finite_rows(self, rows: slice) -> NDArray[np.float64]:
         """A run of rows as float64. NaN and infinity are refused."""

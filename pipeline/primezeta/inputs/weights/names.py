@@ -31,7 +31,10 @@ _OPTIMIZER_STATE = re.compile(
     r"(^|\.)(state\.(\d+|.+\.weight)\.(?!weight$)\w+|(max_)?exp_avg(_sq)?|momentum_buffer)$"
 )
 _MODEL_KEYS = {"model", "state_dict", "model_state_dict", "model_state"}
-_USUAL_PARENTS = {*_MODEL_KEYS, "transformer", "decoder", "backbone", "net", "bert", "gpt_neox"}
+_USUAL_PARENT = re.compile(
+    r"model(_state(_dict)?)?|state_dict|transformer|decoder|backbone|net|bert|gpt_neox"
+    rf"|language_model|\d+|{_TOKEN_LAYER.pattern}"
+)
 _BLOCK_NUMBER = re.compile(r"(?<=\.)\d+(?=\.(?!weight$))")
 _SEQ2SEQ_COPY = re.compile(r"(^|\.)(en|de)coder\.embed_tokens\.(?=\w+$)")
 
@@ -48,7 +51,7 @@ def shared_name(name: str) -> str:
 
 def answers_to(name: str, key: str) -> bool:
     """Whether `key` is the end of `name`, or of its layer's name, wrappers aside."""
-    endings = tuple(f".{unwrapped(key)}{suffix}" for suffix in ("", ".weight", ".roots"))
+    endings = tuple(f".{unwrapped(key)}{suffix}" for suffix in ("", ".weight", ".roots", ".table"))
     return f".{unwrapped(name)}".endswith(endings)
 
 
@@ -84,13 +87,11 @@ def inner_layers(names: Collection[str]) -> set[str]:
 
 def lies_apart(name: str, others: Collection[str]) -> bool:
     """Whether `name` is outside the `model` that has `others`, or alone under a key like `ema`."""
-    path, paths = _layers(name), [_layers(other) for other in others]
+    path, paths = _layers(name.removesuffix(".table")), [_layers(other) for other in others]
     if _MODEL_KEYS.isdisjoint(path[:1]) and any(_MODEL_KEYS.intersection(p[:1]) for p in paths):
         return True
     return any(
-        parent not in _USUAL_PARENTS
-        and not (parent.isdigit() or _TOKEN_LAYER.fullmatch(parent))
-        and not any(other[:depth] == path[:depth] for other in paths)
+        not _USUAL_PARENT.fullmatch(parent) and all(p[:depth] != path[:depth] for p in paths)
         for depth, parent in enumerate(path[:-1], start=1)
     )
 

@@ -32,11 +32,11 @@ class Inert:
         self.state = state
 
 
-def array_shape(value: object) -> tuple[int, ...] | None:
-    """The shape of the NumPy array that `value` stands in for, if it does."""
-    if isinstance(value, Inert) and type(value).__name__.endswith("multiarray._reconstruct"):
-        match value.state:
-            case (_, tuple(shape), _, _, _) if all(type(size) is int for size in shape):
+def float_array_shape(value: object) -> tuple[int, ...] | None:
+    """The shape of the NumPy array of floats that `value` stands in for, if it does."""
+    match value:
+        case Inert(state=(_, tuple(shape), Inert(arguments=(str(kind), *_)), _, _)):
+            if kind.startswith("f") and all(type(size) is int and size for size in shape):
                 return shape
     return None
 

@@ -1,4 +1,4 @@
-"""What every format is read into, and the checks that they share."""
+"""The list of tensors and step counters that every format of checkpoint is read into."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,9 +10,9 @@ from torch import Tensor
 
 from primezeta._util.checksums import parse_json_object, read_limited
 from primezeta.errors import DamagedFileError
-from primezeta.inputs.weights.choose import Entry
-from primezeta.inputs.weights.names import Role, role_of
-from primezeta.inputs.weights.values import ZERO_ROOT
+from primezeta.inputs.weights.choose import Entry, Wanted, choose, choose_in_file
+from primezeta.inputs.weights.compact import by_token, with_frozen_tables
+from primezeta.inputs.weights.names import role_of
 
 _STEP_NAME = re.compile(
     r"((global|current|completed)_)?steps?|(train|training|optimizer)_step|step_(count|num)"
@@ -37,15 +37,24 @@ class Weights:
     ties: Mapping[str, object] = field(default_factory=dict)
     """Metadata, in which a name that was left out as tied points to the name that was kept."""
 
-    def tensors(self) -> list[Entry]:
-        """The entries as the model has them: tied names restored, and roots expanded."""
+    def embedding(
+        self, where: str, wanted: Wanted | None, key: str | None, *, lone_matrix: bool
+    ) -> list[Entry]:
+        """The input embedding under each of its names. `lone_matrix`: take a sole matrix as it."""
         stored = {entry.name: entry for entry in self.entries}
         restored = [
             replace(stored[kept], name=name, role=role_of(name))
             for name, kept in self.ties.items()
             if isinstance(kept, str) and kept in stored and name not in stored
         ]
-        return _with_roots_expanded(self.entries + restored)
+        entries = with_frozen_tables(self.entries + restored)
+        found = [entry for entry in entries if len(entry.shape) == 2]
+        if key is not None:
+            found = choose(entries, where, wanted, key)
+        elif not (lone_matrix and len(found) == 1 and all(all(e.shape) for e in entries)):
+            tied = text_setting(json_beside(self.path, "config.json"), "tie_word_embeddings")
+            found = choose_in_file(entries, where, wanted, head_is_tied=tied is True)
+        return [by_token(entry, entries) for entry in found]
 
 
 def is_step_name(name: str) -> bool:
@@ -74,33 +83,18 @@ def _count(value: object) -> int | None:
     return int(value) if 0 <= value < 2**63 and value == int(value) else None
 
 
-def _with_roots_expanded(entries: list[Entry]) -> list[Entry]:
-    """Present each `roots` that has its `root_vectors` as the embedding that the two stand for."""
-    vectors = {
-        entry.name.removesuffix("root_vectors") + "roots": entry
-        for entry in entries
-        if entry.name.rpartition(".")[2] == "root_vectors" and entry.shape == (ZERO_ROOT + 1, 8)
-    }
-    names = {entry.name for entry in entries}
-    return [
-        replace(
-            entry,
-            shape=(entry.shape[0], 8 * entry.shape[1]),
-            role=Role.TOKENS if entry.role is Role.UNKNOWN else entry.role,
-            memory=entry.memory and (entry.memory, vectors[entry.name].memory),
-            read_root_vectors=vectors[entry.name].read,
-            is_projected=entry.name.removesuffix("roots") + "projection.weight" in names,
-        )
-        if entry.name in vectors and len(entry.shape) == 2
-        else entry
-        for entry in entries
-        # A codebook's own file has `roots` beside its `table`.
-        if entry not in vectors.values() and (entry.name != "roots" or entry.name in vectors)
-    ]
-
-
 def read_json_object(path: Path) -> dict[str, Any]:
     return parse_json_object(read_limited(path), path)
+
+
+def json_beside(path: Path, name: str) -> dict[str, Any]:
+    return read_json_object(path.with_name(name)) if path.with_name(name).is_file() else {}
+
+
+def text_setting(config: dict[str, Any], name: str) -> object:
+    """Multimodal models keep their text settings one level down."""
+    text, outer = config.get("text_config"), config.get(name)
+    return text.get(name) if outer is None and isinstance(text, dict) else outer
 
 
 def shard_path(listing: Path, name: object) -> Path:

@@ -1,5 +1,6 @@
 """One weight file, safetensors or `torch.save`, told apart by its first bytes."""
 
+import pickle
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,10 +14,10 @@ from primezeta._util.checksums import refuse_placeholder
 from primezeta._util.terminal import printable
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.inputs.weights.choose import Entry
-from primezeta.inputs.weights.foreign import foreign_format
+from primezeta.inputs.weights.file_names import OTHER_FORMATS
+from primezeta.inputs.weights.listing import Weights, is_step_name, step_counters
 from primezeta.inputs.weights.names import role_of
-from primezeta.inputs.weights.pickles import Inert, array_shape, load_safely
-from primezeta.inputs.weights.weights import Weights, is_step_name, step_counters
+from primezeta.inputs.weights.pickles import Inert, float_array_shape, load_safely
 
 _DEEPEST_NESTING = 16
 
@@ -27,10 +28,15 @@ def open_file(path: Path) -> Weights:
     if is_safetensors(start):
         return _open_safetensors(path, header_bytes=8 + int.from_bytes(start[:8], "little"))
     refuse_placeholder(path, start)
-    if what := foreign_format(path, start):
-        raise InputError(f"{path} is {what}")
-    # The format of torch 1.5 and earlier is no zip archive, and has to be read whole.
-    return _list_tensors(path, load_safely(path, path, mmap=start.startswith(b"PK")))
+    what = OTHER_FORMATS.get(path.suffix.lower())
+    try:
+        # The format of torch 1.5 and earlier is no zip archive, and has to be read whole.
+        if start.startswith((b"PK", pickle.PROTO)):
+            return _list_tensors(path, load_safely(path, path, mmap=start.startswith(b"PK")))
+    except DamagedFileError:
+        if what is None or path.name.endswith(".pth.tar"):
+            raise
+    raise InputError(f"{path} is {what or 'neither a safetensors file nor one from torch.save'}")
 
 
 def is_safetensors(start: bytes) -> bool:
@@ -74,11 +80,11 @@ def _list_tensors(path: Path, content: object) -> Weights:
         for name, t in leaves
         if isinstance(t, Tensor) and not t.is_nested
     ]
-    # An array may be the live weight, unless it is named as a copy, as `book.table` would be.
+    # An array of floats may be the live weight. `book.table` and token ids are not.
     entries += [
         Entry(name, shape, role_of(name), partial(_refuse_array, name), (path.name,))
         for name, value in leaves
-        if (shape := array_shape(value)) and all(shape)
+        if (shape := float_array_shape(value))
     ]
     return Weights(path, entries, step_counters(leaves))
 
@@ -91,7 +97,7 @@ def _leaves(
     value: object, keys: tuple[str, ...], seen: set[int], path: Path
 ) -> Iterator[tuple[str, object]]:
     """Every value inside nested containers, under its dotted path."""
-    if not isinstance(value, dict | list | tuple | Inert) or array_shape(value):
+    if not isinstance(value, dict | list | tuple | Inert) or float_array_shape(value):
         yield ".".join(keys), value
         return
     if id(value) in seen or len(keys) >= _DEEPEST_NESTING:

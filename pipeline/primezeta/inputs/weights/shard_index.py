@@ -1,12 +1,11 @@
 """Shards listed by an index, as `save_pretrained` writes them."""
 
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from primezeta.errors import DamagedFileError
-from primezeta.inputs.weights.single import open_file
-from primezeta.inputs.weights.weights import Weights, read_json_object, shard_path
+from primezeta.inputs.weights.listing import Weights, read_json_object, shard_path
+from primezeta.inputs.weights.weight_file import open_file
 
 # Nothing in the files says which side of a disagreement is the wrong one.
 _EITHER_IS_WRONG = (
@@ -28,27 +27,26 @@ def read_index(path: Path) -> tuple[dict[str, str], dict[str, Any]]:
 def open_index(path: Path) -> Weights:
     """List every shard's tensors, and make sure that the shards belong to this index."""
     shard_of, metadata = read_index(path)
-    listed: defaultdict[str, set[str]] = defaultdict(set)
-    for name, file in shard_of.items():
-        listed[file].add(name)
-
-    shards = [open_file(shard_path(path, file)) for file in sorted(listed)]
-    for shard, file in zip(shards, sorted(listed), strict=True):
-        _check_names(shard, listed[file], path)
-    _check_total_size(shards, metadata.get("total_size"), path)
-    entries = [entry for shard in shards for entry in shard.entries]
-    ties = {name: kept for shard in shards for name, kept in shard.ties.items()} | metadata
-    return Weights(path, entries, _common_counters(shards), sharded=True, ties=ties)
-
-
-def _check_names(shard: Weights, listed: set[str], index: Path) -> None:
-    held = {entry.name for entry in shard.entries}
-    if held != listed:
-        name = min(listed - held or held - listed)
-        problem = "lacks {!r}, which {} puts" if name in listed else "has {!r}, which {} omits"
+    shards = {file: open_file(shard_path(path, file)) for file in sorted(set(shard_of.values()))}
+    held = {(entry.name, file) for file, shard in shards.items() for entry in shard.entries}
+    if held != (listed := set(shard_of.items())):
+        name, file = min(listed - held or held - listed)
+        problem = "lacks {!r}, which {} puts" if listed - held else "has {!r}, which {} omits"
         raise DamagedFileError(
-            f"{shard.path} {problem.format(name, index.name)} there: {_EITHER_IS_WRONG}"
+            f"{shards[file].path} {problem.format(name, path.name)} there: {_EITHER_IS_WRONG}"
         )
+    counters: dict[str, int] = {}
+    for shard in shards.values():
+        metadata = {**shard.ties, **metadata}
+        for name, count in shard.step_counters.items():
+            if counters.setdefault(name, count) != count:
+                raise DamagedFileError(
+                    f"{shard.path} has {name!r} = {count} and an earlier shard has "
+                    f"{counters[name]}: one is a shard from another checkpoint"
+                )
+    _check_total_size(list(shards.values()), metadata.get("total_size"), path)
+    entries = [entry for shard in shards.values() for entry in shard.entries]
+    return Weights(path, entries, counters, sharded=True, ties=metadata)
 
 
 def _check_total_size(shards: list[Weights], declared: object, index: Path) -> None:
@@ -61,15 +59,3 @@ def _check_total_size(shards: list[Weights], declared: object, index: Path) -> N
             f"{index} declares {declared:,} bytes of tensors and its shards hold {sum(sizes):,}: "
             f"{_EITHER_IS_WRONG}"
         )
-
-
-def _common_counters(shards: list[Weights]) -> dict[str, int]:
-    counters: dict[str, int] = {}
-    for shard in shards:
-        for name, count in shard.step_counters.items():
-            if counters.setdefault(name, count) != count:
-                raise DamagedFileError(
-                    f"{shard.path} has {name!r} = {count} and an earlier shard has "
-                    f"{counters[name]}: one is a shard from another checkpoint"
-                )
-    return counters
