@@ -8,7 +8,7 @@ import yaml
 
 from primezeta import InputError
 from primezeta._util.checksums import parse_json_object
-from primezeta._util.config import read_config
+from primezeta._util.yaml_files import read_config
 from primezeta.store.pins import read_pins
 from primezeta.study.design import Study
 from primezeta.study.source import PACKAGED, open_study

@@ -8,14 +8,14 @@ import pytest
 import primezeta
 from construction.expected import ENTRIES, EXPECTED, entry_for, recipe_of
 from construction.stages import run_stages
-from primezeta.construction import construct_recipe
 from primezeta.tables.assign.roots import digest_of
+from primezeta.tables.rows import compute_rows
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: recipe_of(entry).key)
 def test_every_digest_is_reproduced(entry):
     recipe = recipe_of(entry)
-    book = construct_recipe(recipe)
+    book = compute_rows(recipe)
     assert book.digest == entry["table_sha256"]
     if "phases_sha256" in entry:
         stages = run_stages(recipe)
@@ -51,7 +51,7 @@ ANOTHER_MACHINE = """
 import math, numba, numpy as np
 numba.njit(lambda: 0)()  # It looks at these functions once, before they are spoilt.
 from primezeta import Recipe
-from primezeta.construction import construct_recipe
+from primezeta.tables.rows import compute_rows
 from construction.stages import run_stages
 from primezeta.tables.assign.roots import digest_of
 
@@ -60,7 +60,7 @@ for name in ("sin", "cos", "log", "exp", "pow"):
         setattr(module, name, lambda *x, f=getattr(module, name): f(*x) * 1.001)
 for recipe in (Recipe(131072, 8), Recipe(4096, 4, "normal_null:0")):
     stages = run_stages(recipe)
-    print(construct_recipe(recipe).digest, digest_of(stages.phases), digest_of(stages.spinors))
+    print(compute_rows(recipe).digest, digest_of(stages.phases), digest_of(stages.spinors))
 """
 
 

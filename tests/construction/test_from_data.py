@@ -51,7 +51,7 @@ def test_each_is_saved_as_format_2_and_rebuilt_from_its_data(tmp_path, cli, sett
     assert cli("census", folder, "--json").out == (folder / "census.json").read_text()
 
     without = cli("verify", folder, "--rebuild")
-    assert (without.status, book.recipe.data_sha256 in without.err) == (2, True)
+    assert (without.status, max(book.recipe.made_from.values()) in without.err) == (2, True)
     other = {"corpus": CORPUS[1:], "vectors": MATRIX[::-1]}
     with pytest.raises(InputError, match="other data"):
         primezeta.load(folder, rebuild=True, **{name: other[name] for name in data_of(settings)})
@@ -135,6 +135,36 @@ def test_data_is_ignored_only_by_an_arm_that_was_named():
 def test_rows_that_the_matrix_lacks_are_distinct_and_warned_of():
     with pytest.warns(CodebookWarning, match="last 20 tokens get random rows"):
         assert len(set(rows(construct(*SHAPE, "vectors", vectors=MATRIX[:280])))) == 300
+
+
+def test_a_matrix_that_lacks_ordinary_tokens_is_another_tokenizers(tmp_path):
+    words = [f"w{n}" for n in range(300)]
+    with pytest.raises(InputError, match="another tokenizer"):
+        construct(*SHAPE, "vectors", vectors=MATRIX[:200])
+    with pytest.raises(InputError, match="another tokenizer"):
+        construct(
+            *SHAPE, "vectors", vectors=MATRIX[:299], tokenizer=save_tokenizer(tmp_path, words)
+        )
+    extended = save_tokenizer(tmp_path / "extended", words[:200], added=words[200:])
+    with pytest.warns(CodebookWarning, match="last 100 tokens get random rows"):
+        construct(*SHAPE, "vectors", vectors=MATRIX[:200], tokenizer=extended)
+
+
+def test_the_shape_and_reserved_tokens_may_come_from_the_data(tmp_path):
+    tokenizer = save_tokenizer(tmp_path, [f"w{n}" for n in range(300)])
+    recipe = construct(
+        arm="random_injective", width=32, tokenizer=tokenizer, reserve=["w7", 2]
+    ).recipe
+    assert (recipe.vocabulary, recipe.blocks, recipe.reserve) == (300, 4, (7, 2))
+    assert construct(arm="vectors", vectors=np.tile(MATRIX, 2)).table.shape == (300, 24)
+
+
+def test_a_tokenizer_only_labels_the_rows_of_a_table_from_ids(tmp_path):
+    tokenizer = save_tokenizer(tmp_path, [f"w{n}" for n in range(300)])
+    book = construct(*SHAPE, "context", corpus=CORPUS, tokenizer=tokenizer)
+    assert f"labelled by tokenizer {book.recipe.tokenizer_sha256[:10]}" in str(book.recipe)
+    assert book.digest == construct(*SHAPE, "context", corpus=CORPUS).digest
+    assert primezeta.load(book.save(tmp_path / "book"), rebuild=True, corpus=CORPUS)
 
 
 def test_a_rebuild_refuses_data_that_it_would_ignore(tmp_path):

@@ -7,12 +7,12 @@ import pytest
 from construction import reference
 from construction.stages import run_stages
 from primezeta import CodebookWarning, Recipe, construct
-from primezeta.construction import construct_recipe
 from primezeta.tables.arms import ARMS, Arm
+from primezeta.tables.rows import compute_rows
 from primezeta.tables.sources.zeta.ordinates import pinned_ordinates
 from primezeta.tables.sources.zeta.primes import first_primes
 
-KINDS = [kind for kind, arm in ARMS.items() if not arm.needs]
+KINDS = [kind for kind, arm in ARMS.items() if not arm.takes]
 PHASE_KINDS = [kind for kind in KINDS if Arm(kind).has_phases]
 
 
@@ -40,7 +40,7 @@ def test_arms_with_phases_follow_the_plain_reading(kind, case):
     assert stages.phases.tolist() == phases
     assert stages.spinors.reshape(recipe.vocabulary, -1, 8).tolist() == spinors
     assert stages.roots.tolist() == roots
-    assert construct_recipe(recipe).roots.tolist() == roots
+    assert compute_rows(recipe).roots.tolist() == roots
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -53,7 +53,7 @@ def test_normal_null_never_leaves_two_primes_sorted(seed):
 def test_controls_follow_the_plain_reading(kind, most_blocks):
     recipe = random_recipe(kind, most_blocks, 2000, most_blocks)
     expected = getattr(reference, kind)(recipe.parsed_arm.seed, recipe.vocabulary, recipe.blocks)
-    assert construct_recipe(recipe).roots.tolist() == expected
+    assert compute_rows(recipe).roots.tolist() == expected
 
 
 FULL = [
@@ -71,7 +71,7 @@ FULL = [
     ids=lambda recipe: recipe.key,
 )
 def test_membership_quota_and_injectivity(recipe):
-    book = construct_recipe(recipe)
+    book = compute_rows(recipe)
     assert np.array_equal(
         book.table, np.array(reference.ROOTS)[book.roots].reshape(-1, recipe.width)
     )
@@ -88,7 +88,7 @@ def test_membership_quota_and_injectivity(recipe):
 def test_reserved_tokens_take_the_first_rows_of_every_stage(kind):
     order = [699, 5, 300, *(v for v in range(700) if v not in (699, 5, 300))]
     plain, reserved = Recipe(700, 5, kind), Recipe(700, 5, kind, reserve=(699, 5, 699, 300))
-    assert np.array_equal(construct_recipe(reserved).table[order], construct_recipe(plain).table)
+    assert np.array_equal(compute_rows(reserved).table[order], compute_rows(plain).table)
     if plain.has_phases:
         for stage, values in vars(run_stages(reserved)).items():
             assert np.array_equal(values[order], getattr(run_stages(plain), stage))

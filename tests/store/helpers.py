@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from tokenizers import Tokenizer, models
 
-from primezeta import Recipe
-from primezeta.construction import construct_recipe
+from primezeta import Codebook, Recipe
 from primezeta.store.writer import write_codebook
 from primezeta.tables.assign.roots import table_from_roots
+from primezeta.tables.inputs import Inputs
+from primezeta.tables.rows import compute_rows
 
 SMALL = Recipe(300, 3)
 LFS_POINTER = (
@@ -23,7 +24,7 @@ def build(folder, recipe=SMALL, *, tokenizer=None, ordinates=None, forge=None):
     """Write a codebook and return it. `forge` edits the roots first: every file then agrees."""
     if tokenizer:
         recipe = replace(recipe, tokenizer_sha256=tokenizer.sha256)
-    book = construct_recipe(recipe, ordinates)
+    book = Codebook.of(compute_rows(recipe, Inputs(ordinates)))
     if forge:
         roots = book.roots.copy()
         forge(roots)

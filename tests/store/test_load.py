@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib import metadata
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +10,14 @@ import pyarrow.parquet as pq
 import pytest
 from safetensors.numpy import save_file
 
+import primezeta
 from primezeta import DamagedFileError, InputError, Recipe, VerificationError, load
 from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.store.loader import load_token_texts
+from primezeta.store.locating import is_codebook
 from primezeta.store.manifest import read_manifest
 from primezeta.store.pins import check_pin
-from primezeta.tables.arms import ARMS
+from primezeta.tables.arms import ARMS, Arm
 from store.helpers import build, edit_json, reseal, save_tokenizer, swap_two_rows
 
 OTHER = "0" * 64
@@ -58,6 +61,14 @@ write_codebook(sys.argv[2], book); imported()
 """
     printed = subprocess.check_output([sys.executable, "-c", script, folder, tmp_path / "copy"])
     assert printed.decode().splitlines() == ["", "numpy pydantic", "numba numpy pyarrow pydantic"]
+
+
+def test_the_subpackages_and_the_version_need_no_import_of_their_own(monkeypatch):
+    for name in ("torch", "nn"):
+        monkeypatch.setitem(sys.modules, f"primezeta.{name}", stand_in := object())
+        monkeypatch.delitem(vars(primezeta), name, raising=False)
+        assert getattr(primezeta, name) is stand_in
+    assert primezeta.__version__ == metadata.version("primezeta")
 
 
 def test_an_expected_digest_is_checked(folder, book):
@@ -113,6 +124,52 @@ def test_a_pin_that_could_never_apply_is_refused(tmp_path):
 def test_pins_that_were_asked_for_must_exist(folder, tmp_path):
     with pytest.raises(InputError, match=r"absent\.json is missing"):
         load(folder, pins=tmp_path / "absent.json")
+
+
+def test_pins_that_were_asked_for_must_list_the_recipe(folder, tmp_path):
+    (tmp_path / "mine.json").write_text(json.dumps({"v9_b3/prime_zeta": {"table_sha256": OTHER}}))
+    with pytest.raises(InputError, match="has no pin for v300_b3/prime_zeta"):
+        load(folder, pins=tmp_path / "mine.json")
+
+
+def test_a_tokenizer_that_is_given_is_checked(folder, tmp_path):
+    ours, other = (save_tokenizer(tmp_path / text, list(text)) for text in ("abc", "acb"))
+    with pytest.raises(InputError, match="built without a tokenizer"):
+        load(folder, tokenizer=ours)
+    build(folder, tokenizer=read_tokenizer(ours))
+    assert load(folder, tokenizer=ours).recipe.tokenizer_sha256
+    with pytest.raises(VerificationError, match="Id 1 is 'c' there"):
+        load(folder, tokenizer=other)
+
+
+def test_a_path_under_the_home_folder_loads_as_it_was_saved(book, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    book.save("~/mine")
+    assert load("~/mine").digest == book.digest
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        *((typed, "context_v1") for typed in ("context", "Context", "contxt", "context_v2", ".")),
+        ("context_shuffled:0", "context_shuffled_v1_seed_0"),
+        ("address_structured", "address_structured_v1"),
+    ],
+)
+def test_a_control_is_suggested_only_when_it_was_typed(tmp_path, typed, meant):
+    for arm in ("context", "context_shuffled", "address_shuffled", "tangent_null", meant):
+        (tmp_path / Arm.parse(arm).label).mkdir(exist_ok=True)
+        (tmp_path / Arm.parse(arm).label / "table.safetensors").touch()
+    with pytest.raises(InputError, match=f"give .* {re.escape(str(tmp_path / meant))}$"):
+        load(tmp_path / typed)
+
+
+def test_a_codebook_is_told_from_a_checkpoint_even_when_damaged(folder, tmp_path):
+    (folder / "table.safetensors").unlink()
+    for name in ("model.safetensors", "manifest.json", "SHA256SUMS"):
+        (tmp_path / name).write_text("{}")
+    assert is_codebook(folder)
+    assert not any(map(is_codebook, (tmp_path, tmp_path / "manifest.json", tmp_path / "absent")))
 
 
 def test_a_path_near_a_codebook_gets_directions(folder, tmp_path):

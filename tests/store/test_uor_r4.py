@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from primezeta import CodebookWarning, InputError, Recipe, VerificationError, construct, load
-from primezeta.construction import construct_recipe
 from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.store.loader import load_token_texts
 from primezeta.store.token_check import check_tokenizer
 from primezeta.store.uor_r4 import write_uor_r4
+from primezeta.tables.rows import compute_rows
 from store.helpers import (
     LFS_POINTER,
     SMALL,
@@ -58,7 +58,7 @@ def test_the_published_files_are_reproduced(cli, tmp_path, arm):
     ],
 )
 def test_the_mode_carries_the_recipe(tmp_path, recipe, mode):
-    write_uor_r4(construct_recipe(recipe), tmp_path / "t.json")
+    write_uor_r4(compute_rows(recipe), tmp_path / "t.json")
     assert json.loads((tmp_path / "t.json").read_text())["mode"] == mode
     assert load(tmp_path / "t.json", rebuild=True).recipe == recipe
 
@@ -66,7 +66,7 @@ def test_the_mode_carries_the_recipe(tmp_path, recipe, mode):
 def test_the_mode_keeps_enough_of_a_tokenizer_to_tell_it_from_another(tmp_path):
     own, other = save_tokenizer(tmp_path / "a", list("xy")), save_tokenizer(tmp_path / "b", ["y"])
     recipe = replace(SMALL, tokenizer_sha256=read_tokenizer(own).sha256)
-    digest = write_uor_r4(construct_recipe(recipe), tmp_path / "t.json")
+    digest = write_uor_r4(compute_rows(recipe), tmp_path / "t.json")
     loaded = load(tmp_path / "t.json", rebuild=True)
     assert loaded.recipe.key == recipe.key
     assert write_uor_r4(loaded, tmp_path / "again.json") == digest

@@ -91,7 +91,12 @@ def check_counts(counts: PairCounts, vocabulary: int) -> None:
     """Refuse what would take a kernel, which checks no index, outside its arrays."""
     if not len(counts.count):
         raise InputError("the corpus is empty: no document has two tokens or more")
-    for extreme in (counts.first.min(), counts.first.max(), counts.second.min(), counts.second.max()):
+    for extreme in (
+        counts.first.min(),
+        counts.first.max(),
+        counts.second.min(),
+        counts.second.max(),
+    ):
         if not 0 <= extreme < vocabulary:
             raise InputError(f"the corpus has id {extreme}, outside 0..{vocabulary - 1}")
 
