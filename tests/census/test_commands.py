@@ -1,7 +1,12 @@
 import io
 import json
+import os
+import re
 import shutil
+import subprocess
+import sys
 from contextlib import redirect_stdout
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -9,6 +14,7 @@ import pytest
 from census.helpers import view, word_tokenizer, write_arm
 from primezeta.census.corpus import corpus_census
 from primezeta.inputs.tokenizer.token_map import read_tokenizer
+from rootless import rootless_arms, rootless_book  # noqa: F401
 
 WORDS = ["\x1b[2J[bold]\u202e\n", *(f"w{number}" for number in range(2, 300))]
 
@@ -131,3 +137,54 @@ def test_bad_input_prints_a_cause_and_no_figures(cli, arms, tmp_path):
         result = cli(*arguments)
         assert (result.status, result.out) == (2, "")
         assert cause in result.err
+
+
+@pytest.mark.usefixtures("rootless_arms")
+def test_the_commands_on_a_table_without_roots(cli, tmp_path):
+    book = rootless_book(300, 4)
+    one, other = book.save(tmp_path / "one"), rootless_book(300, 4, 1).save(tmp_path / "other")
+    np.save(tmp_path / "ids.npy", np.arange(300))
+    np.save(tmp_path / "step0.npy", (0.02 * book.table).astype(np.float32))
+    assert cli("census", one, "--json").out == (one / "census.json").read_text()
+    for arguments, shown in [
+        (["census", one, "--corpus", tmp_path / "ids.npy"], "alias ceiling 299 100.00%"),
+        (["census", tmp_path / "step0.npy"], "distinct rows 300"),
+        (["diff", one, other], "1 and 2 300 1,200"),
+        (["diff", one, tmp_path / "step0.npy"], "Every row is exactly the table's"),
+    ]:
+        out = " ".join(cli(*arguments).out.replace(str(tmp_path), "").split())
+        assert shown in out
+        assert not re.search(r"cell|\broots?\b|Admission|None", out)
+
+
+def test_an_export_never_replaces_another(cli, arms, tmp_path):
+    command = ["export", arms / "prime_zeta", "--out", out := tmp_path / "t.json"]
+    first, written = cli(*command), out.read_bytes()
+    assert (first.status, cli(*command).out) == (0, first.out)
+    for other in ([*command, "--context", 9], ["export", arms / "tangent_null", "--out", out]):
+        assert cli(*other).status == 2
+    assert (out.read_bytes(), list(tmp_path.iterdir())) == (written, [out])
+
+
+def test_the_version(cli):
+    result = cli("--version")
+    assert (result.status, result.out) == (0, f"primezeta {version('primezeta')}\n")
+
+
+@pytest.mark.parametrize("stop", [SystemExit(1), SystemExit("text"), SystemExit(7), EOFError()])
+def test_only_a_difference_exits_with_1(cli, arms, monkeypatch, stop):
+    def fail(*_):
+        raise stop
+
+    monkeypatch.setattr("primezeta.cli.measuring.take_census", fail)
+    assert cli("census", arms / "prime_zeta").status == 2
+
+
+@pytest.mark.parametrize("fault", ["closed pipe", "read-only"])
+def test_output_that_cannot_be_written_is_status_2(fault):
+    reading, writing = os.pipe()
+    out = reading if fault == "read-only" else writing
+    os.close(reading + writing - out)
+    command = [sys.executable, "-m", "primezeta", "--version"]
+    assert subprocess.run(command, stdout=out, stderr=subprocess.DEVNULL).returncode == 2
+    os.close(out)

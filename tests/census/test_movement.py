@@ -12,12 +12,14 @@ import torch
 from safetensors.torch import save_file
 
 from census.helpers import view, word_tokenizer, write_arm
+from primezeta import load
 from primezeta.census.embedding import count_embedding
 from primezeta.census.movement import measure, movement_from
 from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.inputs.weights import matrix
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.tables.assign.roots import digest_of, table_from_roots
+from primezeta.torch import replace_embedding
 from rootless import rootless_arms, rootless_book  # noqa: F401
 
 ARM, ROWS, WIDTH = "random_injective:0", 300, 32
@@ -28,7 +30,7 @@ TABLE = table_from_roots(view(ARM, ROWS).book.roots)
 
 @pytest.fixture(autouse=True)
 def short_chunks(monkeypatch, tmp_path):
-    monkeypatch.setattr(matrix, "_CHUNK_ROWS", 70)
+    monkeypatch.setattr(matrix, "_CHUNK_VALUES", 70 * 128)
     monkeypatch.chdir(tmp_path)
 
 
@@ -166,6 +168,26 @@ def test_two_checkpoints_of_which_one_has_more_rows(cli):
     assert diff(cli, "b", other, "--tokenizer", other)["rows_changed"] == 0
 
 
+@pytest.mark.parametrize("width", [WIDTH, 48])
+def test_a_projected_table_is_measured_through_its_projection(cli, book, width):
+    model = torch.nn.ModuleDict({"wte": torch.nn.Embedding(ROWS, width)})
+    model.get_input_embeddings = lambda: model["wte"]
+    replace_embedding(model, load(book), 0.3, projected=True)
+    torch.save(model.state_dict(), "start.pt")
+    with torch.no_grad():
+        model["wte"].projection.weight.mul_(0.5)
+        np.save("real.npy", model["wte"](torch.arange(ROWS)).numpy())
+    torch.save(model.state_dict(), "trained.pt")
+
+    moved = diff(cli, "start.pt", "trained.pt")
+    assert (moved["rows_changed"], moved["scale_factor"]) == (ROWS, pytest.approx(0.5))
+    assert diff(cli, "real.npy", "trained.pt")["total"] < 1e-5
+    result = cli("census", "trained.pt", "--json")
+    assert (json.loads(result.out)["width"], result.err) == (width, "")
+    result = cli("diff", book, "trained.pt", "--scale", 0.3)
+    assert f"rows changed: {ROWS}" in result.out if width == WIDTH else result.status == 2
+
+
 def test_two_tensors_of_one_file(cli):
     torch.save({"old": torch.tensor(TABLE).float(), "new": 2.0 * torch.tensor(TABLE)}, "both.pt")
     found = diff(cli, "both.pt", "both.pt", "--key", "old", "--key", "new")
@@ -218,7 +240,7 @@ def test_census_takes_a_hub_name_and_its_tokenizer(cli, monkeypatch):
         return str(folder / file)
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr("primezeta.cli.measuring.read_tokenizer", lambda *_: read_tokenizer(folder))
+    monkeypatch.setattr("primezeta.tables.data.read_tokenizer", lambda *_: read_tokenizer(folder))
     result = cli("census", "org/model", "--revision", "v2")
     assert result.status == 0
     assert "“w211”" in result.out

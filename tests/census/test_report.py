@@ -78,7 +78,7 @@ def test_the_whole_recipe_is_shown(tmp_path):
     recipe = replace(arm.recipe, ordinates_sha256="a" * 64, tokenizer_sha256="b" * 64)
     text = Page(tmp_path, [replace(arm, book=replace(arm.book, recipe=recipe))]).text
     assert f"first_zero 3 zero_stride 2 ordinates the user's own, {'a' * 64}" in text
-    assert f"reserved ids 9, 4 rows named by tokenizer {'b' * 64}" in text
+    assert f"reserved ids 9, 4 rows labelled by tokenizer {'b' * 64}" in text
     assert "a sample of 512 rows, each against all 9,000" in text
     assert "4,096 evenly spread tokens" in text
 

@@ -7,13 +7,15 @@ import time
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
 
-from primezeta import InputError, Recipe, VerificationError, load
+from primezeta import InputError, Recipe, VerificationError, construct, load
 from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.store.loader import load_token_texts
 from primezeta.store.release.packing import write_release
 from primezeta.tables.arms import ARMS
+from rootless import rootless_arms  # noqa: F401
 from store.helpers import (
     SMALL,
     build,
@@ -213,7 +215,7 @@ def _card(tmp_path, recipe, **options):
     return book, next(members[name].decode() for name in members if name.endswith("README.md"))
 
 
-@pytest.mark.parametrize("arm", [kind for kind, arm in ARMS.items() if not arm.needs])
+@pytest.mark.parametrize("arm", [kind for kind, arm in ARMS.items() if not arm.takes])
 def test_the_card_says_what_the_table_is(tmp_path, arm):
     book, card = _card(tmp_path, Recipe(50, 3, arm, reserve=(49, 3)))
     assert book.recipe.key in card
@@ -227,4 +229,49 @@ def test_a_tokenizers_name_stays_text_in_the_card(tmp_path):
     tokenizer = TokenMap(["a", "b"], None, "x` | <img src=y>\n# Heading", commit="abc")
     _, card = _card(tmp_path, SMALL, tokenizer=tokenizer)
     (row,) = [line for line in card.splitlines() if "img" in line or "Heading" in line]
-    assert re.fullmatch(r"\| Rows are named by \| `[^`|]+` at commit `abc` \|", row)
+    assert re.fullmatch(r"\| Rows are labelled by \| `[^`|]+` at commit `abc` \|", row)
+
+
+@pytest.fixture
+def from_ids(tmp_path):
+    """A table counted from ids, and labelled by a tokenizer that did not make them."""
+    np.save(tmp_path / "ids.npy", np.random.default_rng(0).integers(0, 50, 2000))
+    tokenizer = save_tokenizer(tmp_path, [f"w{token}" for token in range(50)])
+
+    def save(arm):
+        book = construct(50, 3, arm, corpus=tmp_path / "ids.npy", tokenizer=tokenizer)
+        return book.save(tmp_path / "book")
+
+    return save
+
+
+def _card_in(archive):
+    return next(text.decode() for name, text in members_of(archive).items() if "README" in name)
+
+
+@pytest.mark.usefixtures("rootless_arms")
+@pytest.mark.parametrize("arm", ["address", "rootless_data"])
+def test_a_release_says_what_it_did_not_do(cli, from_ids, tmp_path, arm):
+    command = ["release", from_ids(arm), "--out", out := tmp_path / "r.tar.gz"]
+    first = cli(*command)
+    assert (first.status, "was not rebuilt" in first.err) == (0, True)
+    assert "left as it is" not in first.err
+    assert "was not computed again" in _card_in(out)
+    assert "need not be the one" in _card_in(out)
+    assert ("256 cells" in _card_in(out)) == ("`roots`" in _card_in(out)) == (arm == "address")
+
+    again = cli(*command, "--corpus", tmp_path / "ids.npy")
+    assert (again.status, again.out) == (0, first.out)
+    assert "left as it is" in again.err
+    assert "not rebuilt" not in again.err
+
+    fresh = cli(*command[:3], tmp_path / "new.tar.gz", "--corpus", tmp_path / "ids.npy")
+    assert (fresh.status, fresh.err) == (0, "")
+    assert "was also computed again" in _card_in(tmp_path / "new.tar.gz")
+
+
+def test_a_release_checks_a_tokenizer_that_it_is_given(cli, from_ids, tmp_path):
+    book, out = from_ids("address"), tmp_path / "r.tar.gz"
+    other = save_tokenizer(tmp_path, [f"x{token}" for token in range(50)])
+    assert cli("release", book, "--out", out, "--tokenizer", other).status == 1
+    assert not out.exists()

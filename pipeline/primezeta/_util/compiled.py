@@ -4,18 +4,21 @@ Numba neither fuses nor regroups floating-point operations unless `fastmath` all
 kernel gives the same bits on every processor.
 """
 
+import hashlib
+import re
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
-
-from primezeta._util.source_hash import source_hash
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Argument: TypeAlias = tuple[str, int, bool]
 """A C-contiguous array's type, its dimensions, and whether it is read-only."""
 
+_IMPORT = re.compile(r"^from (primezeta[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _compiling = threading.Lock()
 _new_helpers: list[Callable[..., Any]] = []
 
@@ -68,7 +71,7 @@ def cached_njit(function: Callable[..., Any], signature: Any, **options: Any) ->
     while _new_helpers:
         extending.register_jitable(forceinline=True, error_model="numpy")(_new_helpers.pop())
     # The cache watches only the function's own file, but names its entries by this.
-    function.__qualname__ += f"_{source_hash(function.__module__)}"
+    function.__qualname__ += f"_{_sources_sha256(function.__module__)[:12]}"
     for _ in range(2):
         # Unpickling a damaged entry can raise anything. A fault of ours is raised again below.
         with suppress(Exception):
@@ -76,3 +79,14 @@ def cached_njit(function: Callable[..., Any], signature: Any, **options: Any) ->
         with suppress(RuntimeError, OSError):
             njit(cache=True)(function).recompile()  # This empties the function's cache.
     return njit([signature], **options)(function)
+
+
+def _sources_sha256(module: str) -> str:
+    """Of a module's source, and that of all our modules which it imports when it is loaded."""
+    digest, modules = hashlib.sha256(), [module]
+    for name in modules:
+        digest.update(source := Path(sys.modules[name].__file__ or "").read_bytes())
+        for parent, members in _IMPORT.findall(source.decode()):
+            imported = [parent, *(f"{parent}.{member}" for member in re.findall(r"\w+", members))]
+            modules += [each for each in imported if each in sys.modules and each not in modules]
+    return digest.hexdigest()

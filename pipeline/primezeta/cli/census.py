@@ -66,8 +66,8 @@ def diff(
     if revision is not None and tokenizer is None:
         raise InputError("--revision needs --tokenizer: give a model's as NAME@REVISION")
     if key or any(map(measuring.is_checkpoint, sources)):
-        tokens = Data(tokenizer=tokenizer, revision=revision).tokens
-        _print(*measuring.diff_checkpoint(sources, key or [], scale, tokens), as_json)
+        data = Data(tokenizer=tokenizer, revision=revision)
+        _print(*measuring.diff_checkpoint(sources, key or [], scale, data), as_json)
     elif scale is not None or tokenizer is not None:
         raise InputError("--scale and --tokenizer need a checkpoint, and these are codebooks")
     else:

@@ -1,12 +1,13 @@
 """The work of `census` and `diff`: open codebooks and checkpoints, and measure them."""
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from primezeta.api import load
 from primezeta.census.comparison import compare
 from primezeta.census.corpus import census_of_batches
 from primezeta.census.counts import HISTORY, take_census
@@ -17,13 +18,12 @@ from primezeta.census.report import lines
 from primezeta.census.report.movement import diff_lines
 from primezeta.errors import InputError
 from primezeta.inputs.corpus.files import list_files
-from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
+from primezeta.inputs.hub import is_hub_name
+from primezeta.inputs.weights.file_names import OTHER_FORMATS, WEIGHT_SUFFIXES, is_weight_file
 from primezeta.inputs.weights.matrix import Matrix
-from primezeta.loading import load
-from primezeta.store.decoding import stored_census
-from primezeta.store.layout import TENSORS, WEIGHT_SUFFIXES
-from primezeta.store.loader import load_token_texts, load_with_contents
-from primezeta.store.token_check import check_tokenizer
+from primezeta.store.layout import TENSORS
+from primezeta.store.loader import check_tokenizer, load_token_texts, load_with_contents
+from primezeta.store.locating import is_codebook
 from primezeta.store.uor_r4 import recorded_tokenizer
 from primezeta.tables.assign.aliases import alias_representatives
 from primezeta.tables.data import Data
@@ -33,43 +33,37 @@ from primezeta.text.ids import read_corpus
 Result: TypeAlias = tuple[dict[str, Any], Iterable[str]]
 """The same figures as JSON and as lines of text."""
 
-_CHECKPOINT_ENDINGS = (*WEIGHT_SUFFIXES, ".index.json", ".distcp", ".metadata")
-_MATRIX_ENDINGS = (".npy", ".npz", ".gguf", ".onnx", ".h5", ".msgpack", ".pkl")
+_CHECKPOINT_ENDINGS = (*WEIGHT_SUFFIXES, *OTHER_FORMATS, ".index.json", ".distcp", ".metadata")
 
 
 def is_checkpoint(path: Path) -> bool:
-    """By file names. All else goes to the codebook loader, which says what is wrong with it."""
+    """In doubt it is not, since the loader of codebooks best explains what to give instead."""
+    if is_codebook(path) or path.name == TENSORS:
+        return False
     if path.is_dir():
-        names = [file.name.lower() for file in path.iterdir()]
-        return TENSORS not in names and any(name.endswith(_CHECKPOINT_ENDINGS) for name in names)
-    if path.name.lower().endswith(_CHECKPOINT_ENDINGS + _MATRIX_ENDINGS):
-        return path.name != TENSORS
-    from primezeta.inputs.hub import is_hub_name
-
-    return is_hub_name(str(path))
+        has_arms = any(chain(path.glob(f"*/{TENSORS}"), path.glob(f"*/*/{TENSORS}")))
+        return not has_arms or any(is_weight_file(file.name) for file in path.iterdir())
+    return path.name.lower().endswith(_CHECKPOINT_ENDINGS) or is_hub_name(str(path))
 
 
 def census(path: Path, key: str | None, data: Data, *, of_checkpoint: bool) -> Result:
-    data.check_for([])
     files = list_files(data.corpus or [])
     if of_checkpoint or key is not None or is_checkpoint(path):
         # A revision is the tokenizer's, unless there is none or it comes from the model itself.
         matrix = _open(path, key, data.revision if data.tokenizer in (None, str(path)) else None)
-        tokens = data.tokens.resized(matrix.shape[0]) if data.tokenizer else _own_tokens(matrix)
-        found, representatives, roots = count_embedding(matrix, tokens.texts if tokens else None)
+        data = replace(data, vectors=matrix, revision=data.revision if data.tokenizer else None)
+        found, representatives, roots = count_embedding(matrix, _texts(data))
         figures, text = found.model_dump(mode="json"), lines.embedding_lines(found)
         # Beside a local checkpoint, a corpus without --tokenizer is one of ids.
-        tokens = tokens if data.tokenizer or matrix.commit else None
+        tokens = data.tokens if data.tokenizer or matrix.commit else None
     else:
         book, contents = load_with_contents(path)
         if data.tokenizer and recorded_tokenizer(book.recipe):
-            check_tokenizer(book, data.tokenizer, data.revision)
+            check_tokenizer(book, str(data.tokenizer), data.revision)
         tokens = data.tokens.resized(book.recipe.vocabulary) if data.tokens else None
-        counted = take_census(book, tokens.texts if tokens else load_token_texts(path))
-        if contents:
-            counted = counted.model_copy(
-                update={k: v for k, v in stored_census(contents) if k in HISTORY}
-            )
+        history = {k: v for k, v in contents.census() if k in HISTORY} if contents else {}
+        texts = tokens.texts if tokens else load_token_texts(path)
+        counted = take_census(book, texts).model_copy(update=history)
         figures, text = counted.model_dump(mode="json"), lines.census_lines(counted, book.recipe)
         representatives, roots = alias_representatives(book.compact), book.roots
     if not files:
@@ -87,7 +81,7 @@ def diff_codebooks(paths: Sequence[Path]) -> Result:
 
 
 def diff_checkpoint(
-    paths: Sequence[Path], keys: Sequence[str], scale: float | None, tokens: TokenMap | None
+    paths: Sequence[Path], keys: Sequence[str], scale: float | None, data: Data
 ) -> Result:
     """A codebook is the start wherever it stands; of two checkpoints, the first is."""
     if len(paths) != 2:
@@ -108,10 +102,9 @@ def diff_checkpoint(
             f"{now.name} in {second} is {list(now.shape)}. For a projected table, compare two "
             "checkpoints"
         )
-    if tokens:
-        texts: Texts = tokens.resized(max(start.shape, now.shape)[0]).texts
-    else:
-        texts = _agreed(load_token_texts(first) if book else _own_texts(start), _own_texts(now))
+    texts = _texts(data) or _agreed(
+        load_token_texts(first) if book else _texts(Data(vectors=start)), _texts(Data(vectors=now))
+    )
     moved = CheckpointDiff(
         before=_side(first, start, book.digest if book else None),
         after=_side(second, now, None),
@@ -131,17 +124,8 @@ def _side(path: Path, matrix: Matrix, digest: str | None) -> Side:
     return Side(source=str(path), table_sha256=digest, **described)
 
 
-def _own_tokens(matrix: Matrix) -> TokenMap | None:
-    """The tokenizer that comes with a matrix. The figures need none, so a failure only warns."""
-    try:
-        return read_tokenizer(matrix.model, matrix.commit) if matrix.model else None
-    except InputError as error:
-        warnings.warn(f"tokens are shown by id: {error}", stacklevel=1)
-        return None
-
-
-def _own_texts(matrix: Matrix) -> Texts:
-    return tokens.texts if (tokens := _own_tokens(matrix)) else None
+def _texts(data: Data) -> Texts:
+    return data.tokens.texts if data.tokens else None
 
 
 def _agreed(before: Texts, after: Texts) -> Texts:

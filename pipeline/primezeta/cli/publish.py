@@ -34,7 +34,7 @@ def export(
     expect: _Expect = None,
 ) -> None:
     """Write the table file that uor-r4 loads, and print its SHA-256."""
-    from primezeta.loading import load
+    from primezeta.api import load
     from primezeta.store.uor_r4 import write_uor_r4
 
     book = load(codebook, expect)
@@ -65,6 +65,5 @@ def release(
     from primezeta.tables.data import Data
 
     data = Data(corpus, text_field, vectors, vectors_key, tokenizer, revision)
-    reader = data.for_rebuild if data.check_for([]) else None
-    digest = write_release(codebook, out, expect=expect, data=reader)
+    digest = write_release(codebook, out, expect=expect, data=data)
     print(f"{digest}  {printable(out)}")

@@ -73,8 +73,8 @@ class Data:
             except InputError as error:
                 message = str(error).replace("--key", "--vectors-key")
                 raise type(error)(message.replace("key=", "vectors_key=")) from None
-        if (values := self.vectors) is None:
-            return None
+        if (values := self.vectors) is None or isinstance(values, Matrix):
+            return values
         if hasattr(values, "detach"):
             # NumPy has no bfloat16. float32 holds every narrower type exactly.
             values = values.detach().cpu()
@@ -106,7 +106,7 @@ class Data:
         for token, pair in enumerate(zip(ours.texts, theirs.texts, strict=False) if theirs else ()):
             if None not in pair and pair[0] != pair[1]:
                 raise InputError(
-                    f"the vectors of {self.vectors} are for another tokenizer than {ours.source}: "
+                    f"the rows of {theirs.source} are for another tokenizer than {ours.source}: "
                     f"id {token} is {pair[1]!r:.60} there, and {pair[0]!r:.60} here"
                 )
         return ours

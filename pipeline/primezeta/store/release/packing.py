@@ -6,6 +6,7 @@ from pathlib import Path
 
 from primezeta._util.atomic import publish_if_new, scratch_beside
 from primezeta._util.checksums import sha256_file
+from primezeta._util.templates import render
 from primezeta._util.terminal import say
 from primezeta._util.validation import schema_text
 from primezeta.census.model import Census
@@ -13,13 +14,12 @@ from primezeta.errors import InputError, PrimezetaError
 from primezeta.store.archive import write_archive
 from primezeta.store.codebook import Codebook
 from primezeta.store.contents import Contents
-from primezeta.store.decoding import stored_census
 from primezeta.store.layout import CARD, CHECKSUMS, MANIFEST, SCHEMAS
-from primezeta.store.loader import load_with_contents
+from primezeta.store.loader import check_tokenizer, load_with_contents
 from primezeta.store.manifest import FileRecord, Manifest
 from primezeta.store.parquet import columns_text
-from primezeta.store.rebuild import DataReader
-from primezeta.store.release.card import card_text
+from primezeta.store.uor_r4 import recorded_tokenizer
+from primezeta.tables.data import Data
 
 
 def packed_schemas() -> dict[str, str]:
@@ -36,22 +36,25 @@ def write_release(
     *,
     expect: str | None = None,
     pins: str | Path | None = None,
-    data: DataReader | None = None,
+    data: Data | None = None,
 ) -> str:
     """Write the archive and return its SHA-256. One that exists is kept, if it holds this table."""
     out = Path(out_path)
     if out.is_dir() or not out.name.lower().endswith((".tar.gz", ".tgz")):
         raise InputError(f"{out} cannot be a release: give a file name that ends in .tar.gz")
+    data = data or Data()
     read = partial(load_with_contents, codebook_path, expect, pins=pins, keep_all=True)
     # A table from data cannot be rebuilt without it. Its card then says so.
-    book, contents = read(rebuild=data is not None or not read()[0].recipe.made_from, data=data)
+    book, contents = read(rebuild=bool(data.given) or not read()[0].recipe.made_from, data=data)
     if contents is None:
         raise InputError(
             f"{codebook_path} is a uor-r4 file, which has no manifest or census to release: "
             f"build its recipe ({book.recipe}) and release that folder"
         )
+    if data.tokenizer and (data.corpus is None or recorded_tokenizer(book.recipe)):
+        check_tokenizer(book, str(data.tokenizer), data.revision)
     with scratch_beside(out) as packed:
-        write_archive(packed, book.recipe.key.replace("/", "_"), _release_files(book, contents))
+        write_archive(packed, book.recipe.key.replace("/", "_"), release_files(book, contents))
         is_new = publish_if_new(packed, out)
     if not is_new and not _holds(out, contents.manifest):
         raise InputError(
@@ -78,10 +81,12 @@ def _holds(archive: Path, wanted: Manifest) -> bool:
     return found is not None and found.manifest.recipe == wanted.recipe
 
 
-def _release_files(book: Codebook, contents: Contents) -> dict[str, bytes | memoryview]:
+def release_files(book: Codebook, contents: Contents) -> dict[str, bytes | memoryview]:
     """The bytes that were checked, under a manifest that also declares the card and schemas."""
     original = contents.manifest
-    added = {CARD: card_text(original, stored_census(contents), book.checked_against).encode()}
+    facts = {"census": contents.census(), "rebuilt": "rebuild" in book.checked_against}
+    card = render("primezeta.store.release", "card.md.j2", manifest=original, **facts)
+    added = {CARD: card.encode()}
     added |= {f"{SCHEMAS}/{name}": text.encode() for name, text in packed_schemas().items()}
     records = {name: original.files[name] for name in original.codebook_files}
     for name, content in added.items():
