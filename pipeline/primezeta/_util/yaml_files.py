@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from primezeta._util.checksums import read_limited, refuse_placeholder
+from primezeta._util.checksums import refuse_placeholder
 from primezeta._util.validation import THOUSANDS, AmbiguousFloat
 from primezeta.errors import InputError
 
@@ -24,12 +24,16 @@ _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 
 def read_config(path: str | Path) -> dict[str, Any]:
     """A YAML or JSON file's keys and values. A value that could mean two things is refused."""
-    content = read_limited(Path(path), MAX_CONFIG_BYTES)
-    refuse_placeholder(path, content)
     try:
+        with Path(path).open("rb") as file:  # It may be a pipe, which has no size.
+            if len(content := file.read(MAX_CONFIG_BYTES + 1)) > MAX_CONFIG_BYTES:
+                raise InputError(f"{path} is over the limit of 1 MiB for a configuration")
+        refuse_placeholder(path, content)
         text = content.decode(json.detect_encoding(content))
         # JSON may be indented with tabs, and YAML may not.
         config = yaml.load(text.expandtabs() if text.lstrip()[:1] == "{" else text, _Loader)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
     except RecursionError:
         raise InputError(f"{path}: {_TOO_DEEP}") from None
     except yaml.MarkedYAMLError as error:
