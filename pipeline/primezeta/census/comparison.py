@@ -14,7 +14,8 @@ from primezeta.store.stored_recipe import FormatVersion, StoredRecipe, format_of
 from primezeta.tables.assign.roots import cells_of
 from primezeta.tables.rows import Rows
 
-_CHUNK_VALUES = 1 << 18
+# Larger temporaries come fresh from the operating system each time, which is far slower.
+_CHUNK_VALUES = 100_000
 _ALL_PAIRS_UP_TO = 12
 
 
@@ -93,11 +94,11 @@ def _difference(books: Sequence[Rows], first: int, second: int) -> Difference:
         left, right = one.table[rows], other.table[rows]
         # A gap of up to 255 wraps around in int8, and is right again when read as uint8.
         gaps = (np.maximum(left, right) - np.minimum(left, right)).view(np.uint8)
-        sums = gaps.sum(axis=1, dtype=np.uint32)
-        counts["tokens"] += int(np.count_nonzero(sums))
-        counts["blocks"] += int(np.count_nonzero(gaps.view(np.uint64)))
+        blocks = gaps.view(np.uint64) != 0
+        counts["tokens"] += int(np.count_nonzero(blocks.any(axis=1)))
+        counts["blocks"] += int(np.count_nonzero(blocks))
         counts["coordinates"] += int(np.count_nonzero(gaps))
-        counts["l1"] += int(sums.sum())
+        counts["l1"] += int(gaps.sum(dtype=np.uint32))
     cells = None
     if one.roots is not None and other.roots is not None:
         cells = int(np.count_nonzero(cells_of(one.roots) != cells_of(other.roots)))

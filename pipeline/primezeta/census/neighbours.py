@@ -96,7 +96,8 @@ def _bit_planes(read: Callable[[slice], Roots], vocabulary: int, blocks: int) ->
     words = -(-blocks // (8 * word_bytes))
     planes = np.empty((words, 4, vocabulary), f"u{word_bytes}")
     for rows in row_chunks(vocabulary, blocks, _CHUNK_ROOTS):
-        padded = np.pad(read(rows), ((0, 0), (0, 8 * word_bytes * words - blocks)))
+        padded = np.zeros((rows.stop - rows.start, 8 * word_bytes * words), np.uint8)
+        padded[:, :blocks] = read(rows)
         for bit in range(4):
             packed = np.packbits(padded & np.uint8(1 << bit)).view(planes.dtype)
             planes[:, bit, rows] = packed.reshape(-1, words).T
