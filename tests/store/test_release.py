@@ -250,7 +250,7 @@ def _card_in(archive):
 
 
 @pytest.mark.usefixtures("rootless_arms")
-@pytest.mark.parametrize("arm", ["address", "rootless_data"])
+@pytest.mark.parametrize("arm", ["address_structured", "rootless_data"])
 def test_a_release_says_what_it_did_not_do(cli, from_ids, tmp_path, arm):
     command = ["release", from_ids(arm), "--out", out := tmp_path / "r.tar.gz"]
     first = cli(*command)
@@ -258,7 +258,11 @@ def test_a_release_says_what_it_did_not_do(cli, from_ids, tmp_path, arm):
     assert "left as it is" not in first.err
     assert "was not computed again" in _card_in(out)
     assert "need not be the one" in _card_in(out)
-    assert ("256 cells" in _card_in(out)) == ("`roots`" in _card_in(out)) == (arm == "address")
+    assert (
+        ("256 cells" in _card_in(out))
+        == ("`roots`" in _card_in(out))
+        == (arm == "address_structured")
+    )
 
     again = cli(*command, "--corpus", tmp_path / "ids.npy")
     assert (again.status, again.out) == (0, first.out)
@@ -271,7 +275,7 @@ def test_a_release_says_what_it_did_not_do(cli, from_ids, tmp_path, arm):
 
 
 def test_a_release_checks_a_tokenizer_that_it_is_given(cli, from_ids, tmp_path):
-    book, out = from_ids("address"), tmp_path / "r.tar.gz"
+    book, out = from_ids("address_structured"), tmp_path / "r.tar.gz"
     other = save_tokenizer(tmp_path, [f"x{token}" for token in range(50)])
     assert cli("release", book, "--out", out, "--tokenizer", other).status == 1
     assert not out.exists()

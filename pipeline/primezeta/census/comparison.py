@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt
 
 from primezeta._util.chunks import row_chunks
@@ -11,11 +13,11 @@ from primezeta._util.validation import Sha256
 from primezeta.census.model import Census, Record
 from primezeta.errors import InputError
 from primezeta.store.stored_recipe import FormatVersion, StoredRecipe, format_of
-from primezeta.tables.assign.roots import cells_of
+from primezeta.tables.assign.roots import ROOTS, cells_of
 from primezeta.tables.rows import Rows
 
-# Larger temporaries come fresh from the operating system each time, which is far slower.
-_CHUNK_VALUES = 100_000
+_CHUNK_BYTES = 100_000
+_ROOT_GAPS = np.abs(ROOTS[:, None] - ROOTS).reshape(16 * 16, 8)
 _ALL_PAIRS_UP_TO = 12
 
 
@@ -89,17 +91,25 @@ def _summary(book: Rows, census: Census) -> ArmSummary:
 
 def _difference(books: Sequence[Rows], first: int, second: int) -> Difference:
     one, other = books[first], books[second]
-    counts = dict.fromkeys(("tokens", "blocks", "coordinates", "l1"), 0)
-    for rows in row_chunks(*one.table.shape, _CHUNK_VALUES):
-        left, right = one.table[rows], other.table[rows]
-        # A gap of up to 255 wraps around in int8, and is right again when read as uint8.
-        gaps = (np.maximum(left, right) - np.minimum(left, right)).view(np.uint8)
-        blocks = gaps.view(np.uint64) != 0
-        counts["tokens"] += int(np.count_nonzero(blocks.any(axis=1)))
-        counts["blocks"] += int(np.count_nonzero(blocks))
-        counts["coordinates"] += int(np.count_nonzero(gaps))
-        counts["l1"] += int(gaps.sum(dtype=np.uint32))
-    cells = None
+    cells, count, tables = None, _count_values, (one.table, other.table)
     if one.roots is not None and other.roots is not None:
         cells = int(np.count_nonzero(cells_of(one.roots) != cells_of(other.roots)))
-    return Difference(first=first, second=second, cells=cells, **counts)
+        count, tables = _count_roots, (one.roots, other.roots)
+    chunks = row_chunks(len(tables[0]), tables[0].shape[1], _CHUNK_BYTES)
+    counts = np.sum([count(tables[0][rows], tables[1][rows]) for rows in chunks], axis=0).tolist()
+    named = dict(zip(("tokens", "blocks", "coordinates", "l1"), counts, strict=True))
+    return Difference(first=first, second=second, cells=cells, **named)
+
+
+def _count_values(left: NDArray[Any], right: NDArray[Any]) -> list[Any]:
+    # A gap of up to 255 wraps around in int8, and is right again when read as uint8.
+    gaps = (np.maximum(left, right) - np.minimum(left, right)).view(np.uint8)
+    blocks = gaps.view(np.uint64) != 0
+    return [blocks.any(axis=1).sum(), blocks.sum(), np.count_nonzero(gaps), int(gaps.sum())]
+
+
+def _count_roots(left: NDArray[Any], right: NDArray[Any]) -> list[Any]:
+    """The same figures from an eighth of the bytes."""
+    pairs = np.bincount((left * np.uint8(16) + right).ravel(), minlength=16 * 16)
+    sums = pairs @ _ROOT_GAPS.any(axis=1), pairs @ (_ROOT_GAPS != 0), pairs @ _ROOT_GAPS
+    return [(left != right).any(axis=1).sum(), *map(np.sum, sums)]
