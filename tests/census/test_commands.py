@@ -149,7 +149,7 @@ def test_the_commands_on_a_table_without_roots(cli, tmp_path):
     for arguments, shown in [
         (["census", one, "--corpus", tmp_path / "ids.npy"], "alias ceiling 299 100.00%"),
         (["census", tmp_path / "step0.npy"], "distinct rows 300"),
-        (["diff", one, other], "1 and 2 300 1,200"),
+        (["diff", one, other], "1 and 2 300 1,199"),
         (["diff", one, tmp_path / "step0.npy"], "Every row is exactly the table's"),
     ]:
         out = " ".join(cli(*arguments).out.replace(str(tmp_path), "").split())

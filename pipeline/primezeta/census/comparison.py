@@ -16,7 +16,7 @@ from primezeta.store.stored_recipe import FormatVersion, StoredRecipe, format_of
 from primezeta.tables.assign.roots import ROOTS, cells_of
 from primezeta.tables.rows import Rows
 
-_CHUNK_BYTES = 100_000
+_CHUNK_BYTES = 1 << 18
 _ROOT_GAPS = np.abs(ROOTS[:, None] - ROOTS).reshape(16 * 16, 8)
 _ALL_PAIRS_UP_TO = 12
 
