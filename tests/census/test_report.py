@@ -13,6 +13,7 @@ from primezeta.census.report import plots as figures
 from primezeta.census.report.meaning import meaning_of
 from primezeta.census.report.tables import ArmView, write_report
 from primezeta.tables.inputs import Inputs
+from primezeta.tables.sources.context import context_vectors
 from primezeta.text.counting import count_corpus
 from rootless import rootless_arms  # noqa: F401
 
@@ -122,7 +123,8 @@ def test_the_neighbour_plot_puts_each_bar_at_its_distance():
 @pytest.mark.usefixtures("rootless_arms")
 def test_cells_and_admission_appear_only_for_arms_with_roots(tmp_path):
     documents = [np.random.default_rng(0).integers(0, 300, 3000)]
-    inputs = Inputs(counts=count_corpus(documents, 300).pairs)
+    counts = count_corpus(documents, 300).pairs
+    inputs = Inputs(counts=counts, vectors=context_vectors(counts, 300, 4, 1))
 
     def measured(book):
         return ArmView(book, take_census(book), False, False, meaning_of(book, inputs, None))
@@ -142,4 +144,7 @@ def test_cells_and_admission_appear_only_for_arms_with_roots(tmp_path):
     mixed = Page(tmp_path, [plain, measured(view("prime_zeta", 300).book)])
     assert {"board", "neighbours", "phases"} < set(mixed.sections)
     assert "Admission" in mixed.text
+    assert "Similarity kept" in page.text
+    own = meaning_of(construct(300, 4, "context", corpus=documents), inputs, None)
+    assert own.similarity["correlation"] > 0.4 > abs(plain.meaning.similarity["correlation"])
     assert "None" not in mixed.text

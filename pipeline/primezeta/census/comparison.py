@@ -91,7 +91,8 @@ def _summary(book: Rows, census: Census) -> ArmSummary:
 
 def _difference(books: Sequence[Rows], first: int, second: int) -> Difference:
     one, other = books[first], books[second]
-    cells, count, tables = None, _count_values, (one.table, other.table)
+    tables: Sequence[NDArray[Any]] = one.table, other.table
+    cells, count = None, _count_values
     if one.roots is not None and other.roots is not None:
         cells = int(np.count_nonzero(cells_of(one.roots) != cells_of(other.roots)))
         count, tables = _count_roots, (one.roots, other.roots)

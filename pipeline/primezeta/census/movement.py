@@ -6,7 +6,7 @@ tokens differ from each other, so both are fitted by least squares and set apart
 
 import math
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from pydantic import Field
 from primezeta.census.model import Record, Texts, Token
 from primezeta.errors import InputError
 from primezeta.inputs.weights.matrix import Matrix
-from primezeta.tables.assign.roots import ROOTS, Roots, Table, table_from_roots
+from primezeta.tables.assign.roots import ROOTS, Roots, Table
 from primezeta.tables.rows import Rows
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -217,8 +217,9 @@ def _pairs(before: Matrix, after: Matrix, activity: str) -> Iterator[tuple[slice
         yield rows, before.finite_rows(rows), after.finite_rows(rows)
 
 
-def _differs(now: Floats, start: Floats, slack: float) -> Any:
-    return (np.abs(now - start) > slack * np.abs(start) if slack else now != start).any(axis=1)
+def _differs(now: Floats, start: Floats, slack: float) -> NDArray[np.bool_]:
+    differs = np.abs(now - start) > slack * np.abs(start) if slack else now != start
+    return np.asarray(differs.any(axis=1))
 
 
 def _dots(left: Floats, right: Floats) -> Floats:
@@ -229,11 +230,3 @@ def _dots(left: Floats, right: Floats) -> Floats:
 def _cosines(start: Floats, now: Floats, start_squares: Floats) -> Floats:
     lengths = np.sqrt(start_squares) * np.sqrt(_dots(now, now))
     return _dots(start, now) / np.where(lengths > 0, lengths, 1)
-
-
-def from_table(roots: Roots, after: Matrix, *rest: Any) -> Movement:
-    """The former form of `movement_from`."""
-    from types import SimpleNamespace
-
-    book: Any = SimpleNamespace(roots=roots, table=table_from_roots(roots))
-    return movement_from(book, after, *rest)

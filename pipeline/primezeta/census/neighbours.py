@@ -82,7 +82,7 @@ def random_rows(blocks: int, chunk: slice) -> Roots:
 
 def _neighbour_at(roots: Roots, token: int, distance: int) -> int:
     """The lowest other id whose row differs from `token`'s in exactly `distance` blocks."""
-    for rows in row_chunks(*roots.shape, _CHUNK_ROOTS):
+    for rows in row_chunks(len(roots), roots.shape[1], _CHUNK_ROOTS):
         differing = (roots[rows] != roots[token]).sum(axis=1, dtype=np.uint16)
         for other in np.flatnonzero(differing == distance)[:2] + rows.start:
             if other != token:
@@ -107,7 +107,7 @@ def _bit_planes(read: Callable[[slice], Roots], vocabulary: int, blocks: int) ->
 def _search(planes: Planes, tokens: Ids) -> NDArray[np.uint16]:
     """Each of `tokens`' least distance to another row, in tiles that stay in the cache."""
     words, _, vocabulary = planes.shape
-    count_type = np.uint8 if words < 4 else np.uint16
+    count_type: type[Any] = np.uint8 if words < 4 else np.uint16
     far = np.iinfo(count_type).max
     tile = _TILE_BYTES // planes.itemsize
     queries = planes[:, :, tokens, None]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from primezeta.api import load
 from primezeta.census.comparison import compare
@@ -47,7 +47,7 @@ def is_checkpoint(path: Path) -> bool:
 
 
 def census(path: Path, key: str | None, data: Data, *, of_checkpoint: bool) -> Result:
-    files = list_files(data.corpus or [])
+    files = list_files(cast(list[str], data.corpus or []))
     if of_checkpoint or key is not None or is_checkpoint(path):
         # A revision is the tokenizer's, unless there is none or it comes from the model itself.
         matrix = _open(path, key, data.revision if data.tokenizer in (None, str(path)) else None)

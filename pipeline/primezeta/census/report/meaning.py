@@ -40,7 +40,7 @@ def meaning_of(book: Rows, inputs: Inputs, texts: Texts) -> Meaning:
         ranked = counts.frequency_order(len(table))[: np.count_nonzero(uses)].astype(np.intp)
     kinds = {int(ranked[int(at * len(ranked))]): kind for kind in shown for at in shown[kind]}
     queries, scores = table[list(kinds)].astype(np.float32), np.empty((len(kinds), len(table)))
-    for rows in row_chunks(*table.shape, most_values=2**17):
+    for rows in row_chunks(len(table), table.shape[1], 2**17):
         values = table[rows].astype(np.float32)
         scores[:, rows] = queries @ values.T / lengths(values)
     neighbours = []
@@ -51,6 +51,6 @@ def meaning_of(book: Rows, inputs: Inputs, texts: Texts) -> Meaning:
         neighbours.append(Neighbours(Token.named(token, texts), kind, used, nearest))
     return Meaning(
         neighbours,
-        similarity_kept(inputs.vectors, book.roots) if inputs.vectors else None,
+        similarity_kept(inputs.vectors, table) if inputs.vectors else None,
         admission_of_counts(book.roots, counts) if counts and book.roots is not None else [],
     )
