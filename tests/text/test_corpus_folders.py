@@ -40,13 +40,14 @@ def read(corpus, **options):
     ("wanted", "others"),
     [
         ("train.bin", "val.bin prepare.py readme.md input.txt meta.pkl"),
+        ("train.bin", "input.txt"),
         ("web_train_01.bin web_train_02.bin", "web_val_00.bin"),
         ("wiki.train.raw", "wiki.valid.raw wiki.test.raw"),
         ("childes.train", "childes.dev childes.test"),
         ("data/train-00000-of-00001.parquet", "data/validation-00000-of-00001.parquet README.md"),
         ("train/a.jsonl.gz", "Test/a.jsonl.gz dataset_infos.json"),
         ("contest.txt interval.txt", "Held-Out.txt holdout/a.txt eval2.txt TestSet.txt LICENSE"),
-        ("a.jsonl b.txt c", "train.py run.sh config.yaml tokenizer.json requirements.txt"),
+        ("a.jsonl b.txt c", "train.py run.sh config.yaml tokenizer.json notes.txt"),
         ("a.md training.md", "README.md prepare.py"),
     ],
 )
@@ -73,7 +74,7 @@ def test_a_held_out_split_is_read_where_the_entry_spells_it(tmp_path):
 
 
 def test_a_folder_is_refused_if_most_of_it_would_be_left_out(tmp_path):
-    create(tmp_path, "notes.txt a.md b.md c.md d.md")
+    create(tmp_path, "a.txt a.md b.md c.md d.md")
     with pytest.raises(InputError, match=r"mostly held-out or stray files: a\.md.*\*\* for all"):
         listed(tmp_path, ".")
     assert listed(tmp_path, "*.md") == "a.md b.md c.md d.md"

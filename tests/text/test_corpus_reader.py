@@ -111,7 +111,9 @@ MANY = {
     "json, wrapped": {"a.json": json.dumps({"version": 2, "data": ROWS}).encode()},
     "csv": {"a.csv": "".join(f'1,"{t or ""}"\n' for t in ["text", *TEXTS]).encode()},
     "csv from Excel": {
-        "a.CSV": "".join(f'1;"{t or ""}"\r\n;\r\n' for t in ["Text", *TEXTS]).encode("utf-8-sig")
+        "a.CSV": "".join(f'1;"{t or ""}"\r\n;\r\n \r\n' for t in ["Text", *TEXTS]).encode(
+            "utf-8-sig"
+        )
     },
     "arrow": {"a.arrow": arrow({"text": TEXTS}, pa.ipc.new_stream)},
     "arrow of ids": {"a.feather": arrow({"input_ids": LISTS}, pa.ipc.new_file)},
@@ -326,6 +328,7 @@ def test_ids_in_an_array(tmp_path, shape, documents):
         ("a.json", b"[1, 2", "not valid JSON"),
         ("a.json", b"[1, [2]]", "flat list"),
         ("a.jsonl", b'{"text": "words"}', "row 1 holds text: give --tokenizer"),
+        ("attention_mask.npy", npy([1, 1, 0]), "named as a mask"),
         ("a.npy", b"", "not a NumPy array"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

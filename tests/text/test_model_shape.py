@@ -105,7 +105,8 @@ def test_what_a_config_leaves_out_is_the_architectures_default(read, config, row
     ("config", "reason"),
     [
         ({"model_type": "unheard-of"}, "has no vocab_size"),
-        ({"model_type": "vit"}, "ViTModel declares no embedding of tokens"),
+        ({"model_type": "vit"}, "declares no embedding of tokens"),
+        ({"model_type": "wav2vec2", "vocab_size": 32}, "declares no embedding of tokens"),
         ({"model_type": "gpt2", "n_embd": 25}, "cannot build the model .*divisible"),
         ({"model_type": "gpt2", "n_layer": "many"}, "cannot build the model .*str"),
     ],
@@ -136,7 +137,7 @@ def test_no_kernel_is_loaded_from_hugging_face(read, monkeypatch):
 
 def test_a_model_too_large_to_build_is_refused(read, monkeypatch):
     monkeypatch.setattr(model_shape, "_MAX_MODULES", 100)
-    assert "over 100 modules" in read({"model_type": "gpt2"}).unknown_shape
+    assert "over 100 modules" in read({"model_type": "gpt2"}).doubt
 
 
 def test_a_damaged_or_unwritable_cache_only_costs_time(read, tmp_path, monkeypatch):

@@ -19,21 +19,12 @@ from primezeta.inputs.corpus.reader import Corpus, Reading, read_parts
 from primezeta.text.encoder import Encoder
 from primezeta.text.ids import encode_parts, read_corpus
 from primezeta.text.merging import count_shared, merge_backwards
-from primezeta.text.pair_counts import MAX_PAIRS, PAIR_BYTES, Counted, PairCounts
-from primezeta.text.stored_counts import read_counts, read_counts_digest, write_counts
-
-__all__ = [
-    "MAX_PAIRS",
-    "Counted",
-    "count_corpus",
-    "count_files",
-    "counting_bytes",
-    "merge",
-    "merging_bytes",
-    "read_counts",
-    "read_counts_digest",
-    "write_counts",
-]
+from primezeta.text.pair_counts import MAX_PAIRS as MAX_PAIRS
+from primezeta.text.pair_counts import PAIR_BYTES, PairCounts
+from primezeta.text.pair_counts import Counted as Counted
+from primezeta.text.stored_counts import read_counts as read_counts
+from primezeta.text.stored_counts import read_counts_digest as read_counts_digest
+from primezeta.text.stored_counts import write_counts as write_counts
 
 # A corpus that fits the first buffer needs no merge. Later ones leave more memory to the total.
 _FIRST_BUFFER_KEYS = 1 << 26

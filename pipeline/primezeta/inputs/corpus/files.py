@@ -2,12 +2,15 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
 
 from primezeta.errors import InputError
 from primezeta.inputs.corpus.selection import FORMATS, ending, training_files, unpacked
+
+_LIKE_A_PATH = re.compile(r"[\w-]+|\S*[./][\w*]\S*")
 
 
 def list_files(entries: Iterable[str | os.PathLike[str]], base: Path = Path()) -> list[Path]:
@@ -65,6 +68,8 @@ def _expand(entry: str, base: Path) -> list[Path]:
         names = glob.glob(str(pattern), root_dir=base, recursive=True)  # noqa: PTH207
         if not (matches := [base / name for name in sorted(names)]):
             problem = "matches no file" if glob.has_magic(entry) else "does not exist"
+            if not _LIKE_A_PATH.fullmatch(entry):
+                problem += '. In Python a string is a path: give text as [{"text": "a document"}]'
             raise InputError(f"the corpus {str(path)[:300]} {problem}")
     if not (files := list({_data_file(file): None for match in matches for file in _walk(match)})):
         raise InputError(f"the corpus folder {path} has no files")
@@ -81,7 +86,8 @@ def _without_twins(files: list[Path], shared_name: Callable[[Path], Path]) -> li
     """Refuse what seems to be one text under two compressions, or in two formats."""
     first: dict[Path, Path] = {}
     for file in files:
-        if not file.samefile(twin := first.setdefault(shared_name(file).absolute(), file)):
+        twin = first.setdefault(shared_name(file).resolve(), file)
+        if twin is not file and not twin.samefile(file):
             raise InputError(
                 f"{twin} and {file.name} seem to hold the same text, which would be counted "
                 "twice: give one of them or, if they differ, rename one"

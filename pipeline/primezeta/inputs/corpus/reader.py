@@ -29,9 +29,9 @@ from primezeta.inputs.corpus.selection import COMPRESSIONS, CSV, ID_ARRAYS, JSON
 Corpus: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 """A file, folder or glob; several of those; or any iterable of sequences of ids."""
 
-_LIKE_A_PATH = re.compile(r"\S*[./][\w*]\S*")
 # An object, or a list of objects, strings or ids. Prose may start "[1] " or "[[Link]]".
 _LIKE_JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*("|\d+\s*(,\s*\d|\]\s*[,\]]|\]\s*\n\s*\[)))')
+_MASK = re.compile(r"(?<![a-z])masks?(?![a-z])")
 _MEBIBYTE = 1 << 20
 
 
@@ -48,24 +48,11 @@ def corpus_parts(corpus: Corpus, reading: Reading) -> Iterator[tuple[object, Par
     rows = chain(first, rest)
     if first and not isinstance(corpus, Mapping):
         if isinstance(first[0], str | os.PathLike):
-            check_text_field(files := _named_files(rows), reading.text_field)
+            check_text_field(files := list_files(rows), reading.text_field)
             return read_parts(files, reading)
         if (field := reading.text_field) is not None and not isinstance(first[0], Mapping | None):
             raise InputError(f"text_field is {field!r}, but the documents have no fields")
     return (("the corpus", part) for part in read_rows(enumerate(rows, 1), "document", reading))
-
-
-def _named_files(entries: Iterable[Any]) -> list[Path]:
-    last = None
-    try:
-        return list_files(last := entry for entry in entries)
-    except InputError as error:
-        if not isinstance(last, str) or os.path.lexists(last) or _LIKE_A_PATH.fullmatch(last):
-            raise
-        raise InputError(
-            f"{error}. In Python a string is a path: give text as "
-            '[{"text": "a document"}, ...], with a tokenizer'
-        ) from None
 
 
 def read_parts(files: Sequence[Path], reading: Reading) -> Iterator[tuple[Path, Part]]:
@@ -162,7 +149,12 @@ def _start_of(stream: io.BufferedReader) -> str:
 
 
 def _parts_of(file: Path, stream: io.BufferedReader, reading: Reading) -> Iterator[Part]:
-    if (kind := ending(file)) == ".npy":
+    if (kind := ending(file)) in ID_ARRAYS and _MASK.search(file.stem.lower()):
+        raise InputError(
+            f"{file} is named as a mask, not as ids. To count ids without their padding, save "
+            "both as the columns `input_ids` and `attention_mask` of a Parquet file"
+        )
+    if kind == ".npy":
         return read_npy(file, stream)
     if kind == ".bin":
         return read_bin(file, stream, reading.vocabulary)

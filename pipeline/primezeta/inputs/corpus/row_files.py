@@ -32,11 +32,10 @@ def read_json(file: Path, stretches: Iterator[str], reading: Reading) -> Iterato
         rows = rows_in(whole, f"{file}, line {first[0][0]}", reading)
     except InputError:
         # The rows may be wrapped, as in {"version": 2, "data": [...]}.
-        match [value for value in whole.values() if isinstance(value, list)]:
-            case [[dict(), *_] as rows]:
-                pass
-            case _:
-                raise
+        lists = [value for value in whole.values() if value and isinstance(value, list)]
+        if len(lists) != 1 or not isinstance(lists[0][0], dict):
+            raise
+        rows = lists[0]
     return read_rows(enumerate(rows, start=1), f"{file}, row", reading)
 
 
@@ -84,12 +83,11 @@ def read_csv(file: Path, lines: Iterator[str], reading: Reading) -> Iterator[Par
         if line.strip(" \t\n,;"):
             break
     usual = "\t,;" if ".tsv" in file.name.lower() else ",;\t"
-    reader = csv.reader(
-        chain(start, lines), delimiter=max(usual, key="".join(start).count), strict=True
-    )
+    separator = max(usual, key="".join(start).count)
+    reader = csv.reader(chain(start, lines), delimiter=separator, strict=True)
 
     def rows() -> Iterator[tuple[int, dict[str, str]]]:
-        filled = filter(any, reader)
+        filled = (cells for cells in reader if "".join(cells).strip())
         try:
             names = next(filled, [])
             reading.fields_among(names, file)
@@ -129,9 +127,9 @@ def read_table(file: Path, stream: BufferedReader, reading: Reading) -> Iterator
             pieces = pa.ipc.open_stream(stream)
             schema = pieces.schema
         field, mask = reading.fields_among(schema.names, file)
-        if pa.types.is_integer(getattr(schema.field(field).type, "value_type", pa.null())) and not (
-            pa.types.is_dictionary(schema.field(field).type)
-        ):
+        kind = schema.field(field).type
+        is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+        if is_list and pa.types.is_integer(kind.value_type):
             for piece in pieces:
                 yield from split_batch(_ids_in(piece, field, mask, file))
         else:

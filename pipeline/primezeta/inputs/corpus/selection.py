@@ -17,8 +17,8 @@ FORMATS = (*JSON, *CSV, *TABLES, *ID_ARRAYS, ".txt")
 _ABOUT_THE_DATA = re.compile(
     r"(readme.*|licen[cs]e|copying|notice|changelog|citation|requirements|makefile|dockerfile"
     r"|(md5|sha\d+|check)sums|_success|tokenizer|vocab|merges)(\.\w+)?"
-    r"|(dataset_(infos?|dict)|state|index|meta|metadata|manifest|stats|\w*config|encoder"
-    r"|added_tokens|special_tokens_map)\.json|cache-\w+\.arrow"
+    r"|(dataset_(infos?|dict)|state|index|meta|metadata|manifest|info|stats|\w*config|encoder"
+    r"|added_tokens|special_tokens_map|notes|todo|log|urls|files)\.(json|txt)|cache-\w+\.arrow"
 )
 _TRAINING = re.compile(r"(?<![a-z])train(ing)?(set|data)?(?![a-z])")
 _HELD_OUT = re.compile(
@@ -50,10 +50,10 @@ def training_files(found: list[Path], root: Path, entry: Path) -> list[Path]:
     held_out = {file for file in files if _HELD_OUT.search(names[file])}
     kept = _of_the_main_kind(files)
     if not held_out.issuperset(kept) or not _HELD_OUT.search(typed):
-        is_split = not held_out.isdisjoint(kept)
+        is_split = any(file in held_out or unpacked(file).stem == "train" for file in kept)
         kept = [file for file in kept if file not in held_out]
         if is_split:
-            # Any third file may be the whole text, from which both splits were cut.
+            # Any third file may be the whole text, from which the splits were cut.
             kept = [file for file in kept if _TRAINING.search(names[file])] or kept
     if len(kept) == len(found):
         return kept

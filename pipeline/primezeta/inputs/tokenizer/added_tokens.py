@@ -36,7 +36,7 @@ def read_added_tokens(files: ModelFiles) -> AddedTokens:
         settings.append(files.settings("special_tokens_map.json"))
         listed = {n: text for text, n in files.settings("added_tokens.json").items()}
     roles: dict[str, Any] = dict.fromkeys(_ROLES)
-    extra = []
+    extra: list[Any] = []
     for fields in settings:
         named = {key: value for key, value in fields.items() if key.endswith("_token")}
         roles |= {key: value for key, value in named.items() if not isinstance(value, bool | int)}

@@ -30,6 +30,10 @@ class ModelFiles(NamedTuple):
     """The files that go with it, by their usual names."""
     commit: str | None = None
 
+    @property
+    def paths(self) -> list[Path]:
+        return list(dict.fromkeys([self.tokenizer, *self.others.values()]))
+
     def settings(self, name: str) -> dict[str, Any]:
         """The JSON object in one of the files; nothing if the model has no such file."""
         path = self.others.get(name)
@@ -45,8 +49,7 @@ class ModelFiles(NamedTuple):
 
 def tokenizer_files(source: str | Path, revision: str | None = None) -> list[Path]:
     """Every file that is read for a tokenizer's file, a model folder or a Hugging Face name."""
-    files = find_model_files(str(source), revision)
-    return list(dict.fromkeys([files.tokenizer, *files.others.values()]))
+    return find_model_files(str(source), revision).paths
 
 
 def read_model_config(source: str) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
 from itertools import count
@@ -27,6 +29,8 @@ _NARROW = ("embedding_size", "word_embed_proj_dim", "input_embedding_size")
 _SIZES = TypeAdapter(dict[str, PositiveInt])
 _ANSWER = TypeAdapter[tuple[int, int] | str](tuple[PositiveInt, PositiveInt] | str)
 _KERNEL_LOADERS = ("transformers.integrations.hub_kernels.get_kernel_hub", "kernels.get_kernel")
+_TASKS = ("FOR_SEQ_TO_SEQ_CAUSAL_LM_", "FOR_IMAGE_TEXT_TO_TEXT_", "FOR_CAUSAL_LM_", "")
+_NO_EMBEDDING = "the model declares no embedding of tokens"
 _MAX_MODULES = 50_000
 
 
@@ -36,7 +40,7 @@ class ModelShape(NamedTuple):
     vocab_size: int = 0
     """What the config calls its vocabulary, which need not be the number of rows."""
     doubt: str | None = None
-    """Why the shape is only what the config's usual keys say."""
+    """Why the shape may not be the model's."""
 
 
 def read_model_shape(fields: dict[str, Any], config: Path) -> ModelShape:
@@ -46,11 +50,15 @@ def read_model_shape(fields: dict[str, Any], config: Path) -> ModelShape:
         return stated
     # OLMo and Mamba wrote configs of their own under names that transformers later took.
     is_namesake = kind in ("olmo", "mamba") and "d_model" in fields and "hidden_size" not in fields
-    if is_namesake or "AutoConfig" in (fields.get("auto_map") or ()):
-        return stated._replace(doubt="the model has code of its own")
-    if isinstance(built := _remembered_shape(fields), str):
-        return stated._replace(doubt=built)
-    return ModelShape(*built, stated.vocab_size)
+    has_code = is_namesake or "AutoConfig" in (fields.get("auto_map") or ())
+    built = "the model has code of its own" if has_code else _remembered_shape(fields)
+    if not isinstance(built, str):
+        return ModelShape(*built, stated.vocab_size)
+    if built == _NO_EMBEDDING:
+        return ModelShape(doubt=f"{config} cannot tell the shape, as {built}")
+    if stated.rows is None:
+        return ModelShape(doubt=f"{config} has no vocab_size, and {built}")
+    return stated._replace(doubt=f"the shape is what the usual keys of {config} say, as {built}")
 
 
 def _stated_shape(fields: dict[str, Any], config: Path) -> ModelShape:
@@ -87,57 +95,66 @@ def _remembered_shape(fields: dict[str, Any]) -> tuple[int, int] | str:
 
 def _built_shape(fields: dict[str, Any]) -> tuple[int, int] | str:
     """The shape in a model that is built without any weights, or why there is none."""
-    with contained() as transformers, ExitStack() as patches:
+    import torch
+    from torch.nn.modules.module import register_module_module_registration_hook
+
+    modules, failures = count(1), []
+
+    def count_module(*_: object) -> None:
+        if next(modules) > _MAX_MODULES:
+            raise InputError(f"it has over {_MAX_MODULES:,} modules, which is the limit")
+
+    with contained() as transformers, ExitStack() as stack:
         if fields["model_type"] not in transformers.CONFIG_MAPPING:
             return f"transformers lacks the model type {fields['model_type']!r}"
         # Importing or building some models loads kernels from Hugging Face's cache: remote code.
         # transformers is patched first, or it would import the stand-in and keep it.
         for name in _KERNEL_LOADERS if find_spec("kernels") else ():
-            patches.enter_context(patch(name, side_effect=FileNotFoundError, create=True))
-        kept = json.loads(json.dumps(fields), object_hook=_without_kernels)
+            stack.enter_context(patch(name, side_effect=FileNotFoundError, create=True))
+        stack.enter_context(register_module_module_registration_hook(count_module))
+        # Some constructors draw numbers on the CPU, which would shift the caller's random stream.
+        stack.enter_context(torch.random.fork_rng(devices=[]))
         try:
-            config = load_from("AutoConfig", {"config.json": kept})
-            # A dual encoder has no one input, and a vision tower may need a missing library.
-            if (text := config.get_text_config()) is not config:
-                with suppress(Exception):
-                    return _embedding_shape(transformers, config)
-            return _embedding_shape(transformers, text)
+            kept = json.loads(json.dumps(fields), object_hook=_without_kernels)
+            choices = list(_models_for(load_from("AutoConfig", {"config.json": kept})))
         except Exception as error:
-            return f"transformers cannot build the model ({' '.join(str(error).split())[:200]})"
+            choices, failures = [], [error]
+        for model_class, config in choices:
+            try:
+                with torch.device("meta"):
+                    model = model_class._from_config(config, attn_implementation="eager")
+            except Exception as error:
+                failures.append(error)
+                continue
+            with suppress(NotImplementedError, AttributeError):
+                # Models of images and sound answer with a convolution or a linear map.
+                if hasattr(layer := model.get_input_embeddings(), "padding_idx"):
+                    return layer.weight.shape[0], layer.weight.shape[1]
+    if choices[len(failures) :] or not failures:
+        return _NO_EMBEDDING
+    return f"transformers cannot build the model ({' '.join(str(failures[0]).split())[:200]})"
 
 
 def _without_kernels(section: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in section.items() if "_implementation" not in key}
 
 
-def _embedding_shape(transformers: Any, config: Any) -> tuple[int, int]:
-    import torch
+def _models_for(config: Any) -> Iterator[tuple[Any, Any]]:
+    """The class that a config names, the usual ones, all others that take it; then its text part's.
+
+    A dual encoder has no one input, and a vision tower may need a library that is missing.
+    """
+    import transformers
     from transformers.models.auto import modeling_auto as auto
 
-    tasks = ("SEQ_TO_SEQ_CAUSAL_LM", "IMAGE_TEXT_TO_TEXT", "CAUSAL_LM", "SPEECH_SEQ_2_SEQ")
-    usual = [
-        *(getattr(auto, f"MODEL_FOR_{t}_MAPPING_NAMES") for t in tasks),
-        auto.MODEL_MAPPING_NAMES,
-    ]
-    names = [*(config.architectures or ()), *(names.get(config.model_type) for names in usual)]
-    classes = (getattr(transformers, name, None) for name in names if isinstance(name, str))
-    if (model_class := next((c for c in classes if hasattr(c, "_from_config")), None)) is None:
-        raise InputError("it has no class for it")
-    modules = count(1)
-
-    def count_module(*_: object) -> None:
-        if next(modules) > _MAX_MODULES:
-            raise InputError(f"it has over {_MAX_MODULES:,} modules, which is the limit")
-
-    with (
-        torch.nn.modules.module.register_module_module_registration_hook(count_module),
-        # Some constructors draw numbers on the CPU, which would shift the caller's random stream.
-        torch.random.fork_rng(devices=[]),
-        torch.device("meta"),
-    ):
-        layer = model_class._from_config(config, attn_implementation="eager").get_input_embeddings()
-    # Models of images and sound answer with a convolution or a linear map.
-    if not hasattr(layer, "padding_idx"):
-        raise InputError(f"{model_class.__name__} declares no embedding of tokens")
-    rows, width = layer.weight.shape
-    return rows, width
+    usual = [getattr(auto, f"MODEL_{task}MAPPING_NAMES").get(config.model_type) for task in _TASKS]
+    names = [name for name in (*(config.architectures or ()), *usual) if isinstance(name, str)]
+    classes = [getattr(transformers, name, None) for name in names]
+    with suppress(ImportError):
+        code = import_module(type(config).__module__.replace(".configuration_", ".modeling_"))
+        others = (item for name, item in vars(code).items() if "PreTrained" not in name)
+        classes += [item for item in others if getattr(item, "config_class", None) is type(config)]
+    yield from ((item, config) for item in dict.fromkeys(classes) if hasattr(item, "_from_config"))
+    for name in _TEXT_SECTIONS:
+        if hasattr(part := getattr(config, name, None), "model_type"):
+            yield from _models_for(part)

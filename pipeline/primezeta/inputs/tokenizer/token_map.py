@@ -39,8 +39,8 @@ class TokenMap:
     """The rows of the model's embedding, if they are known."""
     vocab_size: int = 0
     """What the model's config calls its vocabulary, which need not be the number of rows."""
-    unknown_shape: str | None = None
-    """Why the model's config does not tell its shape."""
+    shape_is_unknown: bool = False
+    """Whether there is a model's config that does not tell its rows."""
     release_1_sha256: str | None = None
     """The fingerprint that release 1 took of the same files, if it read other tokens."""
     doubt: str | None = None
@@ -55,15 +55,15 @@ class TokenMap:
     def known_width(self) -> int:
         """The model's width, for a caller who was given no other."""
         if self.width is None:
-            reason = self.unknown_shape or "the tokenizer comes with no model width"
+            reason = self.doubt or "the tokenizer comes with no model width"
             raise InputError(f"give blocks or a width: {reason}")
         return self.width
 
     def for_build(self, vocabulary: int | None = None) -> "TokenMap":
         """The rows of a new table: the model's, unless the user asked for `vocabulary`."""
         if vocabulary is None:
-            if self.unknown_shape:
-                raise InputError(f"give the vocabulary size and the width: {self.unknown_shape}")
+            if self.shape_is_unknown:
+                raise InputError(f"give the vocabulary size and the width: {self.doubt}")
             return self
         least = max(self._least_rows, min(self.vocab_size, self.model_rows or MAX_TOKENS))
         if vocabulary < least:
@@ -157,17 +157,13 @@ def read_tokenizer(source: str | Path, revision: str | None = None) -> TokenMap:
 
     files = find_model_files(str(source), revision)
     texts, added_from, _, release_1_texts = read_vocabulary(files)
-    shape, unknown, doubt = ModelShape(), None, None
+    shape = ModelShape()
     if config := files.others.get("config.json"):
         shape = read_model_shape(files.settings("config.json"), config)
-        if shape.doubt and shape.rows:
-            doubt = f"the table's shape is what the usual keys of {config} say, as {shape.doubt}"
-        elif shape.doubt:
-            shape, unknown = ModelShape(), f"{config} has no vocab_size, and {shape.doubt}"
     elif "tokenizer_config.json" in files.others:
-        doubt = (
-            f"{source} has no config.json, so the table is not sized for a model, which may have "
-            "more rows than tokens: put the model's config.json there"
+        shape = ModelShape(
+            doubt=f"{source} has no config.json, so the table is not sized for a model, which may "
+            "have more rows than tokens: put the model's config.json there"
         )
     tokens = TokenMap(
         texts,
@@ -177,8 +173,8 @@ def read_tokenizer(source: str | Path, revision: str | None = None) -> TokenMap:
         added_from=added_from,
         model_rows=shape.rows,
         vocab_size=shape.vocab_size,
-        unknown_shape=unknown,
+        shape_is_unknown=bool(config and shape.doubt and not shape.rows),
         release_1_sha256=fingerprint(release_1_texts) if release_1_texts else None,
-        doubt=doubt,
+        doubt=shape.doubt,
     )
     return tokens.resized(checked_rows(shape.rows, config)) if shape.rows else tokens

@@ -66,7 +66,7 @@ def read_vocabulary(files: ModelFiles) -> Vocabulary:
     except (InputError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # `tokenizers` raises plain `Exception`, or a Rust panic.
-        read = ", ".join(map(str, dict.fromkeys([files.tokenizer, *files.others.values()])))
+        read = ", ".join(map(str, files.paths))
         raise InputError(f"{read}: not a usable tokenizer: {error!r:.200}") from None
 
 
@@ -122,22 +122,26 @@ def _as_its_class_reads_it(files: ModelFiles, own: Vocabulary | None) -> Vocabul
         name = named or auto.TOKENIZER_MAPPING_NAMES.get(config["model_type"])
         if name is None or auto.tokenizer_class_from_name(name.removesuffix("Fast")) is None:
             return None
-    paths = {path.name: path for path in (files.tokenizer, *files.others.values())}
+    paths = {path.name: path for path in files.paths}
     read = load_from("AutoTokenizer", paths | {"config.json": config})
-    ids = read.get_vocab()
     # A class that expects another kind of file starts with a handful of default tokens.
     if own is None:
         if read.vocab_files_names and files.tokenizer.name not in read.vocab_files_names.values():
             return None
-    elif 2 * len(ids.keys() & own.texts) < own.added_from:
+    elif 2 * len(read.get_vocab().keys() & own.texts) < own.added_from:
         return None
-    if backend := getattr(read, "backend_tokenizer", None):
-        return _of_tokenizer(files, backend)
-    texts, encode = (
-        _by_id(files, ids, {}),
-        partial(read.encode, add_special_tokens=False, verbose=False),
-    )
-    return Vocabulary(texts, min(read.vocab_size, len(texts)), lambda some: [*map(encode, some)])
+    return of_loaded(read, files.tokenizer)
+
+
+def of_loaded(tokenizer: Any, source: object, free: Iterable[int] = ()) -> Vocabulary:
+    """Of a tokenizer object from `tokenizers` or transformers. The `free` ids get a row as well."""
+    if isinstance(backend := getattr(tokenizer, "backend_tokenizer", tokenizer), Tokenizer):
+        base = backend.get_vocab(with_added_tokens=False)
+        texts = _by_id(source, base, _added_ids(backend), free)
+        return Vocabulary(texts, 1 + max(base.values(), default=-1), encoding_with(backend))
+    texts = _by_id(source, tokenizer.get_vocab(), {})
+    encode = partial(tokenizer.encode, add_special_tokens=False, verbose=False)
+    return Vocabulary(texts, min(tokenizer.vocab_size, len(texts)), lambda t: [*map(encode, t)])
 
 
 def _read_tokenizer_json(files: ModelFiles, tokenizer: Tokenizer, listed: list[int]) -> Vocabulary:
@@ -161,9 +165,9 @@ def _read_tokenizer_json(files: ModelFiles, tokenizer: Tokenizer, listed: list[i
     base = tokenizer.get_vocab(with_added_tokens=False)
     # The library renumbers an added token that a file puts after a gap. Other readers do not,
     # so the table gets a row for either id.
-    read = _of_tokenizer(files, _with_added(tokenizer, added), [*listed, *added.numbered])
+    read = of_loaded(_with_added(tokenizer, added), files.tokenizer, [*listed, *added.numbered])
     # Release 1 took only tokenizer_config.json's list, and kept the ids that it gives.
-    earlier = _by_id(files, in_config | base, own)
+    earlier = _by_id(files.tokenizer, in_config | base, own)
     return read._replace(release_1_texts=None if earlier == read.texts else earlier)
 
 
@@ -174,12 +178,6 @@ def _with_added(tokenizer: Tokenizer, added: AddedTokens) -> Tokenizer:
     )
     tokenizer.encode_special_tokens = added.split_special
     return tokenizer
-
-
-def _of_tokenizer(files: ModelFiles, tokenizer: Tokenizer, free: Iterable[int] = ()) -> Vocabulary:
-    base = tokenizer.get_vocab(with_added_tokens=False)
-    texts = _by_id(files, base, _added_ids(tokenizer), free)
-    return Vocabulary(texts, 1 + max(base.values(), default=-1), encoding_with(tokenizer))
 
 
 def _added_ids(tokenizer: Tokenizer) -> dict[str, int]:
@@ -203,7 +201,7 @@ def _read_bpe(files: ModelFiles, ids: dict[str, Any]) -> Vocabulary:
     # The files do not mark special tokens, but no merge makes them.
     made = {left + right for left, right in pairs}
     tokenizer.add_special_tokens([t for t in ids if re.fullmatch("<.+>", t) and t not in made])
-    vocabulary = _of_tokenizer(files, _with_added(tokenizer, read_added_tokens(files)))
+    vocabulary = of_loaded(_with_added(tokenizer, read_added_tokens(files)), files.tokenizer)
     if any(token.endswith("</w>") or token.startswith("▁") for token in ids):
         return vocabulary._replace(encode=lambda _: _cannot_encode(files, "byte-level BPE"))
     return vocabulary
@@ -278,16 +276,15 @@ def _of_other_library(
             ids[text] = base[text] if text in base else next(free)
             added[ids[text]] = token
     whole = {n: token for n, token in added.items() if not (split_special and token.special)}
-    return Vocabulary(_by_id(files, base, ids), added_from, finding_added(encode, whole))
+    return Vocabulary(_by_id(files.tokenizer, base, ids), added_from, finding_added(encode, whole))
 
 
 def _by_id(
-    files: ModelFiles, base: Mapping[str, int], added: Mapping[str, int], free: Iterable[int] = ()
+    source: object, base: Mapping[str, int], added: Mapping[str, int], free: Iterable[int] = ()
 ) -> list[str | None]:
-    """The tokens by id, with a row for each of the `free` ids as well."""
     if not (ids := {**base, **added}):
-        raise InputError(f"{files.tokenizer} has no tokens: train the tokenizer first")
-    rows = checked_rows(1 + max([*ids.values(), *free]), files.tokenizer)
+        raise InputError(f"{source} has no tokens: train the tokenizer first")
+    rows = checked_rows(1 + max([*ids.values(), *free]), source)
     texts: list[str | None] = [None] * rows
     for text, token_id in ids.items():
         # `ids` comes in no fixed order, and two spellings may share an id.
