@@ -2,7 +2,6 @@
 
 import reprlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -82,23 +81,25 @@ def read_rows(rows: Iterable[tuple[int, Any]], label: str, reading: Reading) -> 
         texts, lists, size = [], [], 0
 
     for number, document in _documents(rows, label, reading):
-        is_text = isinstance(document, str)
-        if len(document) > long or (len(document) and (lists if is_text else texts)):
-            yield from gathered()
-        if isinstance(document, str) and len(document) > long:
-            starts = range(0, len(document), long)
-            yield from batches.text_blocks(document[at : at + long] for at in starts)
-            continue
+        length = len(document)
         if isinstance(document, str):
+            if lists or length > long:
+                yield from gathered()
+            if length > long:
+                starts = range(0, length, long)
+                yield from batches.text_blocks(document[at : at + long] for at in starts)
+                continue
             texts.append(document)
-        elif texts:
+        elif texts and not length:
             texts.append("")
         else:
+            if texts or length > long:
+                yield from gathered()
             # A copy, in case the caller fills the same array again. A long one goes on at once.
-            lists.append((number, document if len(document) > long else document.copy()))
-        size += 1 + len(document)
+            lists.append((number, document if length > long else document.copy()))
+        size += 1 + length
         # Short texts go several blocks at a time, which the tokenizer shares among its threads.
-        if size > 4 * long or len(document) > long:
+        if size > 4 * long or length > long:
             yield from gathered()
     yield from gathered()
 
@@ -117,14 +118,14 @@ def _documents(
                 named = Reading(0, reading.takes_text, field or reading.text_field)
                 keys, (field, mask_field) = set(row), named.fields_among(row, where)
             row, mask = row[field], row.get(mask_field)
-        if isinstance(row, list) and row and isinstance(row[0], Mapping):
+        if isinstance(row, list) and row and isinstance(row[0], dict):
             row = _chat_text(row, where)
         if row is None or (isinstance(row, str) and not row):
             yield number, NO_IDS
         elif not isinstance(row, str):
-            ids = _flat(row, "iu", f"{where} must be text or a flat list of whole token ids")
+            ids = _flat(row, "iu", where, "must be text or a flat list of whole token ids")
             if mask is not None:
-                mask = _flat(mask, "iubf", f"{where} must have a flat list as its {mask_field}")
+                mask = _flat(mask, "iubf", where, "must have a flat list as its mask")
                 if len(mask) != len(ids):
                     raise InputError(f"{where} has ids and an {mask_field} of unequal lengths")
                 ids = ids[mask != 0]
@@ -149,13 +150,15 @@ def _chat_text(messages: list[Any], where: str) -> str:
         ) from None
 
 
-def _flat(row: Any, kinds: str, rule: str) -> Ids:
-    with suppress(ValueError, TypeError):
+def _flat(row: Any, kinds: str, where: str, rule: str) -> Ids:
+    try:
         row = list(row) if isinstance(row, Iterator) else row
         values = np.asarray(row.detach().cpu() if hasattr(row, "detach") else row)
-        if values.ndim == 1 and (values.dtype.kind in kinds or not values.size):
-            return values if values.size else NO_IDS
-    raise InputError(f"{rule}, not {reprlib.repr(row)}")
+    except (ValueError, TypeError):
+        values = np.asarray(None)
+    if values.ndim == 1 and (values.dtype.kind in kinds or not values.size):
+        return values if values.size else NO_IDS
+    raise InputError(f"{where} {rule}, not {reprlib.repr(row)}")
 
 
 def _joined(lists: list[tuple[int, Ids]], label: str, vocabulary: int) -> Batch:
