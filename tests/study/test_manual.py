@@ -1,4 +1,4 @@
-"""The examples in docs/studies.md work as printed."""
+"""What the examples in docs/studies.md find."""
 
 import re
 import sys

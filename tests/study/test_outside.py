@@ -189,6 +189,8 @@ def with_column(name, cells):
         ("Diverged", ",False,0,no,NaN,0.0", "True,1,loss spike"),
         ("State", "finished," * 5, "crashed,failed,killed,running,preempted"),
         ("status", "FINISHED," * 5 + "COMPLETED", "FAILED,KILLED,RUNNING,SCHEDULED,TIMEOUT"),
+        ("Job Status", "COMPLETE," * 5, "PRUNED"),
+        ("exit_code", "0," * 5, "137"),
         ("sys/failed", "False," * 5, "True"),
         ("done", "True," * 5 + "1", "False,"),
     ],

@@ -59,7 +59,7 @@ def test_a_condition_with_its_own_scale_keeps_it(search):
     assert (chosen, points) == ({(0.1, None)}, 3)
     assert results.comparisons[0].difference == pytest.approx(1)
     table = next(table for table in summary.detail_tables(results) if table.title == "Search")
-    assert [row[1] for row in table.rows] == ["0.5", "1", "2", "its own"]
+    assert [row[0] for row in table.rows] == ["base at 0.5", "base at 1", "base at 2", "other"]
     assert summary.detail_tables(results)[0].rows[1][1] == f"0.1, at its own scale {math.e}"
 
 

@@ -22,14 +22,14 @@ from primezeta.study.run_table import RunTable, bare, normal, read_run_table
 from primezeta.study.source import read_fixed, study_path
 
 _NAMED = 12
+_STEP = re.compile(r"(.*[./])?(global_|_)?step")
 _NO = r"|-|0([.,]0*)?|f|false|n|no|nan|#?n/?a|null|none"
-_YES = r"1([.,]0*)?|t|true|y|yes"
 # A list of the good states, since trackers have many words for the others.
-_FINISHED = "|finished|completed?|done|success|succeeded|ok"
+_FINISHED = "|finished|completed?|done|success|succeeded|ok|inactive"
 _GOOD_MARKS = {
-    **dict.fromkeys(("diverged", "failed", "crashed"), _NO),
-    **dict.fromkeys(("finished", "completed", "done"), _YES),
-    **dict.fromkeys(("state", "status", "run_state", "run_status"), _FINISHED),
+    **dict.fromkeys(("diverged", "failed", "crashed", "exit_code"), _NO),
+    **dict.fromkeys(("finished", "completed", "done"), f"(?!({_NO})$).*"),
+    **dict.fromkeys(("state", "status"), _FINISHED),
 }
 """The columns that tell how a run ended, and what each holds for one that ended well."""
 
@@ -157,10 +157,9 @@ def _test_runs(table: RunTable, arms: Sequence[str]) -> tuple[RunTable, dict[str
 def _unfinished(table: RunTable) -> dict[str, str]:
     """By its place, why each run that broke off, or is still going, has no result."""
     marks = [name for name in table.header if bare(name) in _GOOD_MARKS]
-    for name in table.header:
-        is_length = re.fullmatch(r"_?step|(.*[./])?global_step", bare(name))
-        is_told = any(bare(mark) != "diverged" for mark in marks)
-        if is_length and not is_told and len(ends := set(table.column(name).values())) > 1:
+    has_state = any(bare(name) != "diverged" for name in marks)
+    for name in () if has_state else filter(_STEP.fullmatch, map(normal, table.header)):
+        if len(ends := set(table.column(name).values())) > 1:
             raise InputError(
                 f"the runs in {table.path} stopped at different steps ({name}: "
                 f"{_some(sorted(ends))}): add a column `state` that says which are `finished`"

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice, product
@@ -22,12 +23,12 @@ _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SEED = re.compile(r"(-?\d{1,100})([.,]0{1,2})?")
 # What trackers put before a column's name. Not any prefix will do: `train/loss` is not `loss`.
-_SECTION = re.compile(r"^(h?params|parameters|config|metrics|summary|tags|attributes|sys)[./:_]")
+_SECTION = re.compile(r"^(h?params|parameters|config|metrics|summary|tags|sys|run|job|trial)[./:_]")
 
 
 def normal(name: str) -> str:
     """Names match whatever their letter case, and whichever of space, - and _ joins their words."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def bare(column: str) -> str:

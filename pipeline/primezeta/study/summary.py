@@ -23,6 +23,7 @@ HOW_TO_READ = (
     "sides. Otherwise better or worse: it excludes zero. Otherwise, or if a run did not finish, "
     "or if the differences do not vary and so give no interval: undecided."
 )
+_SHOWN_ELSEWHERE = {"question", "seeds", "arms", "primary_metric", "contrasts"}
 
 
 class Section(NamedTuple):
@@ -171,24 +172,20 @@ def _arm_table(results: Results) -> Section:
 
 def _search_table(results: Results) -> Section:
     decimals = results.metrics[results.study.primary_metric].decimals
-    searches = {arm: results.tried(arm) for arm in results.study.arms}
-    rates = sorted({point.rate for tried in searches.values() for point in tried})
-    scaled = any(point.scale for tried in searches.values() for point in tried)
-
-    def cell(values: Sequence[float | None]) -> str:
-        return "diverged" if None in values else _number(_mean(values), decimals) if values else ""
-
-    rows = [
-        [arm, *([f"{scale:g}" if scale else "its own"] if scaled else [])]
-        + [cell(tried.get(Point(rate, scale), ())) for rate in rates]
-        for arm, tried in searches.items()
-        for scale in dict.fromkeys(sorted((p.scale for p in tried), key=lambda s: s or 0))
-    ]
+    cells: dict[tuple[str, Point], dict[float, str]] = {}
+    for arm in results.study.arms:
+        for point, values in sorted(results.tried(arm).items(), key=lambda item: item[0][1:]):
+            cell = "diverged" if None in values else _number(_mean(values), decimals)
+            cells.setdefault((arm, point._replace(rate=0)), {})[point.rate] = cell
+    rates = sorted({rate for row in cells.values() for rate in row})
     return Section(
         "Search",
-        "The primary metric on validation data at each learning rate, with seeds of its own.",
-        ["Condition", *(["Scale"] if scaled else []), *(f"{rate:g}" for rate in rates)],
-        rows,
+        "The primary metric on validation data by scale, if searched, and learning rate.",
+        ["Condition", *(f"{rate:g}" for rate in rates)],
+        [
+            [f"{arm} at {point}" if any(point) else arm, *(row.get(rate, "") for rate in rates)]
+            for (arm, point), row in cells.items()
+        ],
     )
 
 
@@ -209,9 +206,9 @@ def _method_rows(results: Results) -> Iterator[tuple[str, str]]:
     study, about, runs = results.study, results.about, results.runs
     yield "Command", about.command
     yield "Study SHA-256", study.sha256
-    yield "Budget", ", ".join(_budget(results))
-    if isinstance(study, Study) and study.settings:
-        yield "Settings", ", ".join(f"{key} {value}" for key, value in study.settings.items())
+    yield "Size", f"{len(study.arms)} conditions, {results.seeds} seeds"
+    for key, value in study.model_dump(exclude_defaults=True, exclude=_SHOWN_ELSEWHERE).items():
+        yield key, str(value).replace("'", "").removeprefix("{").removesuffix("}")
     yield from about.data.items()
     if passes := sorted({run["passes"] for run in runs if run.get("passes")}):
         yield "Passes over the training split", ", ".join(map(str, passes))
@@ -224,18 +221,6 @@ def _method_rows(results: Results) -> Iterator[tuple[str, str]]:
     else:
         yield "Training", "elsewhere; nothing here shows that the design was fixed before the runs"
     yield "primezeta", about.primezeta_version
-
-
-def _budget(results: Results) -> Iterator[str]:
-    study = results.study
-    yield f"{len(study.arms)} conditions, {results.seeds} seeds"
-    if isinstance(study, Study):
-        if study.steps or study.passes:
-            yield f"{study.steps:,} steps a run" if study.steps else f"{study.passes:g} pass(es)"
-        if any(map(study.searches, study.arms)):
-            yield f"{study.search_seeds} seed(s) for each point of the search"
-        if study.extra_searches:
-            yield f"up to {study.extra_searches} more points a condition past an edge"
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

@@ -37,7 +37,7 @@ class ExpertSettings(ActivationSettings):
 class Experts(nn.Module):
     """All the experts, side by side in one hidden layer: `[n, inputs]` to `[n, EXPERTS]`.
 
-    At this size, training on one product for all of them is far cheaper than skipping some.
+    At this size, computing all and masking them is far cheaper than skipping some, and the same.
     """
 
     def __init__(self, settings: ExpertSettings, inputs: int) -> None:

@@ -14,6 +14,7 @@ _LEAST_GAIN = 0.05
 
 
 def count_baselines(settings: LanguageSettings, data: Path) -> Diagnostic:
+    """The unigram adds one to every count. The bigram shares out its discounts by the unigram."""
     tokens, size = read_tokens(data, "train"), settings.vocabulary
     unigram = (np.bincount(tokens, minlength=size) + 1) / (len(tokens) + size)
     ones = np.ones(len(tokens) - 1, np.int32)

@@ -1,4 +1,8 @@
-"""Do tokens with near phases have like contexts, beyond what their frequencies explain?"""
+"""Do tokens with near phases have like contexts, beyond what their frequencies explain?
+
+Ids follow frequency and phases follow ids, so the test is repeated on the difference of ids: what
+shows there too comes from the tokenizer's order, not from the zeros.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
