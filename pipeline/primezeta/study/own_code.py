@@ -87,7 +87,7 @@ class _OwnModules(ModuleFinder):
         # Beside an installed package lie other people's.
         self.within = f"{top}." if folder.name in ("site-packages", "dist-packages") else ""
 
-    def import_module(self, partname: str, fqname: str, parent: Module | None) -> Module | None:
+    def import_module(self, partname: str, fqname: str, parent: Module) -> Module | None:
         if not f"{fqname}.".startswith(self.within):
             return None
         try:
