@@ -109,6 +109,3 @@ def _in_folder(folder: Path) -> ModelFiles:
 def _with_others(tokenizer: Path, find: Callable[[str], Path | None]) -> ModelFiles:
     names = _SETTINGS if tokenizer.name == TOKENIZER else _COMPANIONS + _SETTINGS
     return ModelFiles(tokenizer, {name: path for name in names if (path := find(name))})
-
-
-FetchError = InputError  # Going.

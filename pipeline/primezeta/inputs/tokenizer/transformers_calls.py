@@ -45,6 +45,3 @@ def _tidy(path: Path) -> bytes:
     if path.name != "vocab.txt":
         lines = [line.strip(" ") for line in lines if line.strip(" ")]
     return "".join(f"{line}\n" for line in lines).encode()
-
-
-INSTALL = "install transformers"  # Going.
