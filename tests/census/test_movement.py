@@ -154,6 +154,16 @@ def test_only_the_rows_that_changed_are_counted(cli, book, dtype, scale):
     assert "The rows are identical." in cli("diff", "a", "a").out
 
 
+def test_a_padding_row_has_not_moved(cli, book):
+    values = 0.02 * TABLE
+    values[5] = 0
+    out = cli("diff", book, save("padded", values)).out
+    assert "Row 5 is all zero" in out
+    assert "exactly the table's, in values of size 0.02." in out
+    values[9] = 0
+    assert diff(cli, book, save("damaged", values))["rows_changed"] == 2
+
+
 def test_two_checkpoints_of_which_one_has_more_rows(cli):
     save("a", 0.02 * TABLE)
     save("b", np.vstack([trained(), np.ones((4, WIDTH))]), words=WORDS)

@@ -1,8 +1,11 @@
-"""Chunks cover every row once, and only slow work shows progress."""
+"""Chunks cover every row once, only slow work shows progress, and no kernel goes stale."""
+
+import sys
+from types import SimpleNamespace
 
 import pytest
 
-from primezeta._util import terminal
+from primezeta._util import compiled, terminal
 from primezeta._util.chunks import row_chunks
 
 
@@ -29,3 +32,16 @@ def test_progress_may_count_something_other_than_items(monkeypatch, capsys):
     for size in terminal.progress(iter([30, 70]), "Bytes", total=100, done=lambda: sum(read)):
         read.append(size)
     assert capsys.readouterr().err.splitlines() == ["Bytes: 30 of 100", "Bytes: 100 of 100"]
+
+
+def test_a_cached_kernel_is_renamed_when_a_module_that_it_imports_changes(tmp_path, monkeypatch):
+    def key_after_writing(**sources):
+        for name, source in sources.items():
+            (file := tmp_path / f"{name}.py").write_text(source)
+            monkeypatch.setitem(sys.modules, f"primezeta.{name}", SimpleNamespace(__file__=file))
+        return compiled._sources_sha256("primezeta.a")
+
+    first = key_after_writing(
+        a="from primezeta.b import (\n    X,\n)", b="from primezeta import c", c="X = 1", d=""
+    )
+    assert key_after_writing(d="X = 2") == first != key_after_writing(c="X = 2")

@@ -1,1 +1,1 @@
-"""Plumbing for any file: atomic writes, checksums, and reading YAML, JSON and Arrow."""
+"""Plumbing that knows nothing of tables: files, templates, the terminal, threads and Numba."""

@@ -66,6 +66,7 @@ class CheckpointDiff(Record):
     format_version: Literal[1] = 1
     before: Side
     after: Side
+    padding_row: int | None = Field(description="A table's row that is taken to start as zero.")
     movement: Movement
 
 
@@ -185,6 +186,13 @@ def estimate_scale(
     if len(scales):
         return float(scales[counts.argmax()])
     return abs(fit(scaled_table(table, 1.0, padding_row), after)[0]) or 1.0
+
+
+def lone_zero_row(matrix: Matrix) -> int | None:
+    """The padding row, which a model zeroes. Training never brings any other row to zero."""
+    chunks = matrix.chunks("Looking for a padding row")
+    zeros = np.flatnonzero(np.concatenate([~matrix.rows(rows).any(axis=1) for rows in chunks]))
+    return int(zeros[0]) if len(zeros) == 1 else None
 
 
 def sample_of(rows: int, width: int) -> slice:

@@ -13,7 +13,7 @@ from primezeta.census.corpus import census_of_batches
 from primezeta.census.counts import HISTORY, take_census
 from primezeta.census.embedding import count_embedding
 from primezeta.census.model import Texts
-from primezeta.census.movement import CheckpointDiff, Side, measure, movement_from
+from primezeta.census.movement import CheckpointDiff, Side, lone_zero_row, measure, movement_from
 from primezeta.census.report import lines
 from primezeta.census.report.movement import diff_lines
 from primezeta.errors import InputError
@@ -105,10 +105,13 @@ def diff_checkpoint(
     texts = _texts(data) or _agreed(
         load_token_texts(first) if book else _texts(Data(vectors=start)), _texts(Data(vectors=now))
     )
+    padding = lone_zero_row(now) if book else None
+    found = movement_from(book, now, scale, texts, padding) if book else measure(start, now, texts)
     moved = CheckpointDiff(
         before=_side(first, start, book.digest if book else None),
         after=_side(second, now, None),
-        movement=movement_from(book, now, scale, texts) if book else measure(start, now, texts),
+        padding_row=padding,
+        movement=found,
     )
     return moved.model_dump(mode="json"), diff_lines(moved)
 

@@ -39,6 +39,8 @@ def diff_lines(diff: CheckpointDiff) -> Iterator[str]:
     yield f"after:  {_described(diff.after)}"
     if diff.before.shape != diff.after.shape:
         yield f"Only the first {movement.rows} rows, which both have, are compared."
+    if diff.padding_row is not None:
+        yield f"Row {diff.padding_row} is all zero, and is taken to be the padding row."
     yield ""
     if movement.rows_changed:
         yield f"  rows changed: {movement.rows_changed} of {movement.rows}"
