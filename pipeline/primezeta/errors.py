@@ -26,4 +26,4 @@ class VerificationError(PrimezetaError):
 
 
 class CodebookWarning(UserWarning):
-    """The table is valid but has aliases or near-duplicate rows."""
+    """The table is valid, but something about it or its data may not be what was meant."""

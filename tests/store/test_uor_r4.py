@@ -6,8 +6,7 @@ import pytest
 
 from primezeta import CodebookWarning, InputError, Recipe, VerificationError, construct, load
 from primezeta.inputs.tokenizer.token_map import read_tokenizer
-from primezeta.store.loader import load_token_texts
-from primezeta.store.token_check import check_tokenizer
+from primezeta.store.loader import check_tokenizer, load_token_texts
 from primezeta.store.uor_r4 import write_uor_r4
 from primezeta.tables.rows import compute_rows
 from store.helpers import (

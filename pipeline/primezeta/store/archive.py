@@ -15,7 +15,7 @@ from primezeta.errors import DamagedFileError, InputError
 from primezeta.store.contents import Contents, read_checked
 from primezeta.store.layout import CHECKSUMS, FILE_NAME_PATTERN, MANIFEST, PIECE_VALUES
 from primezeta.store.manifest import MAX_FILES, Manifest, parse_manifest, size_limit
-from primezeta.tables.limits import MAX_BLOCKS, MAX_VALUES
+from primezeta.tables.limits import MAX_VALUES
 
 # On table values, level 6 takes three times as long as this one to save a fifth.
 _COMPRESSION_LEVEL = 4
@@ -58,13 +58,10 @@ def _read_manifest(path: Path) -> Manifest:
     # We write these two first. In an archive that was packed again they may be anywhere.
     index: dict[str, bytes] = {}
     for name, size, stream in _files(path):
-        if name in (MANIFEST, CHECKSUMS):
-            limit = MAX_INDEX_BYTES
-        else:
-            limit = size_limit(name, MAX_VALUES // (8 * MAX_BLOCKS), MAX_BLOCKS)
-        if size > limit:
+        is_index = name in (MANIFEST, CHECKSUMS)
+        if size > (MAX_INDEX_BYTES if is_index else size_limit(name, MAX_VALUES)):
             raise InputError(f"{path / name} has {size:,} bytes, more than a manifest can declare")
-        if name in (MANIFEST, CHECKSUMS):
+        if is_index:
             index[name] = stream.read()
         if len(index) == 2:
             return parse_manifest(path, index[MANIFEST], index[CHECKSUMS])
@@ -80,12 +77,7 @@ def _read_files(path: Path, manifest: Manifest, keep: Container[str]) -> dict[st
         record = manifest.files.get(name)
         if record is None:
             raise InputError(f"{path} holds {name}, which its manifest does not declare")
-        if size > record.bytes:
-            raise DamagedFileError(
-                f"{path / name} has {size:,} bytes, more than the {record.bytes:,} that its "
-                "manifest declares"
-            )
-        if size < record.bytes:
+        if size != record.bytes:
             raise damage(path / name, stream.read(HEAD_BYTES), size, record.bytes)
         files[name] = read_checked(stream, record, path / name, keep=name in keep)
     if missing := sorted(manifest.files.keys() - files.keys()):

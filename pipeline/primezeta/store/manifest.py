@@ -90,7 +90,7 @@ class Manifest(StoredModel):
             if name not in self.files:
                 raise ValueError(f"files lacks {name}")
         for name, record in self.files.items():
-            if record.bytes > size_limit(name, self.recipe.vocabulary, self.recipe.blocks):
+            if record.bytes > size_limit(name, self.recipe.vocabulary * self.recipe.width):
                 raise ValueError(f"{record.bytes:,} bytes is too large for this table's {name}")
         return self
 
@@ -121,9 +121,9 @@ def ordinate_origin(recipe: Recipe) -> OrdinateOrigin | None:
     return "user" if recipe.ordinates_sha256 else "certified"
 
 
-def size_limit(name: str, vocabulary: int, blocks: int) -> int:
-    """The most bytes that a file can need, so that a manifest cannot ask for any amount."""
-    tensor_bytes = 9 * vocabulary * blocks + 2**16
+def size_limit(name: str, values: int) -> int:
+    """The most bytes that a file can need for so many values. A manifest may not ask for more."""
+    tensor_bytes = 9 * values // 8 + 2**16
     limits = {TENSORS: tensor_bytes, PARQUET: tensor_bytes + _MAX_TEXT_BYTES}
     return limits.get(name, _MAX_TEXT_BYTES if name == CENSUS else 2**20)
 

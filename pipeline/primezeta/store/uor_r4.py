@@ -110,8 +110,6 @@ def write_uor_r4(
         kept_cells=min(8, recipe.vocabulary) if kept_cells is None else kept_cells,
     )
     spec.check_ranges("cannot export")
-    if path.exists() and not _is_replaceable(path):
-        raise InputError(f"{path} exists and is not a uor-r4 table: give the name of a new file")
     document = _TableFile(
         schema=UOR_R4_SCHEMA,
         spec=spec,
@@ -122,14 +120,6 @@ def write_uor_r4(
     )
     write_atomically(path, document.model_dump_json(by_alias=True))
     return sha256_file(path)
-
-
-def _is_replaceable(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(100)
-    return not head or UOR_R4_SCHEMA.encode() in head
 
 
 def read_uor_r4(path: Path) -> Rows:

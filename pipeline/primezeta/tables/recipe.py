@@ -12,11 +12,9 @@ from primezeta.tables.arms import Addressed, Arm, DataKind
 from primezeta.tables.assign.roots import CELLS, quota_for
 from primezeta.tables.limits import MAX_ZERO_NUMBER, check_shape
 
-ORDERS: dict[str, tuple[DataKind, ...]] = {
-    "id": (),
-    "context": ("corpus",),
-    "vectors": ("vectors",),
-}
+Kinds = tuple[DataKind, ...]
+
+ORDERS: dict[str, Kinds] = {"id": (), "context": ("corpus",), "vectors": ("vectors",)}
 """The orders in which tokens can take the rows of an arm, and the data that each needs."""
 DIGEST_FIELDS: dict[DataKind, str] = {"corpus": "counts_sha256", "vectors": "vectors_sha256"}
 UNCOUNTED = 64 * "0"
@@ -123,7 +121,7 @@ class Recipe:
         return self.parsed_arm.has_roots
 
     @property
-    def takes(self) -> tuple[DataKind, ...]:
+    def takes(self) -> Kinds:
         """The data that the table can be made from, through its arm or its order."""
         return self.parsed_arm.definition.takes or ORDERS[self.order]
 
