@@ -10,9 +10,13 @@ import torch
 
 import primezeta
 from construction.test_address import toy_corpus
-from primezeta import CodebookWarning, InputError, VerificationError, construct
+from primezeta import CodebookWarning, InputError, Recipe, VerificationError, construct
 from primezeta.census.advice import build_warnings, curing_stride
 from primezeta.census.counts import take_census
+from primezeta.inputs.weights.matrix import Matrix
+from primezeta.tables.inputs import Inputs
+from primezeta.tables.rows import compute_rows
+from primezeta.tables.sources.given import vectors_sha256
 from store.helpers import files_of, save_tokenizer, swap_two_rows
 
 SHAPE = (300, 4)
@@ -148,6 +152,15 @@ def test_a_matrix_that_lacks_ordinary_tokens_is_another_tokenizers(tmp_path):
     extended = save_tokenizer(tmp_path / "extended", words[:200], added=words[200:])
     with pytest.warns(CodebookWarning, match="last 100 tokens get random rows"):
         construct(*SHAPE, "vectors", vectors=MATRIX[:200], tokenizer=extended)
+
+
+def test_a_stored_table_from_a_matrix_that_is_now_too_short_is_still_rebuilt(tmp_path):
+    short = Matrix.of("short", MATRIX[:200])
+    recipe = Recipe(*SHAPE, "vectors", vectors_sha256=vectors_sha256(short))
+    folder = primezeta.Codebook.of(compute_rows(recipe, Inputs(matrix=short))).save(tmp_path / "t")
+    assert primezeta.load(folder, rebuild=True, vectors=MATRIX[:200]).checked_against == (
+        "rebuild",
+    )
 
 
 def test_the_shape_and_reserved_tokens_may_come_from_the_data(tmp_path):

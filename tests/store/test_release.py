@@ -162,7 +162,7 @@ def test_a_stray_entry_is_refused(archive, tmp_path, header, message):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda content: content + b"\0", "more than the .* that its manifest declares"),
+        (lambda content: content + b"\0", "more than the .* declared"),
         (lambda content: content[:-1], "is truncated"),
         (lambda content: content[:-1] + b"?", "altered"),
         (lambda content: None, "is missing"),

@@ -11,6 +11,7 @@ from primezeta._util.atomic import scratch_beside
 from primezeta.errors import InputError
 from primezeta.inputs.tokenizer.token_map import TokenMap
 from primezeta.store.layout import CHECKSUMS
+from primezeta.store.locating import from_home
 from primezeta.store.manifest import check_folder
 from primezeta.store.writer import write_codebook
 from primezeta.tables.recipe import Recipe
@@ -47,7 +48,7 @@ class Codebook(Rows):
 
         >>> construct(4096, 4).save("tables/mine")
         """
-        folder, recipe = Path(folder).expanduser(), self.recipe
+        folder, recipe = from_home(folder), self.recipe
         if self._is_in(folder):
             return folder
         if type(recipe) is not Recipe or not recipe.names_its_data:

@@ -16,7 +16,7 @@ from primezeta.store.checks import check_rebuild, checked_rows
 from primezeta.store.codebook import Authority, Codebook
 from primezeta.store.contents import Contents, read_folder
 from primezeta.store.layout import CENSUS, ORDINATES, PARQUET, TENSORS
-from primezeta.store.locating import form_of
+from primezeta.store.locating import form_of, from_home
 from primezeta.store.pins import check_pin, pins_for
 from primezeta.store.uor_r4 import check_rebuildable, read_uor_r4, recorded_tokenizer
 from primezeta.store.writer import copy_codebook
@@ -33,7 +33,7 @@ def load_with_contents(
     keep_all: bool = False,
 ) -> tuple[Codebook, Contents | None]:
     """The codebook, and the very bytes that were checked: table.parquet's too, if `keep_all`."""
-    location = Path(path).expanduser()
+    location = from_home(path)
     expected = None if expect is None else _typed_digest(expect)
     keep = {TENSORS, CENSUS, ORDINATES, *([PARQUET] if rebuild or keep_all else [])}
     contents = _read_contents(location, keep)
@@ -71,7 +71,7 @@ def _copy(location: Path, digest: str, folder: Path) -> None:
 
 def load_token_texts(path: str | os.PathLike[str]) -> list[str | None] | None:
     """A codebook's token text by id, with None for unused ids; None if it has no token text."""
-    contents = _read_contents(Path(path).expanduser(), {PARQUET})
+    contents = _read_contents(from_home(path), {PARQUET})
     return contents.texts() if contents and contents.manifest.tokenizer else None
 
 

@@ -1,8 +1,9 @@
 """Tell whether a path is a codebook, and in which form, or what to give instead."""
 
 import difflib
+import os
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,10 @@ from primezeta.store.layout import CENSUS, PARQUET, TENSORS, UOR_R4_SCHEMA
 from primezeta.tables.arms import Arm
 
 _FORMS = "a codebook is an arm's folder, a release archive (.tar.gz) or a uor-r4 table file"
+
+
+def from_home(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown ~user)
 
 
 def is_codebook(path: Path) -> bool:
@@ -52,14 +57,16 @@ def _is_gzip(head: bytes) -> bool:
 
 def _suggestion(folder: Path, typed: str = "") -> str | None:
     """The folder of the arm that was typed, or else the likeliest one that is not a control."""
+    if (arm := _arm(typed)) and is_codebook(folder / arm.label):
+        return f"give that arm's folder, {folder / arm.label}"
+    files = chain(folder.glob(f"*/{TENSORS}"), () if typed else folder.glob(f"*/*/{TENSORS}"))
+    found = {file.parent.name: file.parent for file in sorted(islice(files, 100), reverse=True)}
+    names = [name for name in found if not ((arm := _arm(name)) and arm.is_control)]
+    closest = difflib.get_close_matches(typed, names, n=1, cutoff=0)
+    return f"give one arm's folder, such as {found[closest[0]]}" if closest else None
+
+
+def _arm(name: str) -> Arm | None:
     with suppress(InputError):
-        if is_codebook(meant := folder / Arm.parse(typed).label):
-            return f"give that arm's folder, {meant}"
-    arms = {}
-    for pattern in (f"*/*/{TENSORS}", f"*/{TENSORS}"):
-        for file in sorted(islice(folder.glob(pattern), 100), reverse=True):
-            with suppress(InputError):
-                if not Arm.parse(file.parent.name).is_control:
-                    arms[file.parent.name] = file.parent
-    closest = difflib.get_close_matches(typed, arms, n=1, cutoff=0)
-    return f"give one arm's folder, such as {arms[closest[0]]}" if closest else None
+        return Arm.parse(name)
+    return None

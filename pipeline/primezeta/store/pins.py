@@ -10,6 +10,7 @@ from primezeta._util.checksums import parse_json_object, read_limited
 from primezeta._util.validation import Sha256, StoredModel, validating
 from primezeta.errors import InputError, VerificationError
 from primezeta.store.layout import PINS
+from primezeta.store.locating import from_home
 from primezeta.tables.arms import Arm
 from primezeta.tables.recipe import SUFFIX_PATTERN, Recipe
 
@@ -36,7 +37,7 @@ class Pins(RootModel[dict[str, Pin]]):
 def pins_for(codebook: Path, given: str | os.PathLike[str] | None = None) -> Path | None:
     """The pins file given, or else the one two folders above the codebook, if there is one."""
     if given is not None:
-        return Path(given).expanduser()
+        return from_home(given)
     pins = codebook.resolve().parent.parent / PINS
     return pins if pins.is_file() else None
 

@@ -39,8 +39,9 @@ class Data:
 
     @classmethod
     def of(cls, settings: object) -> Self:
-        """From the attributes of these names that `settings` has. An empty one counts as unset."""
-        return cls(*(getattr(settings, field.name, None) or None for field in fields(cls)))
+        """From the attributes of these names that `settings` has. An empty list counts as unset."""
+        values = (getattr(settings, field.name, None) for field in fields(cls))
+        return cls(*(None if value in ([], ()) else value for value in values))
 
     @property
     def given(self) -> list[DataKind]:

@@ -3,8 +3,10 @@
 import hashlib
 import threading
 import warnings
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from primezeta._util.terminal import progress
 from primezeta.errors import CodebookWarning, InputError
@@ -38,7 +40,7 @@ def vectors_sha256(matrix: Matrix) -> str:
     """SHA-256 of the shape as two int64 and the values as binary64, little-endian, −0 as 0."""
     digest = hashlib.sha256(np.array(_shape(matrix), "<i8").data)
     for some in progress(chunks_of(*matrix.shape), "Reading the vectors"):
-        values = np.add(matrix.finite_rows(some), 0.0, order="C")
+        values = np.add(_finite_rows(matrix, some), 0.0, dtype=np.float64, order="C")
         digest.update(values.astype("<f8", copy=False).data)
     return digest.hexdigest()
 
@@ -86,6 +88,12 @@ def _shape(matrix: Matrix) -> tuple[int, int]:
     return matrix.shape
 
 
+def _finite_rows(matrix: Matrix, some: slice) -> NDArray[np.floating[Any]]:
+    """As `Matrix.finite_rows`, which is slower because it widens the values first."""
+    values = matrix.rows(some)
+    return values if np.isfinite(values).all() else matrix.finite_rows(some)
+
+
 class _Centred:
     """The matrix's rows at one length, less their mean, at one length again. Zeros stay zeros."""
 
@@ -105,7 +113,7 @@ class _Centred:
 
     def _units(self, some: slice) -> Floats:
         with self._lock:  # A reader need not be safe for threads.
-            values = self._matrix.finite_rows(some)
+            values = _finite_rows(self._matrix, some)
         return unit_rows(values, FINE_LENGTH)
 
     def rows(self, some: slice) -> Floats:
