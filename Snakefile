@@ -1,6 +1,6 @@
-from primezeta._util.config import read_config
+from primezeta._util.yaml_files import read_config
 from primezeta.workflow import SNAKEFILE
-from primezeta.workflow.snakefile_support import plain_errors
+from primezeta.workflow.job import plain_errors
 from primezeta.workflow.snakemake_internals import Internals
 
 # Not `configfile:`. Our reader names a mistake in one line, and refuses what YAML would misread.

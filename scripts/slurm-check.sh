@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Starts a one-node SLURM on loopback that enforces memory, builds through profiles/slurm, checks
-# the digests against the pins and a local build, and stops SLURM again.
+# the digests against the pins and a local build, makes jobs fail, and stops SLURM again.
 #
 #   apt-get install slurm-wlm munge; make; sudo scripts/slurm-check.sh
 #
@@ -96,6 +96,27 @@ for file in README.md docs/architecture.md; do cp "$repository/$file" "texts/$(b
 from_text=(--tokenizer FacebookAI/xlm-roberta-base --blocks 5 --corpus texts --arm context --name text)
 primezeta build "${from_text[@]}" --profile profiles/slurm --out command
 primezeta verify command/text/context_v1 --rebuild --corpus texts
+
+# A study's runs are jobs too.
+primezeta study smoke --profile profiles/slurm --out command
+
+# A job that fails, and then a submission that does, must leave the finished table as it was.
+table=command/v4096_b4/random_injective_seed_0
+rebuild() {
+    echo damaged >"$table/census.json"
+    if primezeta build --vocabulary 4096 --blocks 4 --arm random_injective --profile profiles/slurm --out command; then
+        echo "the build should have failed" >&2
+        exit 1
+    fi
+    cmp {command,artifacts}/v4096_b4/random_injective_seed_0/table.safetensors
+    cmp {command,artifacts}/v4096_b4/random_injective_seed_0/manifest.json
+}
+# Only the job's own process has RAYON_NUM_THREADS, so the Snakemakes around it see it fail.
+mkdir "$scratch/failing"
+echo 'import os; "RAYON_NUM_THREADS" in os.environ and os._exit(1)' >"$scratch/failing/sitecustomize.py"
+PYTHONPATH="$scratch/failing" rebuild
+[ -n "$(squeue --noheader --states=FAILED)" ] || { echo "no job failed" >&2; exit 1; }
+SBATCH_RESERVATION=missing rebuild
 
 # A job that certifies zeros for minutes has to be cancelled with its build.
 primezeta build --vocabulary 500 --blocks 500 --first-zero 1000000 --profile profiles/slurm --out stopped &

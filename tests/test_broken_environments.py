@@ -9,7 +9,6 @@ import pytest
 
 from primezeta import Recipe
 from primezeta._util.atomic import atomic_path
-from primezeta._util.source_hash import source_hash
 from store.helpers import build
 
 
@@ -101,8 +100,3 @@ def test_a_killed_writers_file_is_removed_and_a_live_ones_is_not(cli, folder, tm
     with atomic_path(out) as live:
         assert cli("release", folder, "--out", out).status == 0
         assert live.exists()
-
-
-def test_code_that_cannot_be_found_is_not_hashed_as_nothing():
-    with pytest.raises(ModuleNotFoundError, match=r"primezeta\.moved"):
-        source_hash("primezeta.tables.rows", "primezeta.moved")

@@ -109,7 +109,7 @@ def test_reading_studies_imports_nothing_heavy(tmp_path):
 import json, sys
 from primezeta.study import source
 from primezeta.workflow.plan import Plan, Settings
-Plan(Settings(studies=["codebook", "positions"])).study_outputs()
+Plan(Settings(studies=["codebook", "positions"]))
 print(json.dumps(list(sys.modules)))
 """
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)

@@ -1,5 +1,6 @@
 """A scratch copy of what a clone has, and Snakemake run in it."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -32,6 +33,19 @@ def snakemake(folder, *arguments, status=0):
     assert run.returncode == status, run.stdout
     assert "Traceback" not in run.stdout
     return run.stdout
+
+
+def edited_package(folder, monkeypatch):
+    """Have other processes import a copy of primezeta. Returns a function that edits it."""
+    package = shutil.copytree(REPOSITORY / "pipeline/primezeta", folder / "code/primezeta")
+    monkeypatch.setenv("PYTHONPATH", str(package.parent), prepend=os.pathsep)
+
+    def edit(file, old, new):
+        text = (package / file).read_text()
+        assert old in text
+        (package / file).write_text(text.replace(old, new))
+
+    return edit
 
 
 def job_counts(printed):

@@ -1,20 +1,21 @@
 import json
-import os
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from tokenizers import Tokenizer, models
 
 import primezeta
-from primezeta._util.config import read_config
+from primezeta._util.yaml_files import read_config
 from primezeta.tables.sources.zeta.ordinates import pinned_ordinates
+from primezeta.workflow import launch
 from primezeta.workflow.plan import Plan
 from primezeta.workflow.settings import parse_settings
 from store.helpers import save_tokenizer
-from workflow.projects import job_counts, new_project, snakemake
+from workflow.projects import edited_package, job_counts, new_project, snakemake
 
 SHAPE = ["--vocabulary", 4096, "--blocks", 4]
 
@@ -73,7 +74,7 @@ def test_bad_flags_get_one_line_and_write_nothing(cli, tmp_path, flags, cause):
         ("pins: none.json\ncodebooks: {vocabulary: 9, blocks: 2}", "none.json is missing"),
         (
             "codebooks: [{name: a, vocabulary: 9, blocks: 2}, {name: a, vocabulary: 8, blocks: 2}]",
-            "two different recipes",
+            "named 'a' differ in vocabulary",
         ),
     ],
 )
@@ -84,9 +85,13 @@ def test_bad_configurations_name_the_cause(cli, tmp_path, config, cause):
     assert cause in run.err
 
 
-def test_snakemake_gives_the_same_one_line(tmp_path):
-    new_project(tmp_path, "codebooks: [{vocabulary: 9, block: 4}]")
-    assert snakemake(tmp_path, "all", status=2).splitlines()[-1].endswith("did you mean 'blocks'?)")
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [("codebooks: [{block: 4}]", "did you mean 'blocks'?)"), ("out: run<b>", "would replace")],
+)
+def test_snakemake_gives_the_same_one_line(tmp_path, config, cause):
+    new_project(tmp_path, config)
+    assert snakemake(tmp_path, "all", status=2).splitlines()[-1].endswith(cause)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -95,7 +100,7 @@ def test_a_configuration_as_people_type_it(tmp_path, encoding):
     lines += ["  - Prime_Zeta", "  - normal_null: 3", "  - prime_zeta", "  reserve_ids:"]
     (tmp_path / "config.yaml").write_text("\r\n".join(lines), encoding)
     plan = Plan(parse_settings(read_config(tmp_path / "config.yaml")))
-    keys = [build.recipe.key for build in plan.configured]
+    keys = [build.recipe.key for build in plan.reported]
     assert keys == ["v4096_b4/prime_zeta", "v4096_b4/normal_null_seed_3"]
 
 
@@ -116,7 +121,7 @@ def test_a_new_build_that_drifts_from_its_pin_writes_no_table(cli, tmp_path):
     assert run.status == 1
     assert "has drifted from its pin" in run.err
     assert run.err.splitlines()[-1].startswith("error: v4096_b4/random_injective_seed_0 has")
-    assert len(run.err.splitlines()) == 2
+    assert len(run.err.splitlines()) == 1
     assert not list(tmp_path.rglob("table.safetensors"))
 
 
@@ -128,10 +133,12 @@ def test_a_tokenizer_reserved_tokens_and_own_ordinates(cli, tmp_path):
     (tmp_path / "my model/config.json").write_text('{"vocab_size": 2048, "hidden_size": 128}')
     (tmp_path / "my zeros.txt").write_text("\n".join(pinned_ordinates()))
     flags = ["--tokenizer", "my model", "--ordinates", "my zeros.txt", "--name", "mine"]
+    out = "-run<b> {a} '$(x)' 100%"
+    flags.append(f"--out={out}")
     run = cli("build", *flags, "--reserve", texts[-1], "--reserve-id", 7, "--checkpoint0")
     assert run.status == 0, run.err
 
-    folder = tmp_path / "artifacts/mine/prime_zeta"
+    folder = tmp_path / out / "mine/prime_zeta"
     assert primezeta.load(folder).digest == primezeta.construct(2048, 16, reserve=[1999, 7]).digest
     rows = pq.read_table(folder / "table.parquet").to_pydict()
     assert rows["text"] == texts + [None] * 48
@@ -145,16 +152,19 @@ def test_a_tokenizer_reserved_tokens_and_own_ordinates(cli, tmp_path):
     assert "holds the table of another recipe" in again.err
 
 
-def test_changed_code_reruns_but_never_replaces_a_table(cli, tmp_path, monkeypatch):
-    package = shutil.copytree(Path(primezeta.__file__).parent, tmp_path / "code/primezeta")
-    monkeypatch.setenv("PYTHONPATH", str(package.parent), prepend=os.pathsep)
+def test_only_a_new_version_of_the_rules_rebuilds_and_a_failure_loses_nothing(
+    cli, tmp_path, monkeypatch
+):
     flags = [*SHAPE, "--arm", "random_injective"]
     assert cli("build", *flags).status == 0
     folder = tmp_path / "artifacts/v4096_b4/random_injective_seed_0"
     digest = primezeta.load(folder).digest
+    shutil.rmtree("artifacts/.run")
 
-    controls = package / "sources/random_rows.py"
-    controls.write_text(controls.read_text().replace("0x6A09E667F3BCC908", "1"))
+    edit = edited_package(tmp_path, monkeypatch)
+    edit("tables/sources/random_rows.py", "0x6A09E667F3BCC908", "1")
+    assert "Nothing to be done" in cli("build", *flags, "--dry-run").err
+    edit("workflow/versions.py", "TABLES = ", "TABLES = 1 + ")
     for _ in range(2):
         run = cli("build", *flags)
         assert run.status == 1
@@ -162,15 +172,31 @@ def test_changed_code_reruns_but_never_replaces_a_table(cli, tmp_path, monkeypat
         assert primezeta.load(folder).digest == digest
 
 
-def test_a_hub_tokenizer_is_recorded_with_its_commit(cli):
+@pytest.mark.parametrize(
+    ("flags", "setting"),
+    [
+        (["--arm=tangent_null"], "zero_stride"),
+        (["--arm=random_injective", "--vocabulary=301"], "vocabulary"),
+        (["--arm=random_injective", "--reserve-id=3"], "reserve"),
+        (["--arm=vectors_shuffled", "--vectors=other.npy"], "vectors"),
+        (["--arm=vectors_shuffled", "--vectors=same.npy"], None),
+    ],
+)
+def test_a_named_folder_takes_no_control_of_other_settings(cli, flags, setting):
+    same, other = np.random.RandomState(0).standard_normal((2, 300, 24))
+    np.save("same.npy", same)
+    np.save("other.npy", other)
+    primezeta.construct(300, 3, zero_stride=2).save("artifacts/mine/prime_zeta")
+    primezeta.construct(300, 3, "vectors", vectors=same).save("artifacts/mine/vectors_v1")
+    run = cli("build", "--vocabulary=300", "--blocks=3", "--name=mine", "--dry-run", *flags)
+    assert run.status == (2 if setting else 0)
+    assert not setting or f"was built with another {setting}" in run.err
+
+
+def test_a_hub_tokenizer_is_held_to_one_commit():
     name = "google-t5/t5-small"
-    run = cli(
-        "build", "--tokenizer", name, "--blocks", 4, "--arm", "xorshift_baseline", "--name", "t5"
-    )
-    assert run.status == 0, run.err
-    manifest = json.loads(Path("artifacts/t5/xorshift_baseline_seed_0/manifest.json").read_text())
-    assert manifest["recipe"]["vocabulary"] == 32128
-    assert (manifest["tokenizer"]["name"], len(manifest["tokenizer"]["commit"])) == (name, 40)
+    (build,) = Plan(parse_settings({"codebooks": {"tokenizer": name, "blocks": 4}})).builds
+    assert (build.recipe.vocabulary, build.tokenizer, len(build.revision)) == (32128, name, 40)
 
 
 def test_a_dry_run_writes_nothing(cli, tmp_path):
@@ -188,10 +214,12 @@ def test_a_dry_run_writes_nothing(cli, tmp_path):
         ("", [], False),
     ],
 )
-def test_checkpoint0_follows_the_flag_and_then_the_file(cli, setting, flags, proves):
+def test_checkpoint0_follows_the_flag_and_then_the_file(cli, monkeypatch, setting, flags, proves):
+    asked = []
+    monkeypatch.setattr(launch, "run_workflow", lambda *arguments, **_: asked.extend(arguments))
     Path("config.yaml").write_text(f"codebooks: {{vocabulary: 9, blocks: 2}}\n{setting}")
-    run = cli("build", "--config", "config.yaml", "--dry-run", *flags)
-    assert ("receipts" in job_counts(run.err)) == proves
+    cli("build", "--config", "config.yaml", "--dry-run", *flags)
+    assert (asked[0]["checkpoint0"], asked[1]) == (proves, ["all" if proves else "tables"])
 
 
 def test_a_cluster_job_does_not_read_the_tokenizer_again(tmp_path):

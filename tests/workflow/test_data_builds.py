@@ -1,7 +1,7 @@
 """Counting as a stage, and the builds that wait for its digest."""
 
 import json
-import shutil
+import os
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,9 @@ import pytest
 import primezeta
 from census.helpers import word_tokenizer
 from construction.test_address import toy_corpus
+from rootless import rootless_arms  # noqa: F401
 from store.helpers import files_of
-from workflow.projects import job_counts, new_project, snakemake
+from workflow.projects import REPOSITORY, edited_package, job_counts, new_project, snakemake
 
 CORPUS = toy_corpus(300, 1, 9, 400)
 MATRIX = np.random.RandomState(0).standard_normal((300, 24))
@@ -93,6 +94,8 @@ def test_only_a_changed_file_is_counted_again(cli, tmp_path, monkeypatch):
     assert first.status == 0, first.err
     (counts,) = Path("artifacts/counts").glob("*/counts.parquet")
     folder = Path(first.out.split()[1])
+    steps = [line.split(" steps")[0] for line in first.err.splitlines() if " steps " in line]
+    assert steps == ["1 of 3", "2 of 3", "3 of 3"]
 
     # The same counts again lead to the same folder, whose damage is only then discovered.
     counts.write_bytes(counts.read_bytes()[:-9])
@@ -101,15 +104,8 @@ def test_only_a_changed_file_is_counted_again(cli, tmp_path, monkeypatch):
     assert (again.out, "counts.parquet is truncated" in again.err) == (first.out, True)
     primezeta.load(folder)
 
-    # Snakemake would compare the checksums of counts as small as these, if it remembered them.
-    shutil.rmtree("artifacts/.run")
     Path("part [0].npy").touch()
     assert "table\n" not in cli("build", *flags).err
-    Path("artifacts/pins.json").write_text(
-        json.dumps({primezeta.load(folder).recipe.key: {"table_sha256": 64 * "0"}})
-    )
-    assert cli("build", *flags).status == 1
-    Path("artifacts/pins.json").unlink()
 
     np.save("part [1].npy", np.array(CORPUS[2]))
     planned = job_counts(cli("build", *flags, "--dry-run").err)
@@ -118,6 +114,36 @@ def test_only_a_changed_file_is_counted_again(cli, tmp_path, monkeypatch):
     assert other != folder
     primezeta.load(other, rebuild=True, corpus=[CORPUS[0], CORPUS[2]])
     primezeta.load(folder, rebuild=True, corpus=CORPUS[:2])
+
+
+def test_a_named_folder_takes_no_control_of_another_corpus(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    primezeta.construct(300, 3, "context", corpus=CORPUS).save("artifacts/mine/context_v1")
+    np.save("ids.npy", np.array(CORPUS[1:]))
+    flags = ["--vocabulary=300", "--blocks=3", "--corpus=ids.npy", "--arm=context_shuffled"]
+    run = cli("build", *flags, "--name=mine")
+    assert (run.status, "context_v1 was built with another corpus" in run.err) == (2, True)
+    assert not list(tmp_path.glob("artifacts/mine/context_shuffled*/table.*"))
+
+
+def test_an_arm_without_roots_is_made_from_a_corpus_and_vectors_at_once(
+    cli,
+    tmp_path,
+    monkeypatch,
+    rootless_arms,  # noqa: F811
+):
+    monkeypatch.chdir(tmp_path)
+    edit = edited_package(tmp_path, monkeypatch)
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY / "tests"), prepend=os.pathsep)
+    edit("workflow/builds.py", "import re\n", "import re, rootless\nrootless.register()\n")
+    np.save("ids.npy", np.array(CORPUS))
+    np.save("v.npy", MATRIX)
+    run = cli(
+        "build", "--corpus=ids.npy", "--vectors=v.npy", "--arm=rootless_data", "--checkpoint0"
+    )
+    assert run.status == 0, run.err
+    book = primezeta.construct(300, 3, "rootless_data", corpus=CORPUS, vectors=MATRIX)
+    assert primezeta.load(run.out.split()[1]).digest == book.digest
 
 
 HOST_WORKFLOW = """

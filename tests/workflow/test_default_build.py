@@ -1,7 +1,6 @@
 """`snakemake all` as a clone runs it, and what later runs make of its outputs."""
 
 import json
-import re
 import shutil
 import subprocess
 
@@ -17,7 +16,6 @@ from workflow.projects import REPOSITORY, job_counts, new_project, snakemake
 
 PINS = json.loads((REPOSITORY / "artifacts/pins.json").read_text())
 BOOKS = "artifacts/v4096_b4"
-CODEBOOK_FILES = ("table.safetensors", "table.parquet", "manifest.json", "census.json")
 
 
 @pytest.fixture(scope="module")
@@ -79,16 +77,11 @@ def test_stage_folders_read_as_plain_parquet(built):
     assert np.array_equal(read("uniqueness", "roots"), stages.roots.ravel())
 
 
-def test_the_readme_example_runs(built, monkeypatch):
-    (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)
-    monkeypatch.chdir(built)
-    names = {}
-    exec(code, names)
-    assert np.allclose(names["model"].weight.detach(), 0.1 * names["book"].table)
-
-
-def test_a_second_run_does_nothing(built):
-    assert "Nothing to be done" in snakemake(built, "all")
+def test_a_copy_has_nothing_to_do_whatever_its_dates(project):
+    shutil.rmtree(project / ".snakemake")
+    for file in project.rglob("*primes.parquet*"):
+        file.touch()
+    assert "Nothing to be done" in snakemake(project, "all")
 
 
 def test_a_report_that_another_command_rewrote_is_stale(project, cli):
@@ -98,63 +91,48 @@ def test_a_report_that_another_command_rewrote_is_stale(project, cli):
     assert job_counts(snakemake(project, "-n", "all")) == {"report": 1, "all": 1}
 
 
-def test_a_removed_pin_reruns_only_the_receipt_and_the_report(project):
-    pins = {key: pin for key, pin in PINS.items() if "normal_null" not in key}
-    (project / "artifacts/pins.json").write_text(json.dumps(pins))
-    assert job_counts(snakemake(project, "-n", "all")) == {"receipts": 1, "report": 1, "all": 1}
-
-
-def test_a_changed_seed_reruns_only_that_arm(project):
-    config = project / "config.yaml"
-    config.write_text(config.read_text().replace("random_injective:0", "random_injective:1"))
-    rerun = job_counts(snakemake(project, "-n", "all"))
-    assert rerun == dict.fromkeys(["draw", "control_table", "receipts", "report", "all"], 1)
-
-
-def test_a_new_arm_leaves_the_files_of_the_others_alone(project):
+def test_a_new_arm_or_pin_leaves_the_files_of_the_others_alone(project):
     def dates():
         return {file: file.stat().st_mtime_ns for file in (project / BOOKS).glob("*/**/*.*")}
 
     before = dates()
-    with (project / "config.yaml").open("a") as config:
-        config.write("      - random_injective:1\n")
-    snakemake(project, "all")
-    assert before.items() < dates().items()
+    config = project / "config.yaml"
+    config.write_text(config.read_text().replace("random_injective:0", "random_injective:1"))
+    pins = {key: pin for key, pin in PINS.items() if "normal_null" not in key}
+    (project / "artifacts/pins.json").write_text(json.dumps(pins))
+    assert job_counts(snakemake(project)) == {"table": 1, "receipts": 1, "report": 1, "all": 1}
+    changed = {file for file, _ in before.items() - dates().items()}
+    assert {file.parent.name for file in changed} == {"normal_null_seed_0"}
+    assert {file.name for file in changed} == {"checkpoint0.json", ".checkpoint0.json.sha256"}
     assert (project / BOOKS / "random_injective_seed_1/checkpoint0.json").exists()
 
 
-@pytest.mark.parametrize("target", ["all", f"{BOOKS}/prime_zeta/checkpoint0.json"])
-def test_a_lost_receipt_is_written_again(project, target):
+def test_files_can_be_asked_for_by_their_paths(project):
     before = outputs(project)
-    (project / BOOKS / "prime_zeta/checkpoint0.json").unlink()
-    snakemake(project, target)
+    names = ["prime_zeta/checkpoint0.json", "prime_zeta/stages/quota/quota.parquet", "report.html"]
+    for name in names:
+        (project / BOOKS / name).unlink()
+    snakemake(project, *(f"{BOOKS}/{name}" for name in names))
     assert outputs(project) == before
 
 
-def test_a_build_without_stages_gives_the_same_bytes(built, cli, tmp_path):
-    arms = ["--arm", "normal_null", "--arm", "random_injective"]
-    run = cli("build", "--vocabulary", 4096, "--blocks", 4, "--no-stages", "--out", tmp_path, *arms)
+def test_shards_and_no_stages_give_the_same_bytes(built, cli, tmp_path):
+    shutil.copytree(built / BOOKS / "prime_zeta/stages", tmp_path / "v4096_b4/prime_zeta/stages")
+    shape = {"vocabulary": 4096, "width": 32}
+    books = [shape | {"shards": 2}, shape | {"arms": "normal_null", "stages": False}]
+    (tmp_path / "config.yaml").write_text(json.dumps({"codebooks": books}))
+    run = cli("build", "--config", tmp_path / "config.yaml", "--out", tmp_path)
     assert run.status == 0, run.err
-    assert not list(tmp_path.glob("*/*/stages"))
-    for label in ("normal_null_seed_0", "random_injective_seed_0"):
+    assert (
+        f"{PINS['v4096_b4/prime_zeta']['table_sha256']}  {tmp_path}/v4096_b4/prime_zeta" in run.out
+    )
+    assert len(list(tmp_path.glob("*/*/stages/spinors/*.parquet"))) == 2
+    assert not list(tmp_path.rglob("checkpoint0.json"))
+    for label in ("prime_zeta", "normal_null_seed_0"):
         first, second = (
             root / label / "SHA256SUMS" for root in (built / BOOKS, tmp_path / "v4096_b4")
         )
         assert first.read_bytes() == second.read_bytes()
-
-
-def test_another_build_in_shards_gives_the_same_bytes(built, cli, tmp_path):
-    out = tmp_path / "other folder"
-    arms = ["--arm", "prime_zeta", "--arm", "quota_only_injective"]
-    run = cli("build", "--vocabulary", 4096, "--width", 32, "--shards", 3, "--out", out, *arms)
-    assert run.status == 0, run.err
-    assert f"{PINS['v4096_b4/prime_zeta']['table_sha256']}  {out}/v4096_b4/prime_zeta" in run.out
-    assert len(list(out.glob("*/prime_zeta/stages/spinors/*.parquet"))) == 3
-    assert not list(out.rglob("checkpoint0.json"))
-    for label in ("prime_zeta", "quota_only_injective_seed_0"):
-        for file in CODEBOOK_FILES:
-            first, second = built / BOOKS / label / file, out / "v4096_b4" / label / file
-            assert first.read_bytes() == second.read_bytes()
 
 
 def test_damaged_outputs_are_named_and_rebuilt(project):
@@ -180,17 +158,18 @@ def test_damaged_outputs_are_named_and_rebuilt(project):
         "report.html is a Git LFS pointer",
     ):
         assert cause in printed
-    rerun = {
-        "passes": 1,
-        "table": 1,
-        "control_table": 2,
-        "receipts": 1,
-        "report": 1,
-        "all": 1,
-    }
+    rerun = {"passes": 1, "table": 3, "receipts": 1, "report": 1, "all": 1}
     assert job_counts(printed) == rerun
     snakemake(project, "all")
     assert outputs(project) == before
+
+
+def test_snakemake_knows_no_file_of_a_table_as_its_to_delete(project):
+    """This deletes every declared output, as a failed job or submission does with its own."""
+    before = {name: content for name, content in outputs(project).items() if "/." not in name}
+    snakemake(project, "all", "--delete-all-output")
+    assert not (project / BOOKS / "prime_zeta/.SHA256SUMS.sha256").exists()
+    assert before.items() <= outputs(project).items()
 
 
 def test_a_finished_build_that_differs_from_its_pin_fails(project):

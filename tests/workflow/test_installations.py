@@ -1,11 +1,9 @@
-"""The workflow away from its clone: from a wheel, from Git, and inside another workflow."""
+"""The workflow away from its clone: from a wheel, and inside another workflow."""
 
 import subprocess
 import sys
 import sysconfig
 import venv
-
-import pytest
 
 import primezeta
 from construction.expected import entry_for
@@ -18,21 +16,10 @@ def run(*command, cwd):
     return finished.stdout
 
 
-@pytest.mark.parametrize(
-    ("source", "arm", "key"),
-    [
-        ("wheel", "prime_zeta", "v4096_b4/prime_zeta"),
-        ("git", "random_injective:2", "v4096_b4/random_injective_seed_2"),
-    ],
-)
-def test_an_installed_copy_builds_from_an_unrelated_folder(tmp_path, source, arm, key):
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "-wn", "-o", tmp_path, cwd=REPOSITORY)
-        (package,) = tmp_path.glob("*.whl")
-    elif (REPOSITORY / ".git").exists():
-        package = f"git+{REPOSITORY.as_uri()}"
-    else:
-        pytest.skip("not a Git clone")
+def test_an_installed_copy_builds_from_an_unrelated_folder(tmp_path):
+    arm, key = "random_injective:2", "v4096_b4/random_injective_seed_2"
+    run(sys.executable, "-m", "build", "-wn", "-o", tmp_path, cwd=REPOSITORY)
+    (package,) = tmp_path.glob("*.whl")
     # A new environment that borrows this one's libraries, but not its primezeta.
     home = tmp_path / "my env"
     venv.create(home, symlinks=True)
@@ -80,7 +67,10 @@ def test_another_workflow_uses_ours_as_a_module(tmp_path):
     assert (tmp_path / "model.bin").read_bytes() == (folder / "table.safetensors").read_bytes()
 
     (folder / "table.safetensors").write_text("junk")
-    assert "primezeta_control_table" in snakemake(tmp_path, "-n", "train")
+    (tmp_path / "model.bin").unlink()
+    assert "table.safetensors is truncated" in snakemake(tmp_path, "--cores=2")
+    assert (tmp_path / "model.bin").read_bytes() == (folder / "table.safetensors").read_bytes()
+    primezeta.load(folder)
 
 
 CLONE_AS_MODULE = """

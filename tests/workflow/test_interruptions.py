@@ -4,8 +4,6 @@ import subprocess
 import sys
 import time
 
-import pytest
-
 import primezeta
 from construction.expected import entry_for
 from workflow.projects import SNAKEMAKE, new_project, snakemake
@@ -38,27 +36,20 @@ def test_the_same_command_finishes_a_killed_build(tmp_path):
         wait_for(folder / "stages/placement", build)
         os.killpg(build.pid, signal.SIGKILL)
     assert not (folder / "SHA256SUMS").exists()
-    leftover = folder / ".table.parquet.0123.partial"
-    leftover.write_text("half")
 
     snakemake(tmp_path, "tables")
     assert primezeta.load(folder).digest == entry_for(KEY)["table_sha256"]
-    assert not leftover.exists()
+    assert not list(folder.rglob("*.partial"))
 
 
-@pytest.mark.parametrize(
-    ("send", "number"),
-    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)],
-    ids=["ctrl-c", "kill"],
-)
-def test_a_signalled_command_stops_quietly_and_carries_on_later(tmp_path, send, number):
+def test_ctrl_c_stops_a_command_quietly_and_it_carries_on_later(tmp_path):
     command = [sys.executable, "-m", "primezeta", "build", "--vocabulary=500", "--blocks=3"]
     folder = tmp_path / "artifacts" / KEY
     with start(tmp_path, command) as build:
         wait_for(folder / "stages", build)
-        send(build.pid, number)
+        os.killpg(build.pid, signal.SIGINT)
         printed = build.stderr.read()
-    assert build.returncode == 128 + number
+    assert build.returncode == 130
     assert [line for line in printed.splitlines() if " steps " not in line] == []
 
     subprocess.run(command, cwd=tmp_path, check=True)
@@ -87,6 +78,6 @@ def test_sigterm_stops_a_long_job(tmp_path, monkeypatch):
     with start(tmp_path, [sys.executable, "-m", "primezeta", "build", *shape]) as build:
         wait_for(tmp_path / "zeros.sqlite", build)
         build.terminate()
-        build.stderr.read()
-    assert build.returncode == 143
+        printed = build.stderr.read()
+    assert (build.returncode, "Traceback" in printed) == (143, False)
     assert not list(tmp_path.glob("artifacts/*/*/stages/*/*.parquet"))

@@ -18,6 +18,7 @@ def probe(wildcards):
     facts += [internals.has_forced_jobs]
     Path("facts.json").write_text(json.dumps(facts))
     internals.force([out])
+    internals.limit_locally("gpu", 1)
     return []
 
 rule first:
@@ -54,5 +55,5 @@ def test_what_the_outermost_snakefile_sees(tmp_path):
 def test_what_a_module_sees(tmp_path):
     (tmp_path / "probe.smk").write_text(PROBE)
     (tmp_path / "Snakefile").write_text(HOST)
-    snakemake(tmp_path, "--cores=1", "make", "--forceall")
+    assert "Provided resources: gpu=" in snakemake(tmp_path, "--cores=1", "make", "--forceall")
     assert facts(tmp_path) == [True, True, True, "under/made", [], {}, True]

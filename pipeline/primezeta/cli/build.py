@@ -1,9 +1,9 @@
 """`primezeta build`: flags in, the Snakemake workflow run, digests out."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from primezeta._util.terminal import printable, say
 from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsKey
@@ -16,6 +16,7 @@ _SAME_MEANING = {"blocks": "width", "width": "blocks", "tokenizer": "vocabulary"
 
 
 def build(
+    context: Context,
     vocabulary: Annotated[int | None, Option(metavar="V", help="Number of rows.")] = None,
     tokenizer: Annotated[
         str | None,
@@ -24,9 +25,10 @@ def build(
     revision: Revision = None,
     blocks: Annotated[int | None, Option(metavar="B", help="Blocks of 8 values in a row.")] = None,
     width: Annotated[int | None, Option(metavar="D", help="Embedding width: 8 × blocks.")] = None,
-    arm: Annotated[
+    arms: Annotated[
         list[str] | None,
         Option(
+            "--arm",
             metavar="KIND[:SEED]",
             help=f"The kind of table: {_ARMS}. By default prime_zeta. Repeatable.",
         ),
@@ -53,8 +55,9 @@ def build(
         list[str] | None,
         Option(metavar="TEXT", help="Text of a token that gets a smallest prime. Repeatable."),
     ] = None,
-    reserve_id: Annotated[
-        list[int] | None, Option(metavar="N", help="The same by id, after those by text.")
+    reserve_ids: Annotated[
+        list[int] | None,
+        Option("--reserve-id", metavar="N", help="The same by id, after those by text."),
     ] = None,
     name: Annotated[
         str | None, Option(metavar="FOLDER", help="Folder name, in place of v<V>_b<B>.")
@@ -84,37 +87,16 @@ def build(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the jobs; run none.")] = False,
 ) -> None:
     """Build codebooks, and print each one's digest and folder."""
-    from primezeta._util.config import read_config
+    from primezeta._util.yaml_files import read_config
     from primezeta.census.advice import build_warnings
     from primezeta.census.model import Census
     from primezeta.store.layout import CENSUS
     from primezeta.store.manifest import read_manifest
     from primezeta.workflow.launch import run_workflow
-    from primezeta.workflow.settings import parse_settings
+    from primezeta.workflow.settings import CodebookSettings, parse_settings
 
-    given: dict[str, Any] = {
-        "vocabulary": vocabulary,
-        "tokenizer": tokenizer,
-        "revision": revision,
-        "blocks": blocks,
-        "width": width,
-        "arms": arm,
-        "corpus": corpus,
-        "text_field": text_field,
-        "vectors": vectors,
-        "vectors_key": vectors_key,
-        "order": order,
-        "fallback": fallback,
-        "first_zero": first_zero,
-        "zero_stride": zero_stride,
-        "ordinates": ordinates,
-        "reserve": reserve,
-        "reserve_ids": reserve_id,
-        "name": name,
-        "shards": shards,
-        "stages": stages,
-    }
-    given = {key: value for key, value in given.items() if value is not None}
+    flags = {key: context.params[key] for key in CodebookSettings.model_fields}
+    given = {key: value for key, value in flags.items() if value not in (None, (), [])}
     if config is None and not given.keys() - {"stages"}:
         raise InputError("say what to build, as in --vocabulary 4096 --blocks 4, or give --config")
     overridden = {_SAME_MEANING[key]: None for key in given if key in _SAME_MEANING} | given
@@ -129,11 +111,11 @@ def build(
     plan = run_workflow(settings, targets, cores=cores, profile=profile, dry_run=dry_run)
     if dry_run:
         return
-    for report_name, builds in plan.reports.items():
-        for built in builds:
-            folder = plan.out / built.folder
-            census = Census.model_validate_json((folder / CENSUS).read_bytes())
-            for warning in build_warnings(built.recipe, census):
-                say(f"warning: {warning}")
-            print(read_manifest(folder).table_sha256, printable(folder), sep="  ")
-        print("Report:", printable(plan.out / report_name / "report.html"))
+    for built in plan.reported:
+        folder = plan.out / built.folder
+        census = Census.model_validate_json((folder / CENSUS).read_bytes())
+        for warning in build_warnings(built.recipe, census):
+            say(f"warning: {warning}")
+        print(read_manifest(folder).table_sha256, printable(folder), sep="  ")
+    for report in dict.fromkeys(built.name for built in plan.reported):
+        print("Report:", printable(plan.out / report / "report.html"))

@@ -53,7 +53,7 @@ def study(
     settings = {"out": str(out), "studies": studies}
     plan = run_workflow(settings, ["study"], cores=cores, profile=profile, dry_run=dry_run)
     for planned in () if dry_run else plan.studies.values():
-        _show_verdicts(planned.folder)
+        _show_verdicts(out / planned.folder)
 
 
 def _list_packaged() -> None:

@@ -1,61 +1,61 @@
-"""Checksum files, for the outputs that SHA256SUMS does not cover: stages, receipts and reports.
+"""The hidden checksum file beside each output: `.NAME.sha256`, in the format of `sha256sum`.
 
-Each is hidden beside its output, so that it does not disturb tools that read a folder of Parquet
-files. It is in the format of `sha256sum`, under a comment that gives the output's origin.
+Snakemake deletes a job's declared outputs before the job and again if it fails. So the rules
+declare only these files, and a finished table or run is never Snakemake's to delete. A comment
+in each keeps its rule's `params.settings`. Snakemake's own record of those lies in the working
+folder, where another command, or a copy of the output folder, would not find it.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from primezeta._util.atomic import atomic_path, write_atomically
+from primezeta._util.atomic import write_atomically
 from primezeta._util.checksums import check_file, sha256_file
 from primezeta.errors import DamagedFileError
-
-
-class StaleFileError(DamagedFileError):
-    """The file was made from other settings or by other code, or nothing says what made it."""
+from primezeta.store.layout import CHECKSUMS
 
 
 def checksum_file(path: Path) -> Path:
     return path.with_name(f".{path.name}.sha256")
 
 
-def record(path: Path, origin: str, companions: Sequence[Path] = ()) -> None:
+def covered_file(path: Path) -> Path:
+    """The file that a checksum file stands for. Any other path stands for itself."""
+    return path.with_name(re.sub(r"^\.(.+)\.sha256$", r"\1", path.name))
+
+
+def record(path: Path, settings: str, companions: Iterable[Path] = ()) -> None:
     """Write the checksum file of `path`. It may also cover other files under the same folder."""
-    _write(path, origin, {file: sha256_file(file) for file in (path, *companions)})
+    files = (path, *companions)
+    lines = (f"{sha256_file(file)}  {file.relative_to(path.parent)}\n" for file in files)
+    write_atomically(checksum_file(path), f"# {settings}\n{''.join(lines)}")
 
 
-@contextmanager
-def recorded_path(path: Path, origin: str) -> Iterator[Path]:
-    """Like `atomic_path`, but the file never appears without its checksum file."""
-    with atomic_path(path) as partial:
-        yield partial
-        _write(path, origin, {path: sha256_file(partial)})
-
-
-def _write(path: Path, origin: str, hashes: dict[Path, str]) -> None:
-    lines = (f"{sha256}  {file.relative_to(path.parent)}\n" for file, sha256 in hashes.items())
-    write_atomically(checksum_file(path), f"# {origin}\n{''.join(lines)}")
-
-
-def check_output(path: Path, origin: str) -> None:
-    """Raise `DamagedFileError` unless `path` is the file that was recorded with this origin."""
-    try:
-        comment, first, *others = checksum_file(path).read_text(encoding="utf-8").splitlines()
-    except (FileNotFoundError, ValueError):
-        raise StaleFileError(f"{path} has no readable checksum beside it") from None
-    check_file(path, first[:64])
-    for line in others:
-        check_file(path.parent / line[66:], line[:64])
-    if comment != f"# {origin}":
-        raise StaleFileError(f"{path} was made from other settings or by other code")
-
-
-def fault_in(path: Path, origin: str) -> DamagedFileError | None:
-    """What `check_output` raises, if anything."""
-    try:
-        check_output(path, origin)
-    except DamagedFileError as fault:
-        return fault
+def recorded_settings(path: Path) -> str | None:
+    """What `path` was made with, or None if it has no readable checksum file."""
+    with suppress(OSError, ValueError):
+        if found := re.match(r"# (.+)\n[0-9a-f]{64}  ", checksum_file(path).read_text("utf-8")):
+            # Before the rules had versions, a hash of the code stood here.
+            return re.sub("code=[0-9a-f]{12}", "version=1", found[1])
     return None
+
+
+def check_output(path: Path, settings: str) -> bool:
+    """Whether it was made with these settings. If so, raises `DamagedFileError` for any damage."""
+    if recorded_settings(path) != settings:
+        return False
+    if path.name == CHECKSUMS:
+        from primezeta.store.manifest import check_folder
+
+        check_folder(path.parent)
+    for line in checksum_file(path).read_text("utf-8").splitlines()[1:]:
+        check_file(path.parent / line[66:], line[:64])
+    return True
+
+
+def is_sound(path: Path, settings: str) -> bool:
+    with suppress(DamagedFileError):
+        return check_output(path, settings)
+    return False

@@ -1,7 +1,9 @@
-"""Runs one job: `python -m primezeta.workflow.job MODULE.FUNCTION --log=FILE --PARAMETER ...`.
+"""Runs one job: `python -m primezeta.workflow.job MODULE.FUNCTION --PARAMETER ...`.
 
-The function is one of those in jobs/, and the flags are its parameters. A build starts dozens of
-these processes, so this module imports only the job that it runs.
+The function is one of those in jobs/, and the flags are its parameters. Where a rule names a
+checksum file, the function gets the file that this stands for. It may return more files for the
+checksum file of its first output to cover. A build starts dozens of these processes, so this
+module imports only the job that it runs.
 """
 
 import argparse
@@ -13,8 +15,8 @@ import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,61 +25,66 @@ from primezeta._util.atomic import write_atomically
 from primezeta._util.terminal import announce, say
 from primezeta.errors import PrimezetaError
 from primezeta.tables.recipe import Recipe
+from primezeta.workflow.builds import Build
+from primezeta.workflow.checksum_files import covered_file, record
 
 FAILURE_FILE = "PRIMEZETA_FAILURE_FILE"
 """Names a file for the exit status and the message of a failure: Snakemake passes on neither."""
 
+
+def _path(text: str) -> Path:
+    return covered_file(Path(os.path.normpath(Path(text).absolute())))
+
+
+def _build(text: str) -> Build:
+    fields = json.loads(text)
+    return Build(**fields | {"recipe": Recipe(**fields["recipe"])})
+
+
 _FLAG_OPTIONS: dict[Any, dict[str, Any]] = {
-    Recipe: {"type": lambda text: Recipe(**json.loads(text))},
-    Path: {"type": Path},
-    Path | None: {"type": Path},
-    list[Path]: {"type": Path, "nargs": "*"},
-    list[Path] | None: {"type": Path, "nargs": "*"},
+    Build: {"type": _build},
+    Path: {"type": _path},
+    Path | None: {"type": _path},
+    list[Path]: {"type": _path, "nargs": "*"},
     int: {"type": int},
-    int | None: {"type": int},
 }
+_EVERY_JOB = {"log": Path, "settings": str, "threads": int, "out": list[Path]}
 
 
-def _parse(function: Callable[..., None], arguments: list[str]) -> dict[str, Any]:
-    parser = argparse.ArgumentParser(description=function.__doc__)
-    parser.add_argument("--log", type=Path, required=True)
-    for name, parameter in inspect.signature(function).parameters.items():
-        parser.add_argument(
-            f"--{name.replace('_', '-')}",
-            required=parameter.default is parameter.empty,
-            default=parameter.default,
-            **_FLAG_OPTIONS.get(parameter.annotation, {}),
-        )
-    return vars(parser.parse_args(arguments))
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Stop with one line in place of a traceback, and tell the command that started us."""
+    try:
+        yield
+    except (PrimezetaError, OSError) as error:
+        status: int = getattr(error, "exit_status", 2)
+        say(f"error: {error}")
+        with suppress(KeyError, OSError):
+            write_atomically(Path(os.environ[FAILURE_FILE]), json.dumps([status, str(error)]))
+        sys.exit(status)
 
 
-def report_failure(error: PrimezetaError | OSError) -> int:
-    """Tell the user, and the command that started the workflow. Returns the exit status."""
-    status: int = getattr(error, "exit_status", 2)
-    say(f"error: {error}")
-    with suppress(KeyError, OSError):
-        write_atomically(Path(os.environ[FAILURE_FILE]), json.dumps([status, str(error)]))
-    return status
-
-
-def run(job: str, arguments: list[str]) -> int:
-    """Run the job, write how it ended to its log, and return the exit status."""
+def run(job: str, arguments: list[str]) -> None:
+    """Run the job, write the checksums of its outputs, and say in its log how it ended."""
     module, _, name = job.partition(".")
     function = getattr(import_module(f"primezeta.workflow.jobs.{module}"), name)
-    values = _parse(function, arguments)
-    log = values.pop("log")
+    wanted = {name: p.annotation for name, p in inspect.signature(function).parameters.items()}
+    parser = argparse.ArgumentParser(description=function.__doc__)
+    for name, kind in (wanted | _EVERY_JOB).items():
+        parser.add_argument(f"--{name}", **_FLAG_OPTIONS.get(kind, {}))
+    flags = parser.parse_args(arguments)
+    values = {name: getattr(flags, name) for name in wanted}
+    if wanted.get("out") is Path:
+        (values["out"],) = flags.out
     try:
-        function(**values)
-    except (PrimezetaError, OSError) as error:
-        status = report_failure(error)
-        with suppress(OSError):  # The disk may be full.
-            write_atomically(log, f"error: {error}\n")
-        return status
+        companions = function(**values) or ()
+        for output in flags.out or ():
+            record(output, flags.settings, companions if output == flags.out[0] else ())
     except Exception:
-        write_atomically(log, traceback.format_exc())
+        with suppress(OSError):  # The disk may be full.
+            write_atomically(flags.log, traceback.format_exc())
         raise
-    write_atomically(log, f"{job} finished\n")
-    return 0
+    write_atomically(flags.log, f"{job} finished\n")
 
 
 if __name__ == "__main__":
@@ -87,6 +94,7 @@ if __name__ == "__main__":
     # would each take longer than a small job's work. Every file is closed when `run` returns.
     gc.set_threshold(1_000_000)
     warnings.showwarning = lambda message, *_, **__: announce(f"warning: {message}")
-    status = run(sys.argv[1], sys.argv[2:])
+    with plain_errors():
+        run(sys.argv[1], sys.argv[2:])
     sys.stdout.flush()
-    os._exit(status)
+    os._exit(0)

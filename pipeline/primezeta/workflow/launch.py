@@ -19,15 +19,15 @@ import psutil
 from primezeta._util.atomic import scratch_beside
 from primezeta._util.terminal import ANNOUNCE_ON_STDOUT, say
 from primezeta.errors import InputError, PrimezetaError, VerificationError
-from primezeta.workflow import SNAKEFILE, preflight
-from primezeta.workflow.corpora import absolute_entry
+from primezeta.workflow import SNAKEFILE
 from primezeta.workflow.job import FAILURE_FILE
 from primezeta.workflow.plan import Plan
+from primezeta.workflow.refusals import refuse_unbuildable
 from primezeta.workflow.settings import parse_settings
 
 _PROFILES = Path(__file__).with_name("profiles")
 _FINISHED = re.compile(r"Finished jobid: \d+ \(Rule: (\w+)\)")
-_PROGRESS = re.compile(r"\d+ of \d+ steps .*done")
+_PROGRESS = re.compile(r"(\d+) of (\d+) steps .*done")
 _KEPT_LINES = 40
 
 
@@ -41,42 +41,34 @@ def run_workflow(
 ) -> Plan:
     """Check `settings`, then build `targets`."""
     plan = Plan(parse_settings(settings))
-    preflight.refuse_unbuildable(plan, plan.out)
+    refuse_unbuildable(plan, plan.out)
     for study in plan.studies.values():
         study.refuse_other_design(plan.out)
-    # Our own locks replace Snakemake's, which outlive a killed build.
-    options = [
-        "--nolock",
-        "--rerun-incomplete",
-        "--rerun-triggers=mtime",
-        "--workflow-profile=none",
-    ]
+    options = ["--nolock", "--rerun-incomplete", "--rerun-triggers=mtime"]
     options.append(f"--profile={_profile_path(profile)}" if profile else "--scheduler=greedy")
-    if profile is None:
-        options.append("--resources=gpu=1")  # Or all the runs of a study would share it at once.
     if cores is not None or profile is None:
         options.append(f"--cores={cores or 'all'}")
     options += ["--dry-run"] if dry_run else ["--quiet", "rules", "host"]
 
     with tempfile.TemporaryDirectory() as scratch:
-        # Snakemake's own files go under the output folder, where cluster jobs can read them.
-        home = plan.out.absolute() / ".run"
-        if dry_run and not home.exists():
-            home = Path(scratch)
-        try:
-            home.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot write in {plan.out}: {error.strerror}") from None
+        # Snakemake works in a folder inside the output folder, where cluster jobs can read its
+        # files. It never sees the output folder's name, in which it would replace {a} and <a>.
+        home, out = plan.out.resolve() / ".run", ".."
+        if dry_run:
+            home, out = Path(scratch), "out"
+            (home / out).symlink_to(plan.out.resolve())
         with scratch_beside(home / "config") as config, scratch_beside(home / "failure") as failure:
-            config.write_text(json.dumps(_with_absolute_paths(plan)))
-            places = [f"--snakefile={SNAKEFILE}", f"--directory={home}", f"--configfile={config}"]
-            arguments, verbose = [*places, *options, "--", *targets], dry_run or profile is not None
+            studies = [study.file.location for study in plan.studies.values()]
+            moved = plan.settings.model_copy(update={"out": out, "studies": studies})
+            config.write_text(moved.model_dump_json())
+            options += [f"--snakefile={SNAKEFILE}", f"--directory={home}", f"--configfile={config}"]
+            arguments = [*options, "--workflow-profile=none", "--", *targets]
             environment = _environment(home) | {FAILURE_FILE: str(failure)}
-            status, last_lines = _snakemake(arguments, environment, verbose)
+            status, last_lines = _snakemake(arguments, environment, dry_run or profile is not None)
             if status:
                 raise _failure(failure, last_lines)
-    if not dry_run:
-        plan.read_counts(plan.out, plan.corpora)
+    for corpus in () if dry_run else plan.corpora:
+        plan.read_counts(plan.out, corpus)
     return plan
 
 
@@ -110,13 +102,18 @@ def _snakemake(
         errors="replace",
     ) as process:
         try:
-            rule = ""
+            rule, counting = "", 0
             for line in map(str.rstrip, process.stderr or ()):
                 last_lines.append(line)
                 if finished := _FINISHED.fullmatch(line):
                     rule = finished[1]
-                elif _PROGRESS.fullmatch(line):
-                    say(f"{line}: {rule}")
+                elif (steps := _PROGRESS.fullmatch(line)) and rule in ("count", "merge_counts"):
+                    # Snakemake learns of the other steps only when the counting is over.
+                    counting += 1
+                    say(f"Counting the corpus: step {counting} done")
+                elif steps:
+                    done, total = (int(number) - counting for number in steps.groups())
+                    say(f"{done} of {total} steps ({done / total:.0%}) done: {rule}")
             return process.wait(), list(last_lines)
         except (KeyboardInterrupt, SystemExit) as reason:
             _stop(process, isinstance(reason, KeyboardInterrupt))
@@ -141,23 +138,6 @@ def _profile_path(profile: str) -> str:
         if folder.is_dir():
             return str(folder.absolute())
     return profile  # Snakemake looks for it among the user's own profiles.
-
-
-def _with_absolute_paths(plan: Plan) -> dict[str, Any]:
-    """The settings as seen from another folder. Hub names and packaged studies stay as they are."""
-
-    def absolute(name: str | None) -> str | None:
-        return name if name is None or not Path(name).exists() else str(Path(name).absolute())
-
-    settings = plan.settings.model_dump()
-    for codebook in settings["codebooks"]:
-        codebook.update(
-            {key: absolute(codebook[key]) for key in ("tokenizer", "ordinates", "vectors")}
-        )
-        codebook["corpus"] = list(map(absolute_entry, codebook["corpus"]))
-    studies = [study.file.location for study in plan.studies.values()]
-    out, pins = str(plan.out.resolve()), absolute(settings["pins"])
-    return settings | {"out": out, "pins": pins, "studies": studies}
 
 
 def _failure(reported: Path, last_lines: list[str]) -> PrimezetaError:

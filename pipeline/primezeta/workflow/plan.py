@@ -1,188 +1,171 @@
 """Everything that a configuration asks for, in the terms that the rules use."""
 
-import hashlib
 import os
 import re
-from collections.abc import Callable, Container, Iterable
+import warnings
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel
 
 from primezeta._util.atomic import write_atomically
-from primezeta.errors import DamagedFileError, InputError
+from primezeta.errors import CodebookWarning, DamagedFileError, InputError
+from primezeta.planning import plan_tables
+from primezeta.tables.data import Data
 from primezeta.tables.recipe import Recipe
 from primezeta.text.stored_counts import read_counts_digest
-from primezeta.workflow.builds import UNCOUNTED, Build, builds_of
-from primezeta.workflow.corpora import DESCRIPTION, PlannedCorpus
-from primezeta.workflow.settings import Settings
-from primezeta.workflow.studies import PlannedStudy, as_fixed, open_studies
+from primezeta.workflow.builds import Build, disagreement
+from primezeta.workflow.corpora import PlannedCorpus, plan_corpus, short_hash
+from primezeta.workflow.settings import CodebookSettings, Settings
+from primezeta.workflow.studies import plan_studies
 
-PROVED = ".proved"
-"""An empty file beside a report, which says that every arm of the report has its receipt."""
-REPORT_FILES = ("report.html", "comparison.json")
 
-_BUILDS = TypeAdapter(list[Build])
+class Codebooks(BaseModel):
+    """The configured builds, as they are before any corpus is counted."""
+
+    builds: list[Build] = []
+    corpora: dict[str, PlannedCorpus] = {}
+    warnings: list[str] = []
+
+    def add(self, entry: CodebookSettings, settings: Settings) -> None:
+        """Check an entry's settings against each other, its tokenizer and its data."""
+        for location in filter(None, entry.corpus):
+            _refuse_enclosing(Path(location).resolve(), Path(settings.out).resolve())
+        data = Data.of(entry)
+        shared = {"vocabulary", "blocks", "width", "first_zero", "zero_stride", "order", "fallback"}
+        tables = plan_tables(
+            data,
+            entry.arms,
+            reserve=[*entry.reserve, *entry.reserve_ids],
+            ordinates=entry.ordinates,
+            **entry.model_dump(include=shared),
+        )
+        for problem in tables.unused:
+            raise InputError(problem)
+        tokens, matrix, corpus = tables.tokens, data.matrix, None
+        if entry.corpus:
+            corpus = plan_corpus(entry, tables.recipes[0].vocabulary, tokens)
+            self.corpora.setdefault(corpus.name, corpus)
+        # A Hugging Face name is held to one commit, so that every job reads the same files.
+        at_commit = matrix and matrix.commit and f"{matrix.model}@{matrix.commit}"
+        self.warnings += tables.warnings
+        self.builds += [
+            Build(
+                name=tables.name if entry.name is None else entry.name,
+                recipe=recipe,
+                keeps_stages=settings.stages if entry.stages is None else entry.stages,
+                shards=entry.shards,
+                ordinates=entry.ordinates,
+                tokenizer=tokens.source if tokens else None,
+                revision=tokens.commit if tokens else None,
+                corpus=corpus.name if corpus else None,
+                vectors=at_commit or entry.vectors,
+                vectors_key=entry.vectors_key,
+            )
+            for recipe in tables.recipes
+        ]
 
 
 class Plan:
     """The builds and studies of a configuration. Making one checks it, and writes nothing.
 
-    A cluster job reads the Snakefile again. It gives the output folder as `saved_in`, and is
-    spared reading the tokenizers.
+    A cluster job reads the Snakefile again. It gives the output folder as `saved_in`, and so
+    gets the plan that the main process made, even if the files have changed since.
     """
 
     def __init__(self, settings: Settings, saved_in: Path | None = None) -> None:
         if os.name != "posix":
             raise InputError("the workflow needs a POSIX shell: on Windows, use WSL or `construct`")
         self.settings, self.out = settings, Path(settings.out)
-        if str(self.out).startswith("-"):
+        if settings.out.startswith("-"):
             self.out = self.out.absolute()  # A job would take the path for a flag.
         self.pins = None if settings.pins is None else Path(settings.pins)
-        if {"{", "}"} & set(str(self.out)):
-            raise InputError(
-                f"out {str(self.out)!r} has braces, which Snakemake takes as wildcards"
-            )
-        self._builds: dict[Path, Build] = {}
-        self.reports: dict[str, list[Build]] = {}
-        """The configured builds, by the name of the report that they share."""
-        for entry in (Path(e).resolve() for book in settings.codebooks for e in book.corpus):
-            if (out := self.out.resolve()).is_relative_to(entry) and not any(
-                part.startswith(".") for part in out.relative_to(entry).parts
-            ):
-                raise InputError(
-                    f"the corpus {entry} holds the output folder: choose another `out`"
-                )
-        self.planned = self._read_builds(saved_in)
-        """The configured builds, as they are before any corpus is counted."""
-        self.uncounted = [build for build in self.planned if build.corpus]
-        """Those that are not among `builds` yet: the digest of the counts is in their recipes."""
-        self.await_counts: Callable[[], None] = lambda: None
-        """Set by the workflow: makes Snakemake count the corpora first."""
-        self._configure(build for build in self.planned if not build.corpus)
-        if saved_in:
+        if self.pins and not self.pins.is_file():
+            raise InputError(f"the pins file {self.pins} is missing")
+        if saved_in and self.saved(saved_in).exists():
+            self.codebooks = Codebooks.model_validate_json(self.saved(saved_in).read_bytes())
+        else:
+            self.codebooks = Codebooks()
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", CodebookWarning)
+                for entry in settings.codebooks:
+                    self.codebooks.add(entry, settings)
+            self.codebooks.warnings += [str(warning.message) for warning in caught]
+        self.corpora = self.codebooks.corpora
+        self.digests: dict[str, str] = {}
+        """Of the corpora that have been counted."""
+        self.studies = plan_studies(settings.studies, saved_in)
+        for_studies = (
+            Build(recipe.default_name, recipe, settings.stages, is_reported=False)
+            for study in self.studies.values()
+            for recipe in study.recipes()
+        )
+        self.builds = _distinct([*self.codebooks.builds, *for_studies])
+        for corpus in self.corpora if saved_in else ():
             with suppress(DamagedFileError):  # This job may be the one that writes the counts.
-                self.read_counts(saved_in, self.corpora)
-        files = [as_fixed(f, saved_in) if saved_in else f for f in open_studies(settings.studies)]
-        self.studies = {file.name: PlannedStudy(file, self.out, self._add) for file in files}
-        for study in self.studies.values():
-            study.codebooks()
+                self.read_counts(saved_in or self.out, corpus)
 
-    def _read_builds(self, saved_in: Path | None) -> list[Build]:
-        if saved_in:
-            with suppress(FileNotFoundError):
-                return _BUILDS.validate_json(self._saved(saved_in).read_bytes())
-        settings = self.settings
-        return [
-            build for entry in settings.codebooks for build in builds_of(entry, settings.stages)
-        ]
+    def saved(self, root: Path) -> Path:
+        return root / ".plans" / f"{short_hash(self.settings.model_dump_json())}.json"
 
     def save(self, root: Path) -> None:
-        write_atomically(self._saved(root), _BUILDS.dump_json(self.planned).decode())
-        for corpus in self.corpora.values():
-            description = TypeAdapter(PlannedCorpus).dump_json(corpus).decode()
-            write_atomically(root / corpus.folder / DESCRIPTION, description)
+        write_atomically(self.saved(root), self.codebooks.model_dump_json())
 
-    def _saved(self, root: Path) -> Path:
-        settings = hashlib.sha256(self.settings.model_dump_json().encode()).hexdigest()
-        return root / ".plans" / f"{settings[:16]}.json"
+    def awaits_counts(self, build: Build) -> bool:
+        return build.corpus is not None and build.corpus not in self.digests
 
-    def _configure(self, builds: Iterable[Build]) -> None:
-        for build in builds:
-            if self._register(build):
-                self.reports.setdefault(build.name, []).append(build)
-
-    @cached_property
-    def corpora(self) -> dict[str, PlannedCorpus]:
-        return {build.corpus.name: build.corpus for build in self.planned if build.corpus}
-
-    def read_counts(self, root: Path, corpora: Container[str]) -> list[Build]:
-        """Add the builds of these corpora, which have been counted, and return them."""
-        due = [(b, b.corpus) for b in self.uncounted if b.corpus and b.corpus.name in corpora]
-        builds = [b.counted(read_counts_digest(root / corpus.counts)) for b, corpus in due]
-        self.uncounted = [b for b in self.uncounted if b.corpus and b.corpus.name not in corpora]
-        self._configure(builds)
-        return builds
-
-    def _add(self, recipe: Recipe) -> Path:
-        """Let the rules build one more recipe, without a report. Returns its folder."""
-        build = Build(recipe.default_name, recipe, keeps_stages=self.settings.stages)
-        self._register(build)
-        return self.out / build.folder
-
-    def _register(self, build: Build) -> bool:
-        known = self._builds.setdefault(build.folder, build)
-        if known.recipe != build.recipe:
-            raise InputError(f"two different recipes would be written to {build.folder}")
-        first = next(other for other in self.builds if other.name == build.name).recipe
-        if (first.vocabulary, first.blocks) != (build.recipe.vocabulary, build.recipe.blocks):
-            raise InputError(f"two codebooks of different shapes have the name {build.name!r}")
-        return known is build
+    def read_counts(self, root: Path, corpus: str) -> None:
+        """Put the digest of a counted corpus into the names and recipes of its builds."""
+        digest = read_counts_digest(root / "counts" / corpus / "counts.parquet")
+        self.digests[corpus] = digest
+        self.builds = _distinct(
+            [b.counted(digest) if b.corpus == corpus else b for b in self.builds]
+        )
 
     @property
-    def builds(self) -> list[Build]:
-        return list(self._builds.values())
+    def reported(self) -> list[Build]:
+        return [build for build in self.builds if build.is_reported]
 
-    @property
-    def configured(self) -> list[Build]:
-        return [build for builds in self.reports.values() for build in builds]
+    def builds_of(self, recipes: list[Recipe]) -> list[Build]:
+        """Those under their default names, where a study has its tables."""
+        folders = {Path(recipe.key) for recipe in recipes}
+        return [build for build in self.builds if build.folder in folders]
 
-    @property
-    def name_pattern(self) -> str:
-        """Matches the builds' names and no other, so that the rules claim no one else's files."""
-        return _pattern(self.builds + self.uncounted)
-
-    def build(self, wildcards: Any) -> Build:
-        """The build that a job's `name` and `label` wildcards stand for."""
-        self._know(wildcards.name)
-        folder = Path(wildcards.name, wildcards.label)
-        if folder not in self._builds:
-            raise InputError(f"the configuration has no codebook {folder}")
-        return self._builds[folder]
-
-    def builds_for(self, wildcards: Any) -> list[Build]:
-        """A job's own build, or all those that share its report or its vectors."""
-        if wildcards.get("label"):
-            return [self.build(wildcards)]
-        self._know(wildcards.name)
-        builds = self.reports.get(wildcards.name, [])
-        if data := wildcards.get("data"):
-            builds = [b for b in builds if any(f.parent.name == data for f in b.vectors_files)]
+    def select(self, wildcards: Any) -> list[Build]:
+        """The builds that a job is for: one arm, the arms that share vectors, or a codebook's."""
+        name, label, data = (wildcards.get(key) for key in ("name", "label", "data"))
+        builds = [b for b in self.builds if re.fullmatch(b.name_pattern, name)]
+        if label:
+            builds = [b for b in builds if b.folder.name == label]
+        elif data:
+            wanted = [Path(name, "stages", data, "vectors.parquet")]
+            builds = [b for b in builds if b.files("vectors") == wanted or self.awaits_counts(b)]
+        else:
+            builds = [b for b in builds if b.is_reported]
         if not builds:
-            raise InputError(f"the configuration has no codebook {wildcards.name} with such a file")
+            raise InputError(f"the configuration has no codebook {Path(name, label or '')}")
         return builds
 
-    def builds_so_far(self, wildcards: Any) -> list[Build]:
-        """`builds_for`, without waiting: only an input function may wait for a checkpoint."""
-        return self._uncounted(wildcards.name) or self.builds_for(wildcards)
 
-    def _uncounted(self, name: str) -> list[Build]:
-        return [build for build in self.uncounted if re.fullmatch(_pattern([build]), name)]
-
-    def _know(self, name: str) -> None:
-        if self._uncounted(name):
-            self.await_counts()
-
-    def path(self, relative: str | Path) -> str:
-        return str(self.out / relative)
-
-    def tables(self) -> list[str]:
-        """Every output but the receipts. All are named, so that a missing one is rebuilt."""
-        self.await_counts()
-        if not self.configured:
-            raise InputError("the configuration lists no `codebooks`, so there is nothing to build")
-        files = [f for build in self.configured for f in build.all_files]
-        files += [Path(name, file) for name in self.reports for file in REPORT_FILES]
-        return [self.path(file) for file in files]
-
-    def study_outputs(self) -> list[Path]:
-        if not self.studies:
-            raise InputError("no study is named: add --config studies=[codebook], for example")
-        return [file for study in self.studies.values() for file in study.outputs()]
+def _distinct(builds: list[Build]) -> list[Build]:
+    """The first build for each folder. The arms under one name must agree in all else."""
+    named: dict[str, list[Build]] = {}
+    for build in builds:
+        known = named.setdefault(build.name, [])
+        for other in known:
+            # Until a corpus has been counted, it cannot be told from another.
+            if build.recipe.names_its_data == other.recipe.names_its_data and (
+                setting := disagreement(build.recipe, other.recipe)
+            ):
+                raise InputError(f"two codebooks named {build.name!r} differ in {setting}")
+        is_known = build.recipe.names_its_data and build.recipe in (b.recipe for b in known)
+        if not is_known and build not in known:
+            known.append(build)
+    return [build for known in named.values() for build in known]
 
 
-def _pattern(builds: Iterable[Build]) -> str:
-    names = {re.escape(build.name).replace(UNCOUNTED, "_c[0-9a-f]+") for build in builds}
-    return "|".join(sorted(names)) or "(?!)"
+def _refuse_enclosing(corpus: Path, out: Path) -> None:
+    """A corpus leaves out its hidden folders, but would read any other output as text."""
+    if out.is_relative_to(corpus) and not any(p[0] == "." for p in out.relative_to(corpus).parts):
+        raise InputError(f"the corpus {corpus} holds the output folder: choose another `out`")

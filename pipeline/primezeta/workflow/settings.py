@@ -1,25 +1,29 @@
 """The configuration: what `config.yaml` may say, and what to answer when it says something else."""
 
 import difflib
+import glob
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     TypeAdapter,
     ValidationError,
     WrapValidator,
+    model_validator,
 )
 
-from primezeta._util.validation import AS_TYPED, Whole
+from primezeta._util.validation import AS_TYPED, StoredModel, Whole
 from primezeta.errors import InputError
 
 MAX_SHARDS = 4096
+# A recipe travels to each job on its command line, which Linux limits to 128 KiB.
+MAX_RESERVED = 8192
 
 
 def _listed(value: Any) -> Any:
@@ -40,14 +44,25 @@ def _stride(value: Any, _: Any) -> Any:
     return TypeAdapter(Whole).validate_python(value)
 
 
+def _absolute(name: str) -> str:
+    """Snakemake may work in another folder. What is no file here, as a Hub name is, stays."""
+    name = os.path.expanduser(name)  # noqa: PTH111
+    return str(Path(name).absolute()) if os.path.lexists(name) else name
+
+
+def _absolute_glob(entry: str) -> str:
+    return entry.strip() and str(Path(glob.escape(str(Path.cwd())), _absolute(entry)))
+
+
 Stride = Annotated[int | Literal["auto"], WrapValidator(_stride)]
-Location = Annotated[str, AfterValidator(os.path.expanduser)]
+Location = Annotated[str, AfterValidator(_absolute)]
 Arms = Annotated[list[Annotated[str, BeforeValidator(_arm_as_typed)]], BeforeValidator(_listed)]
+Globs = Annotated[list[Annotated[str, AfterValidator(_absolute_glob)]], BeforeValidator(_listed)]
 Texts = Annotated[list[str], BeforeValidator(_listed)]
 
 
 class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = StoredModel.model_config
 
 
 class CodebookSettings(_Strict):
@@ -65,9 +80,9 @@ class CodebookSettings(_Strict):
     """The number of 8-value blocks in a row."""
     width: Whole | None = None
     """8 times blocks. By default the width in the tokenizer's model configuration."""
-    arms: Arms = Field(default=["prime_zeta"], min_length=1)
-    """Arms as typed, such as prime_zeta or random_injective:3."""
-    corpus: Annotated[list[Location], BeforeValidator(_listed)] = []
+    arms: Arms = []
+    """Arms as typed, such as random_injective:3. By default prime_zeta."""
+    corpus: Globs = []
     """Files, folders or globs of text or token ids, for the arms and the order that need one."""
     text_field: str | None = None
     """The field of JSON Lines or Parquet that holds a document, if not text or input_ids."""
@@ -94,12 +109,18 @@ class CodebookSettings(_Strict):
     stages: bool | None = None
     """Overrides the configuration's `stages` for this codebook."""
 
+    @model_validator(mode="after")
+    def _limit_reserved(self) -> Self:
+        if len(self.reserve) + len(self.reserve_ids) > MAX_RESERVED:
+            raise ValueError(f"more tokens are reserved than the limit of {MAX_RESERVED:,}")
+        return self
+
 
 class Settings(_Strict):
     """The configuration of the primezeta workflow."""
 
     codebooks: Annotated[list[CodebookSettings], BeforeValidator(_listed)] = []
-    out: Location = "artifacts"
+    out: Annotated[str, AfterValidator(os.path.expanduser)] = "artifacts"
     """The folder that everything is written under."""
     pins: Location | None = None
     """Expected digests. By default pins.json in the output folder, if it exists."""

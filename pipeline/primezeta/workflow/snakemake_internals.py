@@ -40,6 +40,11 @@ class Internals:
         self._workflow.dag.forcefiles.update(map(str, outputs))
         self._workflow.iocache.clear()
 
+    def limit_locally(self, resource: str, amount: int) -> None:
+        """As `--resources` does, unless the user has, or the jobs go to a cluster."""
+        if self._workflow.local_exec and resource not in self._workflow.global_resources:
+            self._workflow.register_resource(resource, amount)
+
     def set_default_target(self, rule: str) -> None:
         """Unlike `default_target` on a rule, this does not take over a workflow that uses ours."""
         self._workflow.default_target = rule

@@ -1,16 +1,17 @@
-"""Stage files: Parquet written and read a row group at a time, with a checksum beside each."""
+"""Stage files: Parquet written and read a row group at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from primezeta._util.arrow import to_arrow, to_numpy
-from primezeta.workflow.checksum_files import check_output, recorded_path
+from primezeta._util.atomic import atomic_path
 
 Columns = Mapping[str, NDArray[Any]]
 """Arrays of equal length. One with two dimensions is stored as a list column."""
@@ -19,9 +20,9 @@ _COUNTING = ("token_id", "block")
 _REPETITIVE = ("roots.list.element",)
 
 
-def write_stage(path: Path, origin: str, groups: Iterable[Columns]) -> None:
+def write_stage(path: Path, groups: Iterable[Columns]) -> None:
     """Write each item of `groups` as one row group."""
-    with recorded_path(path, origin) as partial, ExitStack() as stack:
+    with atomic_path(path) as partial, ExitStack() as stack:
         writer = None
         for columns in groups:
             arrays = {name: to_arrow(values) for name, values in columns.items()}
@@ -42,13 +43,16 @@ def write_stage(path: Path, origin: str, groups: Iterable[Columns]) -> None:
             writer.write_table(table, row_group_size=len(table))
 
 
-def read_groups(
-    paths: Sequence[Path], origin: str, names: Sequence[str] | None = None
-) -> Iterator[Columns]:
-    """These columns, or all, of each row group in turn, from files that pass their checksums."""
+def read_groups(paths: Sequence[Path], names: Sequence[str]) -> Iterator[Columns]:
+    """These columns of each row group in turn."""
     for path in paths:
-        check_output(path, origin)
         with pq.ParquetFile(path) as file:
             for index in range(file.num_row_groups):
                 group = file.read_row_group(index, columns=names, use_threads=False)
                 yield {name: to_numpy(group[name].combine_chunks()) for name in group.column_names}
+
+
+def read_columns(paths: Sequence[Path], *names: str) -> list[NDArray[Any]]:
+    """These columns of a stage, whole."""
+    groups = list(read_groups(paths, names))
+    return [np.concatenate([group[name] for group in groups]) for name in names]

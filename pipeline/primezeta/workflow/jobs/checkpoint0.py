@@ -2,26 +2,30 @@
 
 from pathlib import Path
 
-from primezeta._util.atomic import scratch_beside
-from primezeta.loading import load
+import primezeta
+from primezeta._util.atomic import scratch_beside, write_atomically
 from primezeta.store.layout import RECEIPT
 from primezeta.store.manifest import read_manifest
 from primezeta.store.pins import is_pinned
-from primezeta.torch.checkpoint0 import prove_checkpoint0
-from primezeta.workflow import origins
-from primezeta.workflow.checksum_files import fault_in, recorded_path
+from primezeta.workflow import versions
+from primezeta.workflow.checksum_files import is_sound, record
 
 
-def prove(manifests: list[Path], pins: Path | None = None) -> None:
-    """Write the receipts that are lacking. If none is, the job was forced: write them all."""
-    wanted = {}
-    for folder in (manifest.parent for manifest in manifests):
-        recipe = read_manifest(folder).recipe
-        wanted[folder / RECEIPT] = origins.of_receipt(recipe, is_pinned(recipe, folder, pins))
-    for out in [out for out, origin in wanted.items() if fault_in(out, origin)] or wanted:
-        book = load(out.parent, pins=pins)
-        # Beside the table, where the disk space was checked, and not in a small /tmp.
-        with scratch_beside(out) as scratch:
-            receipt = prove_checkpoint0(book, scratch)
-        with recorded_path(out, wanted[out]) as partial:
-            partial.write_bytes(f"{receipt.model_dump_json(indent=2)}\n".encode())
+def prove(tables: list[Path], pins: Path | None, out: Path) -> list[Path]:
+    """Write the receipts that are lacking. Each has its own checksum, so a new arm costs one."""
+    for folder in (table.parent for table in tables):
+        recipe, receipt = read_manifest(folder).recipe, folder / RECEIPT
+        pinned = is_pinned(recipe, folder, pins)
+        settings = f"{recipe.key} pinned={pinned} version={versions.TABLES}"
+        if not is_sound(receipt, settings):
+            from primezeta.torch.checkpoint0 import prove_checkpoint0
+
+            # Beside the table, where the disk space was checked, and not in a small /tmp.
+            with scratch_beside(receipt) as scratch:
+                proof = prove_checkpoint0(
+                    primezeta.load(folder, pins=pins if pinned else None), scratch
+                )
+            write_atomically(receipt, f"{proof.model_dump_json(indent=2)}\n")
+            record(receipt, settings)
+    write_atomically(out, "")
+    return [table.with_name(RECEIPT) for table in tables]

@@ -1,46 +1,39 @@
 """Count a corpus's adjacent pairs: a job for each group of files, and one that adds them up."""
 
+import json
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from primezeta._util.terminal import announce, progress_if_long
+from primezeta._util.atomic import atomic_path
+from primezeta._util.terminal import announce, progress
 from primezeta.errors import InputError
 from primezeta.text import counting
 from primezeta.text.encoder import open_encoder
-from primezeta.workflow import origins
-from primezeta.workflow.checksum_files import check_output, recorded_path
-from primezeta.workflow.corpora import DESCRIPTION, PlannedCorpus
+from primezeta.workflow.checksum_files import covered_file
 
 
-def count(out: Path, threads: int) -> None:
-    corpus = _described_in(out.parents[1])
-    encoder = open_encoder(*corpus.tokenizer) if corpus.tokenizer else None
-    files = corpus.part(out.stem).files
-    counted = counting.count_files(files, corpus.vocabulary, encoder, corpus.text_field, threads)
-    with recorded_path(out, origins.of_counts(out.stem)) as partial:
+def count(plan: Path, corpus: str, part: str, out: Path, threads: int) -> None:
+    """`plan` is the saved plan: a part may have more files than fit on a command line."""
+    planned = json.loads(plan.read_bytes())["corpora"][corpus]
+    encoder = open_encoder(*planned["tokenizer"]) if planned["tokenizer"] else None
+    files = list(map(Path, planned["parts"][part]["files"]))
+    vocabulary, text_field = planned["vocabulary"], planned["text_field"]
+    counted = counting.count_files(files, vocabulary, encoder, text_field, threads)
+    with atomic_path(out) as partial:
         counting.write_counts(partial, counted)
 
 
-def merge(out: Path) -> None:
-    corpus = _described_in(out.parent)
-
-    def read(path: Path) -> counting.Counted:
-        check_output(path, origins.of_counts(path.stem))
-        return counting.read_counts(path)
-
-    parts = [out.parent / file.relative_to(corpus.folder) for file in corpus.part_files]
-    counted = counting.merge(map(read, progress_if_long(parts, "Merging the counts")))
+def merge(parts: list[Path], out: Path) -> None:
+    counted = counting.merge(map(counting.read_counts, progress(parts, "Merging the counts")))
     if not len(counted.pairs.count):
         raise InputError("the corpus is empty: no document has two tokens or more")
-    with recorded_path(out, corpus.origin) as partial:
+    with atomic_path(out) as partial:
         counting.write_counts(partial, counted)
+    for file in parts[0].parent.iterdir():
+        if covered_file(file) not in parts:
+            file.unlink()
     announce(
         f"Counted {counted.tokens:,} tokens in {counted.documents:,} document(s) "
-        f"({counted.skipped:,} empty or null ones skipped): {len(counted.pairs.count):,} distinct "
+        f"({counted.tokens - counted.encoded:,} tokens came as ids, and {counted.skipped:,} empty "
+        f"documents were skipped): {len(counted.pairs.count):,} distinct "
         f"pairs, with counts_sha256 {counted.pairs.sha256}"
     )
-
-
-def _described_in(folder: Path) -> PlannedCorpus:
-    return TypeAdapter(PlannedCorpus).validate_json((folder / DESCRIPTION).read_bytes())

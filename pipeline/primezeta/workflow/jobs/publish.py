@@ -7,27 +7,22 @@ import mpmath
 
 from primezeta._util.terminal import progress, say
 from primezeta.errors import VerificationError
-from primezeta.inputs.weights.matrix import Matrix
+from primezeta.store.manifest import read_manifest
 from primezeta.store.release.packing import write_release
 from primezeta.tables.data import Data
-from primezeta.tables.recipe import Recipe
 from primezeta.tables.sources.zeta.ordinates import pinned_ordinates
 from primezeta.text.counting import read_counts, read_counts_digest
-from primezeta.text.pair_counts import PairCounts
 
 
-def archives(manifests: list[Path], counts: list[Path], vectors: str) -> None:
-    """`vectors` is JSON: the source and the key of each matrix, by its digest."""
-    counted, matrices = {read_counts_digest(file): file for file in counts}, json.loads(vectors)
+def archives(tables: list[Path], counts: list[Path], matrices: str) -> None:
+    """`matrices` is JSON: the source and the key of each matrix, by its digest."""
+    counted, sources = {read_counts_digest(file): file for file in counts}, json.loads(matrices)
 
-    def data(recipe: Recipe, _: object) -> PairCounts | Matrix | None:
-        if recipe.counts_sha256:
-            return read_counts(counted[recipe.counts_sha256]).pairs
-        source, key = matrices.get(recipe.vectors_sha256, (None, None))
-        return Data(vectors=source, vectors_key=key).matrix
-
-    for manifest in manifests:
-        folder = manifest.parent
+    for folder in (table.parent for table in tables):
+        recipe = read_manifest(folder).recipe
+        pairs = read_counts(counted[recipe.counts_sha256]).pairs if recipe.counts_sha256 else None
+        source, key = sources[recipe.vectors_sha256] if recipe.vectors_sha256 else (None, None)
+        data = Data(corpus=pairs, vectors=source, vectors_key=key)
         archive = folder.parents[1] / "releases" / f"{folder.parent.name}-{folder.name}.tar.gz"
         say(f"{write_release(folder, archive, data=data)}  {archive}")
 

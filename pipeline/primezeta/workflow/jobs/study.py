@@ -1,4 +1,4 @@
-"""The jobs of a study. `design` is its study.json, and `origin` that of all its outputs.
+"""The jobs of a study. `design` is its study.json, and `settings` name that design by its hash.
 
 `code` is the folder of the task's module, if that is the user's own.
 """
@@ -6,6 +6,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,18 +22,17 @@ from primezeta.study.design import Study
 from primezeta.study.runner import RUNS, Runner, RunResult
 from primezeta.study.source import open_study, read_fixed
 from primezeta.study.task import Diagnostic
-from primezeta.workflow.checksum_files import record, recorded_path
 
 _DIAGNOSTICS = TypeAdapter(list[Diagnostic])
 
 
-def prepare(design: Path, origin: str, source: str, code: Path | None = None) -> None:
+def prepare(source: str, settings: str, code: Path | None, out: list[Path]) -> list[Path]:
     """Fix the design in `study.json`, and make the data that all runs share."""
     if code:
         sys.path.append(str(code))  # A relative PYTHONPATH leads nowhere from a job's folder.
-    file, prepared = open_study(source), design.parent / layout.PREPARED
+    file, (prepared, design) = open_study(source), out
     study, data = file.study, prepared.parent
-    if study.sha256 not in origin:
+    if study.sha256 not in settings:
         raise InputError(f"{source} changed while the study was starting: run it again")
     data.mkdir(parents=True, exist_ok=True)
     facts = study.runner.prepare(study.arm_settings(), file.path.parent, data)
@@ -43,58 +43,68 @@ def prepare(design: Path, origin: str, source: str, code: Path | None = None) ->
             raise InputError(f"condition {arm}: {error}") from None
     if study.own_code:
         facts["Task"] = f"{study.task}, whose code has SHA-256 {study.own_code.sha256}"
+    _refuse_other_text(prepared, facts)
     about = {"command": f"primezeta study {Path(file.location).name}", "data": facts}
     write_atomically(design.parent / layout.DATA_FINGERPRINT, file.data_sha256)
     write_atomically(prepared, json.dumps(about, indent=2))
-    record(prepared, origin, [path for path in sorted(data.rglob("[!.]*")) if path.is_file()])
-    with recorded_path(design, origin) as partial:
-        partial.write_bytes(study.to_json().encode())
+    write_atomically(design, study.to_json())
+    return [path for path in sorted(data.rglob("[!.]*")) if path.is_file() and path != prepared]
+
+
+def _refuse_other_text(prepared: Path, facts: dict[str, str]) -> None:
+    """The same files may be read in another way than when the folder's runs were made."""
+    folder, earlier = prepared.parents[1], {}
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        earlier = json.loads(prepared.read_bytes())["data"]
+    digests = (key for key in facts if key.endswith("SHA-256"))
+    if any(folder.glob("runs/*/*.json")) and any(
+        earlier.get(k, facts[k]) != facts[k] for k in digests
+    ):
+        raise InputError(f"the runs in {folder} were made on other text: give the study a new name")
 
 
 def train(
     design: Path,
-    origin: str,
+    tables: list[Path],
+    searches: list[Path],
+    settings: str,
+    code: Path | None,
+    cluster: str | None,
     out: Path,
-    arm: str,
-    codebooks: list[Path],
-    searches: list[Path] | None = None,
-    seed: int | None = None,
-    point: int | None = None,
-    code: Path | None = None,
 ) -> None:
-    """A search run if a point is given, or else a test run if a seed is.
+    """The name of `out` says which runs it holds. If they are there, they are kept."""
+    with suppress(OSError, InputError):
+        _read_runs([out])
+        return
+    study, arm = _fixed(design, settings, code), out.parent.name
+    runner = Runner(
+        study, design.parent / "data", _by_recipe_key(tables), gpu_is_allotted=bool(cluster)
+    )
+    match out.stem.split("_"):
+        case ["search", point, seed]:
+            results = [runner.search(arm, int(point), int(seed))]
+        case ["seed", seed]:
+            results = [runner.test(arm, int(seed), _read_runs(searches))]
+        case ["extra", "searches"]:
+            results = runner.extend(arm, _read_runs(searches))
+        case _:
+            results = runner.whole_arm(arm)
+    write_atomically(out, RUNS.dump_json(results).decode())
 
-    Without a seed: the extra searches that follow `searches`, or else all of a condition's runs.
-    """
-    study = _fixed(design, origin, code)
-    runner = Runner(study, design.parent / "data", _by_recipe_key(codebooks))
-    searched = _read_runs(searches or [])
-    if seed is None:
-        results = runner.extend(arm, searched) if searches else runner.whole_arm(arm)
-    elif point is None:
-        results = [runner.test(arm, seed, searched)]
-    else:
-        results = [runner.search(arm, point, seed)]
-    with recorded_path(out, origin) as partial:
-        partial.write_bytes(RUNS.dump_json(results))
 
-
-def diagnose(
-    design: Path, origin: str, out: Path, codebooks: list[Path], code: Path | None = None
-) -> None:
-    study, data = _fixed(design, origin, code), design.parent / "data"
+def diagnose(design: Path, tables: list[Path], settings: str, code: Path | None, out: Path) -> None:
+    study, data = _fixed(design, settings, code), design.parent / "data"
     from_data = (study.runner.table_from_data(study.arm_settings(a), 0, data) for a in study.arms)
-    codebooks += [folder / CHECKSUMS for folder in from_data if folder]
-    found = study.runner.diagnose(study.arm_settings(), data, _by_recipe_key(codebooks))
-    with recorded_path(out, origin) as partial:
-        partial.write_bytes(_DIAGNOSTICS.dump_json(found))
+    tables += [folder / CHECKSUMS for folder in from_data if folder]
+    found = study.runner.diagnose(study.arm_settings(), data, _by_recipe_key(tables))
+    write_atomically(out, _DIAGNOSTICS.dump_json(found).decode())
 
 
-def collect(design: Path, origin: str, code: Path | None = None) -> None:
+def collect(design: Path, settings: str, code: Path | None) -> None:
     from primezeta.study.report import write_report
     from primezeta.study.results import About, Results
 
-    study, folder = _fixed(design, origin, code), design.parent
+    study, folder = _fixed(design, settings, code), design.parent
     about = About(
         study_sha256=study.sha256,
         primezeta_version=version("primezeta"),
@@ -104,16 +114,16 @@ def collect(design: Path, origin: str, code: Path | None = None) -> None:
     results = Results.gather(folder.name, study, about, _read_runs(layout.run_files(study, folder)))
     results.write(folder)
     write_report(results, folder / "report.html")
-    for name in layout.REPORT_FILES:
-        record(folder / name, origin)
 
 
-def _fixed(design: Path, origin: str, code: Path | None) -> Study:
+def _fixed(design: Path, settings: str, code: Path | None) -> Study:
     """The folder's design. Its task is imported only if that is the design of the study file."""
     study = read_fixed(design.parent)
-    if not isinstance(study, Study) or (code and study.sha256 not in origin):
+    if not isinstance(study, Study) or (code and study.sha256 not in settings):
         raise InputError(f"{design} is not the design of the study file: delete it, and run again")
-    return study.with_code(code) if code else study
+    if code and study.with_code(code).code_version not in settings:
+        raise InputError(f"{study.task} changed while the study was running: run it again")
+    return study
 
 
 def _by_recipe_key(checksums: Sequence[Path]) -> dict[str, Path]:

@@ -1,69 +1,71 @@
 # From a corpus to its counts, and from counts or a matrix to each token's vector.
 
-CORPORA = "|".join(plan.corpora) or "(?!)"
+COUNTS = "counts/{corpus," + ("|".join(plan.corpora) or "(?!)") + "}"
+
+
+def counts_settings(wildcards, part=None):
+    parts = part or wildcards.get("part") or short_hash(list(plan.corpora[wildcards.corpus].parts))
+    return f"files={parts} version={versions.COUNTS}"
+
+
+@plain_errors()
+def counted_parts(wildcards):
+    """A part matters only if the total has to be made again."""
+    folder = Path("counts", wildcards.corpus)
+    parts = [folder / f"parts/{part}.parquet" for part in plan.corpora[wildcards.corpus].parts]
+    is_kept = output_folder.keeps([folder / "counts.parquet"], counts_settings(wildcards))
+    for part in () if is_kept else parts:
+        output_folder.keeps([part], counts_settings(wildcards, part.stem))
+    return as_inputs(parts, is_kept)
 
 
 rule count:
     """The adjacent pairs in one group of a corpus's files."""
-    input:
-        output_folder.ready,
     output:
-        plan.path("counts/{corpus}/parts/{part}.parquet"),
+        made(COUNTS + "/parts/{part}.parquet"),
     log:
-        plan.path(".logs/counts/{corpus}/{part}.log"),
-    wildcard_constraints:
-        corpus=CORPORA,
+        log_of("counts/{corpus}/{part}"),
     # Several parts run side by side; a corpus of one file has all the threads.
     threads: lambda w: max(1, 8 // len(plan.corpora[w.corpus].parts))
     resources:
-        mem_mb=counting_memory_mb(plan),
+        mem_mb=lambda w: counting_memory_mb(plan, w),
     params:
-        job=job_command("counts.count"),
+        job=job("counts.count", plan=plan.saved(root)),
+        settings=counts_settings,
     shell:
-        "{params.job} --log {log:q} --threads {threads} --out {output:q}"
+        JOB + " --corpus {wildcards.corpus} --part {wildcards.part}"
 
 
 checkpoint merge_counts:
     """Add up the groups' counts. A checkpoint, because their digest names folders."""
     input:
-        output_folder.ready,
-        lambda w: [plan.path(part) for part in plan.corpora[w.corpus].part_files],
+        parts=counted_parts,
     output:
-        plan.path("counts/{corpus}/counts.parquet"),
+        made(COUNTS + "/counts.parquet"),
     log:
-        plan.path(".logs/counts/{corpus}/merge.log"),
-    wildcard_constraints:
-        corpus=CORPORA,
+        log_of("counts/{corpus}/merge"),
     resources:
-        mem_mb=counting_memory_mb(plan),
+        mem_mb=lambda w: counting_memory_mb(plan, w),
     params:
-        job=job_command("counts.merge"),
+        job=job("counts.merge"),
+        settings=counts_settings,
     shell:
-        "{params.job} --log {log:q} --out {output:q}"
-
-
-def counts_for_vectors(wildcards):
-    build = plan.builds_for(wildcards)[0]
-    files = build.counts_files if build.recipe.needs == "corpus" else []
-    return [undated_counts(plan.path(file)) for file in files]
+        JOB + " --parts {input.parts:q}"
 
 
 rule vectors:
     """Each token's vector, for the arms and the order that are made from them."""
     input:
-        output_folder.ready,
-        counts=counts_for_vectors,
+        data=files("counts"),
     output:
-        plan.path("{name}/stages/{data}/vectors.parquet"),
+        made(CODEBOOK + "/stages/{data,[0-9a-f]+}/vectors.parquet"),
     log:
-        plan.path(".logs/{name}/vectors-{data}.log"),
-    wildcard_constraints:
-        name=plan.name_pattern,
-        data="[0-9a-f]+",
-    threads: useful_threads(plan)
+        log_of("{name}/vectors-{data}"),
+    threads: lambda w: useful_threads(plan, w)
     resources:
         mem_mb=memory_mb(plan, per_token=8000, per_pair=120),
     params:
-        job=build_job(plan, "vectors.write", "vectors", "vectors-key"),
+        job=job("stages.vectors", build=this_build),
+        settings=lambda w: plan.select(w)[0].vectors_settings,
     shell:
-        "{params.job} --log {log:q} --threads {threads} --counts {input.counts:q} --out {output:q}"
+        JOB + " --data {input.data:q}"

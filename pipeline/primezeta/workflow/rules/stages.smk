@@ -1,126 +1,81 @@
-# From a recipe to each token's roots. Every output is checksummed Parquet.
+# From a recipe with phases to each token's roots. Every stage is Parquet.
 
 
 rule inputs:
     """Each token's prime and each channel's ordinate."""
     input:
-        output_folder.ready,
-        data=files_of_builds("data_files"),
+        data=files("vectors"),
     output:
-        primes=in_arm("stages/primes/primes.parquet"),
-        ordinates=in_arm("stages/ordinates/ordinates.parquet"),
+        primes=made(ARM + "/stages/primes/primes.parquet"),
+        ordinates=made(ARM + "/stages/ordinates/ordinates.parquet"),
     log:
-        arm_log("inputs"),
-    wildcard_constraints:
-        **WITH_PHASES,
+        log_of("{name}/{label}/inputs"),
     resources:
         mem_mb=memory_mb(plan, per_token=60),
     params:
-        job=build_job(plan, "stages.inputs", "own"),
+        job=job("stages.inputs", build=this_build),
+        settings=build_settings,
     shell:
-        "{params.job} --log {log:q} --data {input.data:q}"
-        " --primes {output.primes:q} --ordinates {output.ordinates:q}"
+        JOB + " --data {input.data:q}"
 
 
 rule phases:
     """The angles of one token range."""
     input:
-        output_folder.ready,
-        primes=rules.inputs.output.primes,
-        ordinates=rules.inputs.output.ordinates,
+        channels=files("primes", "ordinates"),
     output:
-        in_arm("stages/phases/part-{part}.parquet"),
+        made(ARM + "/stages/phases/part-{part}.parquet"),
     log:
-        arm_log("phases-{part}"),
-    wildcard_constraints:
-        **WITH_PHASES,
+        log_of("{name}/{label}/phases-{part}"),
     resources:
         mem_mb=memory_mb(plan, per_token=80),
     params:
-        job=build_job(plan, "stages.per_token"),
+        job=job("stages.per_token", build=this_build),
+        settings=build_settings,
     shell:
-        "{params.job} --log {log:q} --stage phases --part {wildcards.part:q} --out {output:q}"
-        " --primes {input.primes:q} --ordinates {input.ordinates:q}"
+        JOB + " --channels {input.channels:q} --part {wildcards.part}"
 
 
-rule spinors:
-    """The unit 4-vectors of one token range."""
-    input:
-        output_folder.ready,
-        primes=rules.inputs.output.primes,
-        ordinates=rules.inputs.output.ordinates,
+# The unit 4-vectors of one token range.
+use rule phases as spinors with:
     output:
-        in_arm("stages/spinors/part-{part}.parquet"),
+        made(ARM + "/stages/spinors/part-{part}.parquet"),
     log:
-        arm_log("spinors-{part}"),
-    wildcard_constraints:
-        **WITH_PHASES,
-    resources:
-        mem_mb=memory_mb(plan, per_token=80),
-    params:
-        job=build_job(plan, "stages.per_token"),
-    shell:
-        "{params.job} --log {log:q} --stage spinors --part {wildcards.part:q} --out {output:q}"
-        " --primes {input.primes:q} --ordinates {input.ordinates:q}"
+        log_of("{name}/{label}/spinors-{part}"),
 
 
 rule placement:
     """The best E8 root for each block of one token range."""
     input:
-        output_folder.ready,
-        spinors=rules.spinors.output,
+        spinors=files("spinors"),
     output:
-        in_arm("stages/placement/part-{part}.parquet"),
+        made(ARM + "/stages/placement/part-{part}.parquet"),
     log:
-        arm_log("placement-{part}"),
-    wildcard_constraints:
-        **WITH_PHASES,
+        log_of("{name}/{label}/placement-{part}"),
     resources:
         mem_mb=memory_mb(plan),
     params:
-        job=build_job(plan, "stages.placement"),
+        job=job("stages.placement", build=this_build),
+        settings=build_settings,
     shell:
-        "{params.job} --log {log:q} --spinors {input.spinors:q} --out {output:q}"
+        JOB + " --spinors {input.spinors:q}"
 
 
 rule passes:
     """Spread all tokens evenly over the 256 cells, then make the rows in each cell distinct."""
     input:
-        output_folder.ready,
-        primes=rules.inputs.output.primes,
-        placement=stage_files("placement"),
+        primes=files("primes"),
+        placement=files("placement"),
     output:
-        quota=in_arm("stages/quota/quota.parquet"),
-        uniqueness=in_arm("stages/uniqueness/uniqueness.parquet"),
+        quota=made(ARM + "/stages/quota/quota.parquet"),
+        uniqueness=made(ARM + "/stages/uniqueness/uniqueness.parquet"),
     log:
-        arm_log("passes"),
-    wildcard_constraints:
-        **WITH_PHASES,
-    threads: useful_threads(plan)
+        log_of("{name}/{label}/passes"),
+    threads: lambda w: useful_threads(plan, w)
     resources:
         mem_mb=memory_mb(plan, per_block=4, per_token=500),
     params:
-        job=build_job(plan, "stages.passes"),
+        job=job("stages.passes"),
+        settings=build_settings,
     shell:
-        "{params.job} --log {log:q} --threads {threads} --placement {input.placement:q}"
-        " --primes {input.primes:q} --quota {output.quota:q} --uniqueness {output.uniqueness:q}"
-
-
-rule draw:
-    """The roots of an arm without phases, in one step."""
-    input:
-        output_folder.ready,
-        data=files_of_builds("data_files"),
-    output:
-        in_arm("stages/draw/draw.parquet"),
-    log:
-        arm_log("draw"),
-    wildcard_constraints:
-        **WITHOUT_PHASES,
-    threads: useful_threads(plan)
-    resources:
-        mem_mb=memory_mb(plan, per_block=12, per_token=500, per_pair=24),
-    params:
-        job=build_job(plan, "stages.draw", "own"),
-    shell:
-        "{params.job} --log {log:q} --threads {threads} --data {input.data:q} --out {output:q}"
+        JOB + " --primes {input.primes:q} --placement {input.placement:q}"

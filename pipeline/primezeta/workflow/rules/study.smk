@@ -1,197 +1,147 @@
 # Trained studies, outside `all`: snakemake study --config studies=[codebook]
 
-
-wildcard_constraints:
-    study=r"[\w-]+",
-    study_arm=r"[\w-]+",
-    study_point=r"\d+",
-    study_seed=r"\d+",
+STUDY = "studies/{study," + STUDIES + "}"
 
 
-def study_job(job):
-    def options(wildcards):
-        study = plan.studies[wildcards.study]
-        own = study.file.study.own_code
-        return {"origin": study.origin, "code": own and own.folder}
+def study_job(function, **options):
+    def code_folder(wildcards):
+        own = plan.studies[wildcards.study].file.study.own_code
+        return own and own.folder
 
-    return job_command(f"study.{job}", options)
-
-
-def study_gpus(wildcards):
-    return plan.studies[wildcards.study].gpus(wildcards.study_arm)
+    return job(f"study.{function}", code=code_folder, **options)
 
 
-def needs(output, files):
-    """An input function: `files` of a study and the wildcards, whose dates may not matter.
-
-    Copying a folder, or writing the same table again, is no reason to train again, so the inputs
-    are `ancient` while `output` (or, if None, the whole study) is intact and up to date. If they
-    always were, Snakemake would overlook a job that has to run after another.
-    """
-
-    def inputs(wildcards):
-        study = plan.studies[wildcards.study]
-        outputs = [output.format(**wildcards)] if output else study.outputs()
-        paths = [str(path) for path in files(study, wildcards)]
-        return ancient(paths) if output_folder.are_sound(outputs) else paths
-
-    return inputs
+def study_settings(wildcards):
+    return plan.studies[wildcards.study].settings
 
 
-def training_inputs(output):
-    def codebooks(study, wildcards):
-        seeds = [int(wildcards.study_seed)] if wildcards.get("study_seed") else []
-        return study.codebooks([wildcards.study_arm], seeds)
-
-    return {"design": needs(output, design), "codebooks": needs(output, codebooks)}
+def study_memory_mb(wildcards):
+    study = plan.studies[wildcards.study]
+    return study.file.memory_mb(wildcards.get("arm"), root / study.folder / "data")
 
 
-def design(study, wildcards):
-    return [study.folder / "study.json"]
+@cache
+def runs_are_kept(name):
+    """Checks a study's data, runs and tables, and has those made again that cannot be kept."""
+    study = plan.studies[name]
+    outputs = [study.folder / PREPARED, study.folder / DESIGN, *study.results()]
+    are_kept = output_folder.keeps(outputs, study.settings)
+    return all([are_kept, *map(table_is_kept, plan.builds_of(study.recipes()))])
 
 
-SEARCH = plan.path("studies/{study}/runs/{study_arm}/search_{study_point}_{study_seed}.json")
-EXTRA = plan.path("studies/{study}/runs/{study_arm}/extra_searches.json")
-RUN = plan.path("studies/{study}/runs/{study_arm}/seed_{study_seed}.json")
-ALL_RUNS = plan.path("studies/{study}/runs/{study_arm}/all.json")
-DIAGNOSTICS = plan.path("studies/{study}/runs/diagnostics.json")
+@plain_errors()
+def design(wildcards):
+    study = plan.studies[wildcards.study]
+    runs_are_kept(wildcards.study)
+    prepared = [study.folder / DESIGN, study.folder / PREPARED]
+    return as_inputs(prepared[:1], output_folder.keeps(prepared, study.settings))
+
+
+def study_tables(wildcards):
+    arms = [wildcards.arm] if wildcards.get("arm") else []
+    # The name of a file of runs ends with its seed, if it has one. Diagnostics take the first.
+    seeds = [int(seed) for seed in re.findall(r"_(\d+)$", wildcards.get("runs", "_0"))]
+    return files_of(plan.builds_of(plan.studies[wildcards.study].recipes(arms, seeds)), ["table"])
+
+
+def searches(wildcards):
+    before = plan.studies[wildcards.study].searches_before(wildcards.arm, wildcards.runs)
+    return as_inputs(before, runs_are_kept(wildcards.study))
+
+
+def study_report_settings(wildcards):
+    return f"{study_settings(wildcards)} report={versions.REPORTS}"
+
+
+@plain_errors()
+def results_for_report(wildcards):
+    """Their dates count, since a run may have been trained again."""
+    study = plan.studies[wildcards.study]
+    output_folder.keeps([study.folder / f for f in REPORT_FILES], study_report_settings(wildcards))
+    return as_inputs(study.results(), are_kept=False)
+
+
+@plain_errors()
+def all_studies(wildcards):
+    if not plan.studies:
+        raise InputError("no study is named: add --config studies=[codebook], for example")
+    reports = [made(study.folder / "report.html") for study in plan.studies.values()]
+    return reports + [made(file) for study in plan.studies.values() for file in study.results()]
 
 
 rule study:
     input:
-        plain_errors()(lambda _: plan.study_outputs()),
+        all_studies,
 
 
 rule study_prepare:
     """Fix the design, and make the data that all runs share."""
-    input:
-        output_folder.ready,
     output:
-        design=plan.path("studies/{study}/study.json"),
-        data=plan.path("studies/{study}/data/prepared.json"),
+        data=made(STUDY + "/data/prepared.json"),
+        design=made(STUDY + "/study.json"),
     log:
-        plan.path("studies/{study}/logs/prepare.log"),
+        OUT / "studies/{study}/logs/prepare.log",
     resources:
-        mem_mb=2500,
+        mem_mb=study_memory_mb,
     params:
         job=study_job("prepare"),
         source=lambda w, threads: plan.studies[w.study].file.location,
+        settings=study_settings,
     shell:
-        "{params.job} --log {log:q} --design {output.design:q} --source={params.source:q}"
+        JOB + " --source={params.source:q}"
 
 
-rule study_search:
-    """One condition at one rate and scale, measured on validation data."""
+rule study_train:
+    """One file of a condition's runs: a point of its search, its extra points, a test, or all."""
     input:
-        **training_inputs(SEARCH),
+        design=design,
+        tables=study_tables,
+        searches=searches,
     output:
-        SEARCH,
+        made(STUDY + r"/runs/{arm,[\w-]+}/{runs,\w+}.json"),
     log:
-        plan.path("studies/{study}/logs/{study_arm}/search_{study_point}_{study_seed}.log"),
+        OUT / "studies/{study}/logs/{arm}/{runs}.log",
     resources:
-        mem_mb=2500,
-        gpu=study_gpus,
+        mem_mb=study_memory_mb,
+        gpu=lambda w: plan.studies[w.study].gpus(w.arm),
     params:
-        job=study_job("train"),
+        job=study_job("train", cluster=None if internals.is_main_process else "yes"),
+        settings=study_settings,
     shell:
-        "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
-        " --codebooks {input.codebooks:q} --arm {wildcards.study_arm}"
-        " --seed {wildcards.study_seed} --point {wildcards.study_point}"
-
-
-rule study_extend:
-    """More search runs for one condition, while its best lies at an edge. There may be none."""
-    input:
-        **training_inputs(EXTRA),
-        searches=needs(EXTRA, lambda study, w: study.grid(w.study_arm)),
-    output:
-        EXTRA,
-    log:
-        plan.path("studies/{study}/logs/{study_arm}/extra_searches.log"),
-    resources:
-        mem_mb=2500,
-        gpu=study_gpus,
-    params:
-        job=study_job("train"),
-    shell:
-        "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
-        " --codebooks {input.codebooks:q} --arm {wildcards.study_arm}"
-        " --searches {input.searches:q}"
-
-
-rule study_run:
-    """One condition and seed at the point that its search chose, measured on test data."""
-    input:
-        **training_inputs(RUN),
-        searches=needs(RUN, lambda study, w: study.searches(w.study_arm)),
-    output:
-        RUN,
-    log:
-        plan.path("studies/{study}/logs/{study_arm}/seed_{study_seed}.log"),
-    resources:
-        mem_mb=2500,
-        gpu=study_gpus,
-    params:
-        job=study_job("train"),
-    shell:
-        "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
-        " --codebooks {input.codebooks:q} --arm {wildcards.study_arm}"
-        " --seed {wildcards.study_seed} --searches {input.searches:q}"
-
-
-rule study_arm:
-    """All the runs of one condition, for a study with `one_job_per: arm`."""
-    input:
-        **training_inputs(ALL_RUNS),
-    output:
-        ALL_RUNS,
-    log:
-        plan.path("studies/{study}/logs/{study_arm}/all.log"),
-    resources:
-        mem_mb=2500,
-        gpu=study_gpus,
-    params:
-        job=study_job("train"),
-    shell:
-        "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
-        " --codebooks {input.codebooks:q} --arm {wildcards.study_arm}"
+        JOB + " --design {input.design:q} --tables {input.tables:q} --searches {input.searches:q}"
 
 
 rule study_diagnose:
     """The measurements that need no training."""
     input:
-        design=needs(DIAGNOSTICS, design),
-        codebooks=needs(DIAGNOSTICS, lambda study, w: study.codebooks(seeds=[0])),
+        design=design,
+        tables=study_tables,
     output:
-        DIAGNOSTICS,
+        made(STUDY + "/runs/diagnostics.json"),
     log:
-        plan.path("studies/{study}/logs/diagnose.log"),
+        OUT / "studies/{study}/logs/diagnose.log",
     resources:
-        mem_mb=2500,
+        mem_mb=study_memory_mb,
     params:
         job=study_job("diagnose"),
+        settings=study_settings,
     shell:
-        "{params.job} --log {log:q} --design {input.design:q} --out {output:q}"
-        " --codebooks {input.codebooks:q}"
+        JOB + " --design {input.design:q} --tables {input.tables:q}"
 
 
 rule study_report:
-    """The verdicts and the tables of results."""
+    """The verdicts and the tables of results. Here dates count: a run may be trained again."""
     input:
-        design=needs(None, design),
-        results=needs(None, lambda study, w: [DIAGNOSTICS.format(**w), *study.runs()]),
-        codebooks=needs(None, lambda study, w: study.codebooks()),
+        design=design,
+        results=results_for_report,
     output:
-        report=plan.path("studies/{study}/report.html"),
-        about=plan.path("studies/{study}/about.json"),
-        runs=plan.path("studies/{study}/runs.parquet"),
-        curves=plan.path("studies/{study}/curves.parquet"),
-        comparisons=plan.path("studies/{study}/comparisons.parquet"),
+        [made(f"{STUDY}/{file}") for file in REPORT_FILES],
     log:
-        plan.path("studies/{study}/logs/report.log"),
+        OUT / "studies/{study}/logs/report.log",
     resources:
         mem_mb=1500,
     params:
         job=study_job("collect"),
+        settings=study_report_settings,
     shell:
-        "{params.job} --log {log:q} --design {input.design:q}"
+        JOB + " --design {input.design:q}"

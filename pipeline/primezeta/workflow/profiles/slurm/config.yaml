@@ -14,5 +14,5 @@ default-resources:
 # The workflow takes locks of its own, which end with the process that holds them.
 nolock: true
 rerun-incomplete: true
-# It also notices changed settings and code by itself, from any working folder.
+# Each rule's settings are kept beside its outputs, and compared there.
 rerun-triggers: mtime
