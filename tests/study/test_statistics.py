@@ -79,7 +79,7 @@ def test_differences_that_do_not_vary_give_no_verdict(offset):
     [
         (True, "loss eval/loss val_loss_epoch top1_error error_rate PPL metrics.test-mse"),
         (False, "Accuracy eval/f1 top1 top-5 acc@5 hellaswag_acc rouge1 val/mean_reward"),
-        (None, "score neg_log_loss error_reduction 1-accuracy one_minus_acc lossy tokens/s"),
+        (None, "score neg_log_loss error_reduction 1-accuracy one_minus_acc drop_in_acc lossy"),
     ],
 )
 def test_only_a_usual_name_tells_which_way_is_better(lower, names):

@@ -7,7 +7,7 @@ _LOWER = "loss|nll|perplexity|ppl|bpb|bpc|error|err|mse|rmse|mae|wer|cer|ece"
 _HIGHER = "accuracy|acc|top|precision|recall|f1|auc|auroc|bleu|rouge|reward"
 _OCCASION = "val|valid|validation|dev|eval|test|train|final|best|last|mean|epoch|step|rate"
 _USUAL = re.compile(rf"(?:.*_)?(?:({_LOWER})|{_HIGHER})\d*(?:_(?:\d+|{_OCCASION}))*")
-_REVERSED = re.compile(r"^1?_|(^|_)(neg|negative|minus|inv|inverse|one)_")
+_REVERSED = re.compile(r"^1?_|(^|_)(neg|negative|minus|inv|inverse|one|in|per)_")
 
 
 @dataclass(frozen=True)

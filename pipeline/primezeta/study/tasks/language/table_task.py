@@ -26,9 +26,8 @@ class TableTask(Task[Settings]):
     shared_settings = tuple(key for key in CorpusSettings.model_fields if key != "device")
 
     def recipe(self, settings: Settings, seed: int) -> Recipe | None:
-        if settings.table not in ARMS or settings.takes:
+        if settings.table not in ARMS or Recipe(**(options := settings.table_options(seed))).takes:
             return None
-        options = settings.table_options(seed)
         return plan_tables(Data(), [options.pop("arm")], **options).recipes[0]
 
     def table_from_data(self, settings: Settings, seed: int, data: Path) -> Path | None:
