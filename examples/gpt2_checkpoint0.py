@@ -2,7 +2,7 @@
 
     python examples/gpt2_checkpoint0.py [FOLDER]
 
-It needs the `transformers` extra and downloads GPT-2's tokenizer. The model has GPT-2's
+It downloads GPT-2's tokenizer. The model has GPT-2's
 vocabulary but is narrow and shallow, so that it runs in seconds; GPT-2's own width is 768.
 """
 

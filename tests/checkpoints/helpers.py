@@ -81,8 +81,8 @@ def transformer(kind, **settings):
 
 
 @torch.no_grad()
-def logits(model):
-    ids = torch.tensor([[3, 1, 4, 0, 299]], device=model.device)
+def logits(model, device=None):
+    ids = torch.tensor([[3, 1, 4, 0, 299]], device=device or model.device)
     decoder = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
     return model.eval()(ids, **decoder)[0]
 

@@ -4,6 +4,7 @@ import pickle
 import pytest
 import torch
 from torch import nn
+from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict
 from torch.nn.utils import prune
 
 from checkpoints.helpers import BLOCKS, FLOAT_TYPES, ROWS, WIDTH, PlainModel, backward, expected
@@ -16,6 +17,7 @@ from primezeta.torch import (
     initialize,
     verify_model,
 )
+from rootless import rootless_arms, rootless_book  # noqa: F401
 
 
 @pytest.mark.parametrize("dtype", FLOAT_TYPES)
@@ -146,16 +148,28 @@ class TestLayers:
         with pytest.raises(IndexError):
             layer(torch.tensor([-1]))
 
-    def test_reset_parameters_restores_the_table_after_to_empty(self, book, layer_class):
+    def test_to_empty_fills_in_the_table(self, book, layer_class):
         with torch.device("meta"):
             layer = layer_class(book, 0.05)
         layer.to_empty(device="cpu").half()
-        for tensor in layer.state_dict().values():
-            tensor.fill_(1)
-        with pytest.raises(VerificationError):
-            verify_model(layer, book)
+        assert torch.equal(layer.weight, expected(book, 0.05, torch.float16))
+        nn.init.normal_(layer.weight)
         layer.reset_parameters()
         assert torch.equal(layer.weight, expected(book, 0.05, torch.float16))
+
+    @pytest.mark.usefixtures("rootless_arms")
+    @pytest.mark.parametrize(
+        ("dtype", "scale"), [*((dtype, 1 / 3) for dtype in FLOAT_TYPES), (torch.int16, 3)]
+    )
+    def test_a_table_without_roots(self, layer_class, dtype, scale):
+        book, plain = rootless_book(ROWS, BLOCKS), nn.Embedding(ROWS, WIDTH, padding_idx=5)
+        wanted = expected(book, scale, dtype)
+        wanted[5] = 0
+        layer = layer_class(rootless_book(ROWS, BLOCKS, seed=1), 1, padding_row=5, dtype=dtype)
+        for each in (layer, plain.requires_grad_(False).type(dtype)):
+            initialize(each, book, scale)
+            assert torch.equal(each(torch.arange(ROWS)), wanted)
+            assert verify_model(each, book, scale).tensor.padding_row == each.padding_idx == 5
 
     def test_initialize_changes_what_is_restored(self, book, control, layer_class):
         layer = layer_class(control)
@@ -169,6 +183,41 @@ class TestLayers:
             assert verify_model(twin, book, 0.02).verdict == "matches"
 
 
+@pytest.mark.usefixtures("rootless_arms")
+def test_a_frozen_table_without_roots_stores_a_byte_a_value(book):
+    layer = FrozenCodebookEmbedding(other := rootless_book(ROWS, BLOCKS), 0.5)
+    assert list(layer.state_dict()) == ["table", "table_values"]
+    assert torch.equal(layer.table, torch.tensor(other.table))
+    assert layer.table_values[:, 0].tolist() == [number / 2 for number in range(-128, 128)]
+    with pytest.raises(InputError, match="only one of the two tables has roots"):
+        initialize(layer, book)
+    with pytest.raises(InputError, match="saved with a tensor 'roots'"):
+        layer.load_state_dict(FrozenCodebookEmbedding(book).state_dict(), strict=False)
+
+
+@pytest.mark.parametrize(("padding_row", "zero_row"), [(None, 2), (7, 7)])
+def test_the_padding_row_is_zero_and_stays_so(book, padding_row, zero_row):
+    model = PlainModel(tokens=nn.Embedding(ROWS, WIDTH, padding_idx=2))
+    initialize(model, book, padding_row=padding_row)
+    assert verify_model(model, book, 0.02).tensor.padding_row == zero_row
+    backward(model, (2, 7))
+    torch.optim.SGD(model.parameters()).step()
+    assert (~model.tok_emb.weight.any(1)).nonzero().tolist() == [[zero_row]]
+
+
+def test_a_models_own_initialisation_leaves_the_layer_as_it_was(book):
+    def redraw(module):
+        if isinstance(module, nn.Embedding | nn.Linear):
+            nn.init.normal_(module.weight)
+
+    model = PlainModel(tokens=CodebookEmbedding(book)).apply(redraw)
+    assert torch.equal(model.tok_emb.weight, expected(book))
+    # Once it has trained, it is an ordinary weight.
+    model.tok_emb.weight.data += 1
+    model.apply(lambda module: module is model.tok_emb and module.weight.data.clamp_(max=0.5))
+    assert model.tok_emb.weight.unique().tolist() == [0.5]
+
+
 def test_the_frozen_form_stores_a_byte_a_block(book):
     layer = FrozenCodebookEmbedding(book)
     assert not list(layer.parameters())
@@ -179,7 +228,7 @@ def test_the_frozen_form_stores_a_byte_a_block(book):
 
 
 class TestGuard:
-    def test_it_checks_the_first_step_only_and_writes_the_receipt(self, book, tmp_path):
+    def test_it_checks_the_first_step_only_and_writes_the_receipt(self, book, tmp_path, capfd):
         model = PlainModel()
         initialize(model, book)
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
@@ -190,6 +239,7 @@ class TestGuard:
         optimizer.step()
         assert not torch.equal(model.tok_emb.weight, expected(book))
         assert guard.receipt.verdict == "matches"
+        assert capfd.readouterr().err == "primezeta: tok_emb.weight holds the table at scale 0.02\n"
         assert Receipt.model_validate_json((tmp_path / "r.json").read_text()) == guard.receipt
 
     @pytest.mark.parametrize(
@@ -214,6 +264,33 @@ class TestGuard:
         assert torch.equal(model.mix.weight, before)
         assert guard.receipt is None
         assert not list(tmp_path.iterdir())
+
+    @pytest.mark.parametrize("frozen", [False, True])
+    def test_a_resumed_loop_goes_on_and_only_a_frozen_table_is_checked(self, book, control, frozen):
+        model = PlainModel(tokens=(FrozenCodebookEmbedding if frozen else CodebookEmbedding)(book))
+        first, resumed = (torch.optim.AdamW(model.parameters()) for _ in range(2))
+        backward(model)
+        first.step()
+        guard = FirstStepGuard(book).attach(model, resumed)
+        resumed.load_state_dict(first.state_dict())
+        resumed.step()
+        assert (guard.receipt is not None) == frozen
+        if frozen:
+            FirstStepGuard(control).attach(model, resumed)
+            with pytest.raises(VerificationError):
+                resumed.step()
+
+    def test_state_that_was_only_laid_out_is_not_taken_for_a_resumed_run(self, book):
+        model = PlainModel()
+        optimizer = torch.optim.AdamW(model.parameters())
+        get_optimizer_state_dict(model, optimizer)  # This takes a step without gradients.
+        for each in (
+            optimizer,
+            torch.optim.Adagrad(model.parameters(), initial_accumulator_value=1),
+        ):
+            FirstStepGuard(book).attach(model, each)
+            with pytest.raises(VerificationError, match="never installed"):
+                each.step()
 
     def test_it_cannot_be_attached_to_nothing(self, book):
         with pytest.raises(InputError, match="needs an optimizer"):

@@ -8,15 +8,18 @@ import torch
 
 from checkpoints.helpers import PlainModel, expected
 from primezeta import VerificationError
-from primezeta.torch import FirstStepGuard, initialize
+from primezeta.torch import FirstStepGuard, initialize, replace_embedding, verify_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:::.*lightning")
 
 
 @pytest.fixture(params=["lightning.pytorch", "pytorch_lightning"])
-def fit(request, tmp_path):
-    lightning = import_module(request.param)
+def lightning(request):
+    return import_module(request.param)
 
+
+@pytest.fixture
+def fit(lightning, tmp_path):
     class Task(lightning.LightningModule):
         def __init__(self, model):
             super().__init__()
@@ -54,7 +57,18 @@ def test_a_guarded_run_trains_and_resumes(book, fit, capfd):
     checkpoint = first.checkpoint_callback.best_model_path
     assert fit(PlainModel(), guard.lightning_callback(), 4, checkpoint).global_step == 4
     assert guard.receipt is None
-    assert "resuming at step 2" in capfd.readouterr().err
+    assert "the run is resumed" in capfd.readouterr().err
+
+
+def test_a_frozen_table_outlasts_weight_averaging_and_a_resume(book, lightning, fit):
+    replace_embedding(model := PlainModel(), book, projected=True)
+    first = fit(model, lightning.callbacks.EMAWeightAveraging(decay=0.9), 4)
+    assert verify_model(model, book, 0.02).verdict == "matches"
+    checkpoint, guard = first.checkpoint_callback.best_model_path, FirstStepGuard(book)
+    with pytest.raises(RuntimeError, match=r"Unexpected key.*tok_emb\.roots"):
+        fit(PlainModel(), guard.lightning_callback(), 6, checkpoint)
+    fit(model, guard.lightning_callback(), 6, checkpoint)
+    assert guard.receipt.tensor.name == "model.tok_emb.roots"
 
 
 def test_a_wrong_table_stops_the_run_before_a_step(book, fit):

@@ -88,13 +88,34 @@ class TestProjected:
         assert torch.equal(layer.projection.weight, before)
         assert layer.projection.weight.requires_grad
 
+    def test_a_models_initialisation_leaves_the_map_alone(self, book):
+        model = transformer("llama")
+        layer = replace_embedding(model, book, 0.3, projected=True)
+        wanted = layer.weight
+        model.post_init()
+        model.apply(model._init_weights)
+        assert torch.equal(layer.weight, wanted)
+        assert wanted.square().mean().sqrt().item() == pytest.approx(0.3, rel=0.1)
+
+    def test_the_guard_stops_a_map_that_was_redrawn_but_not_one_that_was_loaded(self, book):
+        model = PlainModel(tokens=ProjectedCodebookEmbedding(book, WIDTH))
+        for weight in model.parameters():
+            nn.init.normal_(weight, std=0.02)
+        optimizer = torch.optim.SGD(model.parameters())
+        guard = FirstStepGuard(book).attach(model, optimizer)
+        with pytest.raises(
+            VerificationError, match=r"projection\.weight was re-init.* 0\.11 times"
+        ):
+            optimizer.step()
+        model.load_state_dict(model.state_dict())
+        optimizer.step()
+        assert guard.receipt.verdict == "matches"
+
     def test_deferred_initialisation(self, book):
         with torch.device("meta"):
             layer = ProjectedCodebookEmbedding(book, 20, factor=3)
-        for tensor in layer.to_empty(device="cpu").state_dict().values():
-            tensor.fill_(1)
-        layer.reset_parameters()
-        assert layer.projection.weight.std() > 0.1
+        layer.to_empty(device="cpu")
+        assert layer.projection.weight.std().item() == pytest.approx(WIDTH**-0.5, rel=0.1)
         assert_close(layer(IDS), 3 * layer.projection(expected(book)[IDS]))
 
     def test_autocast_leaves_the_type_of_its_output(self, book):
@@ -115,11 +136,10 @@ class TestProjected:
             ProjectedCodebookEmbedding(book, **options)
 
 
-@pytest.mark.parametrize("kind", [CodebookEmbedding, FrozenCodebookEmbedding])
-def test_the_repr_shows_the_scale_that_was_loaded(book, kind):
-    layer = kind(book, 0.02)
+def test_the_repr_shows_the_scale_that_was_loaded(book):
+    layer = FrozenCodebookEmbedding(book, 0.02)
     assert repr(layer).endswith("(300, 32, scale=0.02)")
-    layer.load_state_dict(kind(book, 0.5).state_dict())
+    layer.load_state_dict(FrozenCodebookEmbedding(book, 0.5).state_dict())
     assert repr(layer).endswith("(300, 32, scale=0.5)")
 
 
@@ -128,13 +148,6 @@ def test_the_padding_row_is_the_one_that_was_loaded(book):
     for row in (7, None):
         layer.load_state_dict(FrozenCodebookEmbedding(book, padding_row=row).state_dict())
         assert layer.padding_idx == pickle.loads(pickle.dumps(layer)).padding_idx == row
-
-
-def test_an_average_of_states_has_the_same_roots(book):
-    layer = FrozenCodebookEmbedding(book, padding_row=1)
-    roots = layer.roots.clone()
-    layer.load_state_dict({key: 0.99999 * value for key, value in layer.state_dict().items()})
-    assert torch.equal(layer.roots, roots)
 
 
 def test_a_state_with_a_factor_or_a_map_fits_only_a_layer_with_one(book):
@@ -154,6 +167,7 @@ def test_a_frozen_table_gives_the_logits_of_a_dense_one(book, tmp_path, kind, se
     initialize(dense, book)
     layer = replace_embedding(model, book)
     model.tie_weights()
+    assert layer.padding_idx == dense.get_input_embeddings().padding_idx
     assert model.get_input_embeddings() is layer
     assert model.get_output_embeddings().weight.requires_grad
     assert model.config.tie_word_embeddings == (kind in ("bert", "switch"))
@@ -199,6 +213,26 @@ def test_a_projection_bridges_the_widths_and_the_head_starts_as_its_table(book, 
     assert verify_model(model, book, 0.02).verdict == "matches"
 
 
+@pytest.mark.parametrize("projected", [False, True])
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "t5", "bart"])
+def test_tying_the_head_again_is_refused(book, kind, projected):
+    model = transformer(kind)
+    replace_embedding(model, book, projected=projected)
+    model.config.tie_word_embeddings = True
+    with pytest.raises(AttributeError, match=r"\.weight` is neither a parameter"):
+        model.tie_weights()
+    with pytest.raises(VerificationError, match="lm_head is tied to nothing"):
+        verify_model(model, book, 0.02)
+
+
+def test_a_folded_table_can_be_tied_again(book):
+    replace_embedding(model := transformer("gpt2"), book, projected=True)
+    fold_embedding(model)
+    model.config.tie_word_embeddings = True
+    model.tie_weights()
+    assert model.get_output_embeddings().weight is model.get_input_embeddings().weight
+
+
 def test_a_model_built_from_the_same_config_stays_tied(book):
     model = transformer("gpt2")
     sibling = type(model)(model.config)
@@ -215,6 +249,16 @@ class Scaled(nn.Embedding):
 class Normed(nn.Embedding):
     def forward(self, ids):
         return nn.functional.normalize(super().forward(ids), dim=-1)
+
+
+def test_a_forward_hook_stays_until_it_is_removed(book):
+    model = PlainModel()
+    hook = model.tok_emb.register_forward_hook(lambda _, ids, rows: -rows)
+    assert torch.equal(replace_embedding(model, book)(IDS), -expected(book)[IDS])
+    fold_embedding(model)
+    assert torch.equal(model.tok_emb(IDS), -expected(book)[IDS])
+    hook.remove()
+    assert torch.equal(model.tok_emb(IDS), expected(book)[IDS])
 
 
 def test_any_module_keeps_its_factor_and_gets_its_own_head(book):

@@ -12,6 +12,7 @@ from transformers import Trainer, TrainerCallback, TrainingArguments
 from checkpoints.helpers import ROWS, WIDTH, PlainModel, backward, expected, transformer
 from primezeta import DamagedFileError, InputError, VerificationError
 from primezeta.torch import (
+    CodebookEmbedding,
     FirstStepGuard,
     FrozenCodebookEmbedding,
     initialize,
@@ -49,8 +50,11 @@ def test_from_install_to_every_kind_of_file(book, tmp_path, kind, name, tied):
     model = transformer(kind, tie_word_embeddings=tied)
     was_tied = model.get_output_embeddings().weight is model.get_input_embeddings().weight
     initialize(model, book)
-    assert torch.equal(model.get_input_embeddings().weight, expected(book))
-    assert torch.equal(model.get_output_embeddings().weight, expected(book)) == was_tied
+    wanted = expected(book)
+    if (padding_row := {"bert": 0, "distilbert": 0, "bart": 1}.get(kind)) is not None:
+        wanted[padding_row] = 0
+    assert torch.equal(model.get_input_embeddings().weight, wanted)
+    assert torch.equal(model.get_output_embeddings().weight, wanted) == was_tied
     assert verify_model(model, book, 0.02).tensor.name == name
 
     model.save_pretrained(tmp_path / "whole")
@@ -58,7 +62,10 @@ def test_from_install_to_every_kind_of_file(book, tmp_path, kind, name, tied):
     torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
     paths = ["whole", "whole/model.safetensors", "sharded", f"sharded/{INDEX}", "pytorch_model.bin"]
     for path in paths:
-        assert verify_checkpoint(tmp_path / path, book, 0.02).tensor.name == name
+        # Only a config can say which row is padding.
+        options = {"padding_row": padding_row} if path.endswith(".bin") else {}
+        found = verify_checkpoint(tmp_path / path, book, 0.02, **options).tensor
+        assert (found.name, found.padding_row) == (name, padding_row)
         assert read_embedding(tmp_path / path)[0] == name
 
 
@@ -107,6 +114,15 @@ def test_an_undone_table_is_caught(book, undo, cause):
     undo(model)
     with pytest.raises(VerificationError, match=cause):
         verify_model(model, book, 0.02)
+
+
+def test_transformers_does_not_redraw_a_codebook_embedding_or_its_tied_head(book):
+    model = transformer("llama", tie_word_embeddings=True)
+    model.set_input_embeddings(CodebookEmbedding(book))
+    model.post_init()
+    model.apply(model._init_weights)
+    assert model.lm_head.weight is model.get_input_embeddings().weight
+    assert torch.equal(model.lm_head.weight, expected(book))
 
 
 def test_the_roots_only_form_in_a_transformers_model(book, tmp_path):
@@ -281,6 +297,20 @@ class TestTrainer:
         with pytest.raises(VerificationError, match=r"scale 0\.04, not 0\.02"):
             trainer.train()
         assert trainer.state.global_step == 0
+
+    def test_the_check_comes_before_a_step_that_is_taken_in_the_backward_pass(self, book, tmp_path):
+        class StepsLikeDeepSpeed(TrainerCallback):
+            def on_train_begin(self, args, state, control, **_):
+                args.deepspeed_plugin = object()
+
+            def on_substep_end(self, args, state, control, model, **_):
+                args.deepspeed_plugin = None
+                model.get_input_embeddings().weight.data += 1
+
+        guard = FirstStepGuard(book)
+        callbacks = StepsLikeDeepSpeed(), guard.trainer_callback()
+        make_trainer(started("gpt2", book), tmp_path, *callbacks, steps=1).train()
+        assert guard.receipt.verdict == "matches"
 
     def test_a_frozen_table_passes_later_and_the_receipt_shows_the_step(self, book, tmp_path):
         model = transformer("gpt2")

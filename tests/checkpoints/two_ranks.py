@@ -15,6 +15,7 @@ from torch.distributed.tensor import Shard
 from torch.nn.parallel import DistributedDataParallel
 
 import primezeta
+from checkpoints.frozen_ranks import frozen_tables
 from checkpoints.helpers import ROWS, PlainModel, backward, expected
 from primezeta.torch import CodebookEmbedding, FirstStepGuard, initialize, verify_model
 
@@ -101,6 +102,7 @@ def main(rank, codebook, folder):
     fsdp_training(book, folder, mesh)
     fsdp_layouts(book, folder, mesh)
     fsdp_from_meta(book, mesh)
+    frozen_tables(book, folder, mesh)
     dist.barrier()
     dist.destroy_process_group()
 

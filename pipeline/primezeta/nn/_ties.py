@@ -14,10 +14,12 @@ from primezeta.nn._architecture import is_within, pretrained_parts
 
 def claimed_ties(part: Any) -> dict[str, str]:
     """Each weight that `part` takes to be tied, with the name of its source."""
-    # Loading strikes out a tie that the checkpoint does not have, and a config can turn all off.
     ties = dict(getattr(part, "all_tied_weights_keys", {}))
     with suppress(ValueError):  # Raised if a pattern's weight is gone: then the claim stands.
-        ties = dict(ties.items() & part.get_expanded_tied_weights_keys(all_submodels=True).items())
+        declared = part.get_expanded_tied_weights_keys(all_submodels=True)
+        # Loading strikes out a tie that the checkpoint does not have, but only between weights.
+        weights = dict(part.named_parameters(remove_duplicate=False))
+        ties = {k: v for k, v in declared.items() if k in ties or v not in weights}
     return ties
 
 
@@ -33,15 +35,20 @@ def settle_ties(model: nn.Module, changed: Collection[str]) -> None:
                 vars(module)[name] = copy.deepcopy(value, copies)
 
     around = [part for name, part in parts.items() if any(is_within(c, name) for c in changed)]
-    for part in around:
-        declared = (type(part)._tied_weights_keys or {}) | (part._tied_weights_keys or {})
-        part._tied_weights_keys = {k: v for k, v in declared.items() if _holds(part, k, v)}
+    declared = {
+        p: (type(p)._tied_weights_keys or {}) | (p._tied_weights_keys or {}) for p in around
+    }
+    for part, ties in declared.items():
+        part._tied_weights_keys = {k: v for k, v in ties.items() if _holds(part, k, v)}
     for config in {id(part.config): part.config for part in around}.values():
         users = [part for part in parts.values() if part.config is config]
         if not any(map(_scales_if_tied, users)):
             # One switch serves all ties: an encoder's with its decoder, too.
             config.tie_word_embeddings = any(part._tied_weights_keys for part in users)
-    for part in around:
+    for part, ties in declared.items():
+        if not getattr(part.config, "tie_word_embeddings", False):
+            # Whoever turns the switch on again gets the ties, or an error where none can be made.
+            part._tied_weights_keys = ties
         part.all_tied_weights_keys = part.get_expanded_tied_weights_keys(all_submodels=True)
 
 

@@ -10,10 +10,12 @@ from torch import nn
 
 from primezeta._util.atomic import write_atomically
 from primezeta._util.terminal import say
-from primezeta.errors import InputError
-from primezeta.inputs.weights.values import DEFAULT_SCALE, checked_scale
+from primezeta.errors import InputError, VerificationError
 from primezeta.store.codebook import Codebook
 from primezeta.store.receipt import Receipt
+from primezeta.torch.live import whole
+from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
+from primezeta.torch.values import DEFAULT_SCALE, checked_scale
 from primezeta.torch.verify import verify_model
 
 if TYPE_CHECKING:
@@ -25,7 +27,8 @@ class FirstStepGuard:
     """Stops a run whose embedding is not the table when the first optimizer step is due.
 
     The options are those of `verify_model`, except that the scale is always checked. After a
-    pass `receipt` is set, and rank 0 writes it to `receipt_path` if there is one.
+    pass `receipt` is set, and rank 0 says so and writes it to `receipt_path` if there is one. In a
+    resumed run, only a frozen or projected table is checked.
 
     >>> guard = FirstStepGuard(book, scale=0.02).attach(model, optimizer)
     >>> trainer = Trainer(model, ..., callbacks=[FirstStepGuard(book).trainer_callback()])
@@ -42,7 +45,6 @@ class FirstStepGuard:
         receipt_path: str | os.PathLike[str] | None = None,
     ) -> None:
         self.receipt: Receipt | None = None
-        self._due = False
         self._receipt_path = receipt_path
         self._verify = partial(
             verify_model,
@@ -63,7 +65,7 @@ class FirstStepGuard:
         def before_step(*_: Any) -> None:
             nonlocal passed
             if not passed:
-                torch.compiler.disable(self._check)(model)
+                torch.compiler.disable(self._check)(model, any(map(_has_stepped, optimizers)))
                 passed = True
 
         for optimizer in optimizers:
@@ -72,31 +74,48 @@ class FirstStepGuard:
         return self
 
     def trainer_callback(self) -> "TrainerCallback":
-        """The guard as a callback for transformers' `Trainer`. A resumed run is not checked."""
+        """The guard as a callback for transformers' `Trainer`."""
         from primezeta.torch.trainer import GuardCallback
 
-        return GuardCallback(self._begin, self._check_if_due)
+        return GuardCallback(self._check)
 
     def lightning_callback(self) -> "Callback":
-        """The guard as a callback for Lightning's `Trainer`. A resumed run is not checked."""
+        """The guard as a callback for Lightning's `Trainer`."""
         from primezeta.torch.lightning import GuardCallback
 
-        return GuardCallback(self._begin, self._check_if_due)
+        return GuardCallback(self._check)
 
-    def _begin(self, step: int, is_first_rank: bool) -> None:
-        self.receipt, self._due = None, step == 0
-        if step > 0 and is_first_rank:
-            say(f"primezeta: resuming at step {step}, so the table is not checked")
-
-    def _check_if_due(self, model: nn.Module) -> None:
-        if self._due:
-            self._check(model)
-            self._due = False
-
-    def _check(self, model: nn.Module) -> None:
+    def _check(self, model: nn.Module, is_resumed: bool) -> None:
         self.receipt = None
-        receipt = self._verify(model)
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        if self._receipt_path is not None and not (distributed and torch.distributed.get_rank()):
-            write_atomically(Path(self._receipt_path), receipt.model_dump_json(indent=2) + "\n")
+        is_first_rank = not (distributed and torch.distributed.get_rank())
+        if is_resumed and not any(isinstance(m, FrozenCodebookEmbedding) for m in model.modules()):
+            if is_first_rank:
+                say("primezeta: the run is resumed, so the table is not checked")
+            return
+        receipt = self._verify(model)
+        for name, layer in model.named_modules():
+            if isinstance(layer, ProjectedCodebookEmbedding) and layer.projection.is_fresh:
+                _check_projection(name, layer)
+        if is_first_rank and (found := receipt.tensor):
+            if self._receipt_path is not None:
+                write_atomically(Path(self._receipt_path), receipt.model_dump_json(indent=2) + "\n")
+            say(f"primezeta: {found.name} holds the table at scale {found.scale:g}")
         self.receipt = receipt
+
+
+def _check_projection(name: str, layer: ProjectedCodebookEmbedding) -> None:
+    weight = whole(layer.projection.weight).detach().float()
+    gain = (weight.square().sum() / layer.embedding_dim).sqrt().item()
+    if weight.numel() and not 1 / 1.5 < gain < 1.5:  # DeepSpeed's ZeRO-3 leaves it empty.
+        raise VerificationError(
+            f"{name}.projection.weight was re-initialised, and makes the rows {gain:.2g} times as "
+            "large as the table's: call that layer's reset_parameters() after your own code"
+        )
+    layer.projection.is_fresh = False
+
+
+def _has_stepped(optimizer: torch.optim.Optimizer) -> bool:
+    """Some state is made before the first step, but then the count or the moments are zero."""
+    states = (state.values() for state in optimizer.state.values() if state.get("step", 1))
+    return any(torch.is_tensor(t) and t.dim() and t.any() for state in states for t in state)

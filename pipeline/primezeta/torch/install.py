@@ -1,17 +1,15 @@
 """Put a table into a model's input embedding."""
 
-import math
-
+import numpy as np
 from torch import nn
 
 from primezeta.errors import InputError
-from primezeta.inputs.weights.choose import Wanted
-from primezeta.inputs.weights.values import DEFAULT_SCALE, checked_padding_row, required_magnitude
-from primezeta.nn._saving import track
+from primezeta.nn._record import track
 from primezeta.store.codebook import Codebook
 from primezeta.torch.fill import fill_weight
-from primezeta.torch.live import Layer, find_layers
-from primezeta.torch.modules import CodebookEmbedding, FrozenCodebookEmbedding
+from primezeta.torch.live import Layer, find_layers, padding_of, stored
+from primezeta.torch.modules import TableLayer
+from primezeta.torch.values import DEFAULT_SCALE, required_scale, wanted_for
 
 
 def initialize(
@@ -33,30 +31,35 @@ def initialize(
         model: An `nn.Embedding` or a module that holds one, also under `torch.compile`, DDP or
             FSDP2.
         book: The codebook.
-        scale: The root mean square of the installed values.
+        scale: The number by which the table is multiplied.
         freeze: Stop the weight from training, and with it a tied head. A projection trains on.
-        padding_row: A row to set to zero.
+        padding_row: A row to set to zero and make the layer's `padding_idx`; by default that.
         allow_extra_rows: Accept rows after the table's last, and leave them as they are.
         key: The embedding's name, if the model has several.
     """
-    wanted = Wanted.of(book, allow_extra_rows)
+    wanted = wanted_for(book, allow_extra_rows)
     layers = find_layers(model, wanted, key)
     for entry, layer in layers.items():
         if misfit := wanted.misfit(entry):
             raise InputError(misfit)
-        padding_row = checked_padding_row(padding_row, entry.shape[0])
+        padding_row = padding_of(layer, padding_row)
         _check_fillable(entry.name, layer, book, scale)
-        if freeze and not isinstance(layer, FrozenCodebookEmbedding):
+        if freeze and "weight" in stored(layer):
             _check_freezable(model, layer)
-    for layer in {entry.memory: layer for entry, layer in layers.items()}.values():
-        _fill(layer, book, scale, padding_row, freeze)
+    for layer in dict.fromkeys(layers.values()):
+        if isinstance(layer, TableLayer):
+            layer.install(book, scale, padding_row)
+        else:
+            fill_weight(layer.weight, book.table, float(scale), padding_row)
+            layer.padding_idx = padding_row
+        if freeze and "weight" in stored(layer):
+            track(layer).weight.requires_grad_(False)
+            layer.weight.grad = None  # An optimizer steps whatever has a gradient.
 
 
 def _check_fillable(name: str, layer: Layer, book: Codebook, scale: float) -> None:
-    frozen = isinstance(layer, FrozenCodebookEmbedding)
-    own = dict(layer.named_parameters(recurse=False)) | dict(layer.named_buffers(recurse=False))
-    values = own.get("root_vectors" if frozen else "weight")
-    if values is None:
+    key, values = list(stored(layer).items())[-1]
+    if key not in dict([*layer.named_parameters("", False), *layer.named_buffers("", False)]):
         raise InputError(
             f"{name} is computed from other tensors, so writing to it would have no effect: "
             "install the table before adding a parametrization"
@@ -65,22 +68,20 @@ def _check_fillable(name: str, layer: Layer, book: Codebook, scale: float) -> No
         raise InputError(
             f"{name} is a meta tensor, which has no values: call model.to_empty(device=...) first"
         )
-    magnitude = required_magnitude(scale, values.dtype)
-    if isinstance(layer, FrozenCodebookEmbedding):
-        if layer.roots.shape != book.roots.shape:
-            raise InputError(f"{name} stores only roots, so it cannot have extra rows")
-    elif layer.max_norm is not None:
-        norm = magnitude * math.pow(2 * book.recipe.blocks, 1 / layer.norm_type)
-        if norm > layer.max_norm:
+    scale = required_scale(book.table, scale, values.dtype)
+    if key != "weight" and layer.num_embeddings != len(book.table):
+        raise InputError(f"{name} is a frozen table, so it cannot have extra rows")
+    if limit := getattr(layer, "max_norm", None):
+        norm = scale * np.linalg.norm(book.table.astype(np.float32), layer.norm_type, 1).max()
+        if norm > limit:
             raise InputError(
-                f"{name} has max_norm={layer.max_norm:g} and the rows would have norm {norm:.4g}, "
-                "so the first lookup would rescale them: lower the scale or raise max_norm"
+                f"{name} has max_norm={limit:g} and a row would have norm {norm:.4g}, so the "
+                "first lookup would rescale it: lower the scale or raise max_norm"
             )
 
 
 def _check_freezable(model: nn.Module, layer: Layer) -> None:
-    trains = any(parameter.requires_grad for parameter in layer.parameters())
-    if trains and any(
+    if layer.weight.requires_grad and any(
         isinstance(module, nn.parallel.DistributedDataParallel)
         and not module.find_unused_parameters
         for module in model.modules()
@@ -89,19 +90,3 @@ def _check_freezable(model: nn.Module, layer: Layer) -> None:
             "DistributedDataParallel already expects a gradient for the embedding: "
             "freeze it before wrapping the model"
         )
-
-
-def _fill(
-    layer: Layer, book: Codebook, scale: float, padding_row: int | None, freeze: bool
-) -> None:
-    if isinstance(layer, CodebookEmbedding | FrozenCodebookEmbedding):
-        # Otherwise a later `reset_parameters` would bring back the table it was built with.
-        layer._remember(book.roots, scale, padding_row)
-    if isinstance(layer, FrozenCodebookEmbedding):
-        layer._reset_table()
-    else:
-        magnitude = required_magnitude(scale, layer.weight.dtype)
-        fill_weight(layer.weight, book.roots, magnitude, padding_row)
-        if freeze:
-            track(layer).weight.requires_grad_(False)
-            layer.weight.grad = None  # An optimizer steps whatever has a gradient.

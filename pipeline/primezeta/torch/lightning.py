@@ -16,11 +16,13 @@ _CALLBACKS = [import_module(module).Callback for module in _INSTALLED or ["light
 
 @dataclass(eq=False)
 class GuardCallback(*_CALLBACKS):  # type: ignore[misc]
-    begin: Callable[[int, bool], None]
-    before_step: Callable[[nn.Module], None]
+    check: Callable[[nn.Module, bool], None]
+    is_due: bool = False
 
     def on_train_start(self, trainer: Any, module: nn.Module) -> None:
-        self.begin(trainer.global_step, trainer.is_global_zero)
+        self.is_due = True
 
     def on_before_optimizer_step(self, trainer: Any, module: nn.Module, optimizer: Any) -> None:
-        self.before_step(module)
+        if self.is_due:
+            self.check(module, trainer.global_step > 0)
+            self.is_due = False

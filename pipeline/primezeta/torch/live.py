@@ -3,17 +3,27 @@
 import sys
 from contextlib import suppress
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 from torch import Tensor, nn
 
 from primezeta.errors import InputError
 from primezeta.inputs.weights.choose import Entry, Wanted, choose
 from primezeta.inputs.weights.names import Role, role_of, shared_name
-from primezeta.inputs.weights.values import is_sharded
-from primezeta.torch.modules import CodebookEmbedding, FrozenCodebookEmbedding
+from primezeta.inputs.weights.tensors import is_sharded
+from primezeta.torch.modules import FrozenCodebookEmbedding, TableLayer
+from primezeta.torch.values import checked_padding_row
 
 Layer: TypeAlias = nn.Embedding | nn.EmbeddingBag | FrozenCodebookEmbedding
+
+
+def stored(layer: Layer) -> dict[str, Tensor]:
+    """The tensors that hold the layer's rows, by saved key. The last has the layer's type."""
+    return layer.stored() if isinstance(layer, TableLayer) else {"weight": layer.weight}
+
+
+def padding_of(layer: Layer, given: int | None) -> int | None:
+    return checked_padding_row(layer.padding_idx if given is None else given, layer.num_embeddings)
 
 
 def find_layers(model: nn.Module, wanted: Wanted | None, key: str | None) -> dict[Entry, Layer]:
@@ -22,7 +32,7 @@ def find_layers(model: nn.Module, wanted: Wanted | None, key: str | None) -> dic
         raise InputError(f"expected a torch.nn.Module, not a {type(model).__name__}")
     _reshard(model)
     names = {
-        _tensor_name(name, module): module
+        f"{name}.{next(iter(stored(module)))}".removeprefix("."): module
         for name, module in model.named_modules(remove_duplicate=False)
         if isinstance(module, Layer)
     }
@@ -43,7 +53,7 @@ def _loose_tensors(module: nn.Module, prefix: str = "") -> list[Entry]:
         return []
     own = [*module.named_parameters(prefix, False), *module.named_buffers(prefix, False)]
     entries = [
-        Entry(name, tuple(tensor.shape), role_of(name), partial(_whole, tensor), memory=id(tensor))
+        Entry(name, tuple(tensor.shape), role_of(name), partial(whole, tensor), memory=id(tensor))
         for name, tensor in own
         if not nn.parameter.is_lazy(tensor)
     ]
@@ -86,31 +96,22 @@ def _declared_roles(model: nn.Module, names: dict[str, Layer]) -> dict[str, Role
     return roles
 
 
-def _tensor_name(layer_name: str, layer: Layer) -> str:
-    tensor = "roots" if isinstance(layer, FrozenCodebookEmbedding) else "weight"
-    return f"{layer_name}.{tensor}".removeprefix(".")
-
-
 def _role(name: str, layer: Layer) -> Role:
     role = role_of(name)
-    # Unlike a file, a model shows each layer's type.
-    if role is Role.UNKNOWN:
-        ours = isinstance(layer, CodebookEmbedding | FrozenCodebookEmbedding)
-        return Role.TOKENS if ours else role
+    if role is Role.UNKNOWN and isinstance(layer, TableLayer):
+        return Role.TOKENS
     # Only a file's config can make a head stand for the embedding.
     return Role.UNRELATED if role is Role.HEAD else role
 
 
 def _entry(name: str, layer: Layer, role: Role) -> Entry:
-    if isinstance(layer, FrozenCodebookEmbedding):
-        shape = (len(layer.roots), 8 * layer.roots.shape[1])
-        roots, vectors = partial(_whole, layer.roots), partial(_whole, layer.root_vectors)
-        return Entry(name, shape, role, roots, memory=id(layer), read_root_vectors=vectors)
-    if "weight" in vars(layer):
-        # Pruning and the older norms leave the last forward pass's result here.
-        return Entry(name, tuple(layer.weight.shape), role, partial(_refuse_cached, name))
-    weight = layer.weight
-    return Entry(name, tuple(weight.shape), role, partial(_whole, weight), memory=id(weight))
+    tensor, *values = stored(layer).values()
+    # Pruning and the older norms leave the last forward pass's result in an attribute.
+    read = partial(_refuse_cached, name) if "weight" in vars(layer) else partial(whole, tensor)
+    if not values:
+        return Entry(name, tuple(tensor.shape), role, read, memory=id(tensor))
+    shape = (len(tensor), tensor.shape[1] * values[0].shape[1])
+    return Entry(name, shape, role, read, memory=id(layer), read_root_vectors=lambda: values[0])
 
 
 def _refuse_cached(name: str) -> Tensor:
@@ -120,9 +121,11 @@ def _refuse_cached(name: str) -> Tensor:
     )
 
 
-def _whole(tensor: Tensor) -> Tensor:
+def whole(tensor: Any) -> Tensor:
+    """The tensor, gathered from all ranks if it is sharded."""
     if is_sharded(tensor) and not tensor.is_meta:
-        gathered: Tensor = tensor.detach().full_tensor()  # type: ignore[attr-defined]
+        # An offloaded shard is not on the device that the ranks talk through.
+        tensor = tensor.detach().to(tensor.device_mesh.device_type).full_tensor()
         # The collective may hand back a subclass that stands for a result still on its way.
-        return gathered.wait() if hasattr(gathered, "wait") else gathered
-    return tensor
+        tensor = tensor.wait() if hasattr(tensor, "wait") else tensor
+    return cast(Tensor, tensor)

@@ -1,59 +1,65 @@
 """Embedding layers that are made from a codebook."""
 
-import math
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding
 
 from primezeta.errors import InputError
-from primezeta.inputs.weights.choose import Wanted
-from primezeta.inputs.weights.values import (
-    DEFAULT_SCALE,
-    ZERO_ROOT,
-    cast_magnitude,
-    checked_padding_row,
-    checked_scale,
-    expand_roots,
-    is_sharded,
-    required_magnitude,
-    root_vectors,
-    scale_of,
-)
+from primezeta.inputs.weights.tensors import is_sharded
 from primezeta.nn import _checks
-from primezeta.nn._saving import Tracked, track
-from primezeta.nn._settings import SettingsError
-from primezeta.nn._torch_internals import SeesLoading
+from primezeta.nn._record import SettingsError, Tracked, track
 from primezeta.store.codebook import Codebook
-from primezeta.tables.assign.roots import Roots
+from primezeta.tables.assign.roots import ROOTS, table_from_roots
+from primezeta.torch.constants import HasConstants
 from primezeta.torch.fill import fill_weight
+from primezeta.torch.values import (
+    DEFAULT_SCALE,
+    checked_padding_row,
+    required_scale,
+    scale_of,
+    scaled,
+    wanted_for,
+)
+
+# A frozen table is one-byte codes, and the values that each code stands for. By the codes' key:
+# the key of the values, those values at scale 1, and the code that stands for zeros.
+_FORMS = {
+    "roots": ("root_vectors", np.pad(ROOTS, ((0, 1), (0, 0))), np.uint8(len(ROOTS))),
+    "table": ("table_values", np.arange(-128, 128, dtype=np.int8)[:, None], np.int8(0)),
+}
 
 
-class _Restorable:
-    """What a layer remembers in order to restore its table. None of it is in `state_dict`."""
+@runtime_checkable
+class TableLayer(Protocol):
+    """A layer that keeps a table in its own way."""
 
-    def _remember(self, roots: Roots, scale: float, padding_row: int | None) -> None:
-        self._initial_roots = roots
-        self._scale = checked_scale(scale)
-        self._padding_row = padding_row
+    def stored(self) -> dict[str, Tensor]:
+        """The tensors that hold the table, by saved key. The last has the layer's type."""
 
-    def _scale_in(self, values: Tensor) -> float | None:
-        """The scale of a few of the layer's values, which loading may have changed; or None."""
-        if values.is_meta or is_sharded(values):
-            return self._scale
-        sizes = values[values != 0].abs().unique().tolist()
-        if len(sizes) != 1:
-            return None
-        kept = cast_magnitude(self._scale, values.dtype) == sizes[0]
-        return self._scale if kept else scale_of(float(sizes[0]), values.dtype)
+    def install(self, book: Codebook, scale: float, padding_row: int | None) -> None:
+        """Hold this table, of the same shape, from now on."""
 
 
-class CodebookEmbedding(_Restorable, nn.Embedding):
-    """An `nn.Embedding` whose `reset_parameters` restores the table instead of drawing one.
+class _ResetsAfterMeta(nn.Module):
+    """Model code initialises only the layers that it knows, so ours see to themselves."""
 
-    It suits deferred initialisation: build on the meta device, shard, call `to_empty`, then
-    `reset_parameters`. `padding_row` is zeroed and becomes `padding_idx`.
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        was_meta = self.weight.is_meta
+        super()._apply(fn, recurse)
+        if was_meta:
+            self.reset_parameters()  # type: ignore[operator]
+        return self
+
+
+class CodebookEmbedding(_ResetsAfterMeta, nn.Embedding):
+    """An `nn.Embedding` that starts as the table, and that initialisation code leaves so.
+
+    It may be built on the meta device and sharded: `to_empty` and `reset_parameters` both fill in
+    the table. `padding_row` is zeroed and becomes `padding_idx`.
 
     >>> embedding = CodebookEmbedding(book, scale=0.02)
     >>> embedding(torch.tensor([[5, 7]])).shape  # [1, 2, 8B]
@@ -69,31 +75,56 @@ class CodebookEmbedding(_Restorable, nn.Embedding):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        rows, width = _roots_of(book).shape[0], book.recipe.width
-        padding_row = checked_padding_row(padding_row, rows)
-        weight = torch.empty(rows, width, device=device, dtype=dtype)
+        shape = wanted_for(book)
+        weight = torch.empty(shape.rows, shape.width, device=device, dtype=dtype)
         freeze = freeze or not weight.is_floating_point()
-        super().__init__(rows, width, padding_idx=padding_row, _weight=weight, _freeze=freeze)
-        self._remember(book.roots, scale, padding_row)
-        self.reset_parameters()
+        super().__init__(shape.rows, shape.width, _weight=weight, _freeze=freeze)
+        self.install(book, scale, padding_row)
         track(self)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_initial_roots" in state:  # Pickled by release 1 or 2.
+            state["_table"] = table_from_roots(state.pop("_initial_roots"))
+        super().__setstate__(state)
+
+    def stored(self) -> dict[str, Tensor]:
+        return {"weight": self.weight}
+
+    def install(self, book: Codebook, scale: float, padding_row: int | None) -> None:
+        self.padding_idx = checked_padding_row(padding_row, self.num_embeddings)
+        self._table, self._scale = book.table, scale
+        self.reset_parameters()
+
     def reset_parameters(self) -> None:
-        magnitude = required_magnitude(self._scale, self.weight.dtype)
+        scale = required_scale(self._table, self._scale, self.weight.dtype)
         if not self.weight.is_meta:
-            fill_weight(self.weight, self._initial_roots, magnitude, self._padding_row)
+            fill_weight(self.weight, self._table, scale, self.padding_idx)
+            # transformers redraws no weight with this mark, not even through a tied head.
+            vars(self.weight)["_is_hf_initialized"] = True
 
-    def extra_repr(self) -> str:
-        scale = self._scale_in(self.weight if is_sharded(self.weight) else self.weight[:2])
-        return super().extra_repr() + ("" if scale is None else f", scale={scale}")
+    def apply(self, fn: Callable[[nn.Module], None]) -> Self:
+        """A function that redraws every `nn.Embedding` leaves an untrained table as it was."""
+        was_untrained = self._is_untrained()
+        super().apply(fn)
+        if was_untrained and not self._is_untrained():
+            self.reset_parameters()
+        return self
+
+    def _is_untrained(self) -> bool:
+        if self.weight.is_meta or is_sharded(self.weight):
+            return False
+        rows = [row for row in range(min(64, len(self._table))) if row != self.padding_idx]
+        start = scaled(self._table[rows], self._scale, self.weight.dtype)
+        return torch.equal(self.weight[rows].cpu(), start)
 
 
-class FrozenCodebookEmbedding(_Restorable, Tracked, SeesLoading):
-    """A table that never trains and stores one byte a block: 1/32 of float32's memory.
+class FrozenCodebookEmbedding(Tracked, HasConstants):
+    """A table that never changes, stored in a byte a block, or without roots in a byte a value.
 
-    Its state is two buffers. `roots`, uint8 [V, B], indexes `root_vectors`, [17, 8]: the sixteen
-    scaled roots, then zeros for the padding row. A `factor` other than 1 is a third. It multiplies
-    the output and not `weight`, as Gemma's √width does.
+    `roots`, uint8 [V, B], indexes `root_vectors`, [17, 8]: the sixteen scaled roots, then zeros
+    for the padding row. A table without roots is `table`, int8 [V, 8B], and `table_values`,
+    [256, 1]: the numbers from −128 to 127, scaled. `factor` multiplies the output and not
+    `weight`, as Gemma's √width does.
 
     >>> embedding = FrozenCodebookEmbedding(book, scale=0.02)
     >>> embedding(torch.tensor([[5, 7]])).shape  # [1, 2, 8B]
@@ -101,7 +132,10 @@ class FrozenCodebookEmbedding(_Restorable, Tracked, SeesLoading):
 
     roots: Tensor
     root_vectors: Tensor
-    factor: Tensor | None
+    table: Tensor
+    table_values: Tensor
+    factor: Tensor | None = None  # Release 1's pickles lack it.
+    padding_idx: int | None
 
     def __init__(
         self,
@@ -114,106 +148,92 @@ class FrozenCodebookEmbedding(_Restorable, Tracked, SeesLoading):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        self._build(_roots_of(book), None, scale, padding_row, factor, device, dtype)
+        like = torch.empty(0, device=device, dtype=dtype)
+        self.num_embeddings, self.embedding_dim = wanted_for(book).rows, book.recipe.width
+        self.factor = None
+        self._hold(like, _encoded(book, scale, padding_row, like.dtype), factor)
 
     @classmethod
-    def _to_load(cls, rows: int, blocks: int, width: int, factor: float) -> Self:
+    def _to_load(cls, rows: int, blocks: int, width: int, factor: float, key: str = "roots") -> Any:
         """A layer with these `_settings` and no codebook, for saved weights to fill."""
-        layer = cls.__new__(cls)
-        Tracked.__init__(layer)
-        blank = np.broadcast_to(np.uint8(ZERO_ROOT), (rows, blocks))
-        layer._build(blank, width, DEFAULT_SCALE, None, factor, None, None)
+        layer, like, (values, numbers, zero) = cls.__new__(cls), torch.empty(0), _FORMS[key]
+        HasConstants.__init__(layer)
+        layer.num_embeddings, layer.embedding_dim, layer.factor = rows, width, None
+        codes = torch.as_tensor(zero, device="cpu").expand(rows, 8 * blocks // numbers.shape[1])
+        layer._hold(like, {key: codes, values: scaled(numbers, 0, like.dtype)}, factor)
         return layer
 
-    def _build(
-        self,
-        roots: Roots,
-        width: int | None,
-        scale: float,
-        padding_row: int | None,
-        factor: float,
-        device: torch.device | str | None,
-        dtype: torch.dtype | None,
-    ) -> None:
-        self.num_embeddings, self.embedding_dim = len(roots), width or 8 * roots.shape[1]
-        self._remember(roots, scale, checked_padding_row(padding_row, len(roots)))
-        self._factor = _checks.positive("factor", factor)
-        vectors = torch.empty(ZERO_ROOT + 1, 8, device=device, dtype=dtype)
-        if factor != 1 and not vectors.is_floating_point():
-            raise InputError("a factor needs a floating-point type")
-        self.register_buffer("roots", vectors.new_empty(roots.shape, dtype=torch.uint8))
-        self.register_buffer("root_vectors", vectors)
-        self.register_buffer("factor", None if factor == 1 else vectors.new_empty(()))
-        self._reset_table()
+    def _hold(self, like: Tensor, tensors: dict[str, Tensor], factor: float = 1) -> None:
+        if _checks.positive("factor", factor) != 1:
+            if not like.is_floating_point():
+                raise InputError("a factor needs a floating-point type")
+            tensors["factor"] = torch.tensor(factor, dtype=like.dtype, device="cpu")
+        for name, tensor in tensors.items():
+            self._keep(name, tensor)
+            self._buffers[name] = tensor.to(like.device)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # What the first release's pickles lack.
-        super().__setstate__({"_factor": 1.0, "_zero_row": state["_padding_row"]} | state)
-        if not hasattr(self, "factor"):
-            self.register_buffer("factor", None)
+    def _keep(self, name: str, tensor: Tensor) -> None:
+        super()._keep(name, tensor)
+        if name in _FORMS:
+            zero = int(_FORMS[name][2])
+            rows = (tensor[:, 0] == zero).nonzero()[:, 0]
+            self.padding_idx = next(iter(rows[(tensor[rows] == zero).all(1)].tolist()), None)
+
+    def stored(self) -> dict[str, Tensor]:
+        codes = "roots" if hasattr(self, "roots") else "table"
+        return {name: getattr(self, name) for name in (codes, _FORMS[codes][0])}
+
+    def install(self, book: Codebook, scale: float, padding_row: int | None) -> None:
+        (name, _), (_, like) = self.stored().items()
+        if name not in (encoded := _encoded(book, scale, padding_row, like.dtype)):
+            raise InputError("only one of the two tables has roots: use replace_embedding")
+        self._hold(like, encoded)
 
     def reset_parameters(self) -> None:
-        self._reset_table()
-
-    def _reset_table(self) -> None:
-        dtype = self.root_vectors.dtype
-        self.root_vectors.copy_(root_vectors(required_magnitude(self._scale, dtype), dtype))
-        if not self.roots.is_meta:
-            self.roots.copy_(torch.tensor(self._initial_roots, device="cpu"))
-        self._zero_row = self._padding_row
-        if self._padding_row is not None:
-            self.roots[self._padding_row] = ZERO_ROOT
-        if self.factor is not None:
-            self.factor.fill_(self._factor)
+        """There is nothing to do, since not even `to_empty` takes the table away."""
 
     def _before_loading(self, state: dict[str, Any], prefix: str) -> None:
         # Without `strict`, as in a resumed `Trainer`, torch would only report the odd key.
-        if (roots := state.get(f"{prefix}roots")) is None:
-            return
-        if roots.is_floating_point():  # An average of checkpoints. Copying would make 6.9999 a 6.
-            state[f"{prefix}roots"] = roots.round().to(torch.uint8)
-        own = self.state_dict()
-        for part in ("factor", "projection.weight"):
-            if (part in own) != (prefix + part in state):
-                raise SettingsError(
-                    f"the state_dict for {prefix.rstrip('.') or type(self).__name__} was saved "
-                    f"{'without' if part in own else 'with'} a {part.removesuffix('.weight')}: "
-                    "build the layer as it was saved"
-                )
-
-    def _after_loading(self) -> None:
-        if not self.roots.is_meta:
-            zero_rows = (self.roots[:, 0] == ZERO_ROOT).nonzero()
-            self._zero_row = int(zero_rows[0]) if len(zero_rows) else None
-
-    def _keep_loaded(self) -> None:
-        """Make the table that was loaded the one that `reset_parameters` restores."""
-        if not self.roots.is_meta:
-            self._after_loading()
-            scale = self._scale_in(self.root_vectors) or self._scale
-            self._remember(self.roots.cpu().numpy().copy(), scale, self._zero_row)
+        own = {*self._constants, *dict(self.named_parameters())}
+        parts = ("weight", *_FORMS, "factor", "projection.weight")
+        saved = {part for part in parts if prefix + part in state}
+        odd = [part for part in parts if (part in own) != (part in saved)]
+        if odd and saved & {"weight", *_FORMS}:
+            raise SettingsError(
+                f"the state_dict for {prefix.rstrip('.') or type(self).__name__} was saved "
+                f"{'without' if odd[0] in own else 'with'} a tensor {odd[0]!r}: "
+                "build the layer as it was saved"
+            )
 
     def _settings(self) -> dict[str, Any]:
-        rows, blocks = self.roots.shape
-        factor = self._factor if self.factor is None or self.factor.is_meta else self.factor.item()
-        return {"rows": rows, "blocks": blocks, "width": self.embedding_dim, "factor": factor}
+        (name, codes), (_, values) = self.stored().items()
+        factor = 1.0 if self.factor is None else self._constants["factor"].item()
+        shape = {"rows": len(codes), "blocks": codes.shape[1] * values.shape[1] // 8}
+        form = {} if name == "roots" else {"key": name}
+        return shape | {"width": self.embedding_dim, "factor": factor} | form
 
-    def _rows(self, roots: Tensor) -> Tensor:
-        return expand_roots(roots, self.root_vectors)
+    def _table_rows(self, ids: Tensor) -> Tensor:
+        # Not `self.roots[ids]`, which would read a negative id from the end. `nn.DataParallel`
+        # copies only parameters and buffers to its other devices, hence each `to`.
+        if hasattr(self, "roots"):
+            roots = embedding(ids, self.roots.to(ids.device)).int()
+            return embedding(roots, self.root_vectors.to(ids.device)).flatten(-2)
+        places = embedding(ids, self.table.to(ids.device)).int() + 128
+        values = self.table_values.to(ids.device).flatten()
+        return values.index_select(0, places.flatten()).view_as(places)
+
+    def _rows(self, ids: Tensor) -> Tensor:
+        return self._table_rows(ids)
 
     def forward(self, input: Tensor) -> Tensor:
-        # Not `self.roots[input]`, which would read a negative id from the end.
-        rows = self._rows(nn.functional.embedding(input, self.roots))
-        return rows if self.factor is None else rows * self.factor
+        rows, factor = self._rows(input), self.factor
+        return rows if factor is None else rows * factor.to(rows.device)
 
     @property
     def weight(self) -> Tensor:
         """The whole table, [V, width], computed at each use: for a tied head's `F.linear`."""
-        return self._rows(self.roots)
-
-    @property
-    def padding_idx(self) -> int | None:
-        return self._zero_row
+        like = self.roots if hasattr(self, "roots") else self.table
+        return self._rows(torch.arange(self.num_embeddings, device=like.device))
 
     @torch.no_grad()
     def fold(self) -> nn.Embedding:
@@ -224,58 +244,82 @@ class FrozenCodebookEmbedding(_Restorable, Tracked, SeesLoading):
         return track(dense)
 
     def extra_repr(self) -> str:
+        codes, values = self.stored()
+        scale = scale_of(_FORMS[codes][1], self._constants[values])
         factor = "" if self.factor is None else f", factor={self._settings()['factor']:g}"
-        scale = self._scale_in(self.root_vectors)
         return f"{self.num_embeddings}, {self.embedding_dim}, scale={scale}{factor}"
 
 
 class ProjectedCodebookEmbedding(FrozenCodebookEmbedding):
     """A frozen table, then a learned linear map to `width`. Only `projection.weight` trains.
 
-    The map starts at random, at the size that keeps the root mean square at `scale`.
+    The map starts at random, at the size that keeps the root mean square of the table's rows.
+    `options` are the keywords of `FrozenCodebookEmbedding`.
 
     >>> embedding = ProjectedCodebookEmbedding(book, 512)
     >>> embedding(torch.tensor([[5, 7]])).shape  # [1, 2, 512]
     """
 
     def __init__(
-        self,
-        book: Codebook,
-        width: int,
-        scale: float = DEFAULT_SCALE,
-        *,
-        padding_row: int | None = None,
-        factor: float = 1.0,
-        device: torch.device | str | None = None,
-        dtype: torch.dtype | None = None,
+        self, book: Codebook, width: int, scale: float = DEFAULT_SCALE, **options: Any
     ) -> None:
-        Tracked.__init__(self)
-        width = _checks.count("width", width)
-        self._build(_roots_of(book), width, scale, padding_row, factor, device, dtype)
+        super().__init__(book, scale, **options)
+        self._add_projection(width)
 
-    def _build(self, *arguments: Any) -> None:
-        super()._build(*arguments)
-        like = self.root_vectors
-        if not like.is_floating_point():
+    @classmethod
+    def _to_load(cls, *args: Any, **settings: Any) -> Any:
+        return super()._to_load(*args, **settings)._add_projection(settings["width"])
+
+    def _add_projection(self, width: int) -> Self:
+        codes, values = self.stored().values()
+        if not values.is_floating_point():
             raise InputError("a learned projection needs a floating-point type")
-        features = 8 * self.roots.shape[1]
-        self.projection = _Projection(features, self.embedding_dim, False, like.device, like.dtype)
+        self.embedding_dim = _checks.count("width", width)
+        self.projection = _Projection(values.new_empty(width, codes.shape[1] * values.shape[1]))
+        return self
 
     def reset_parameters(self) -> None:
-        super().reset_parameters()
         self.projection.reset_parameters()
 
-    def _rows(self, roots: Tensor) -> Tensor:
-        # Autocast leaves an embedding's output alone, and with it a model's residual stream.
-        rows: Tensor = self.projection(super()._rows(roots))
-        return rows.to(self.root_vectors.dtype)
+    def _rows(self, ids: Tensor) -> Tensor:
+        rows: Tensor = self.projection(self._table_rows(ids))
+        return rows
 
 
-class _Projection(nn.Linear):
+class _Projection(_ResetsAfterMeta):
+    """Not an `nn.Linear`, which a model's initialisation would redraw at its own size."""
+
+    is_fresh = False
+    """Whether it was drawn here, and has been neither loaded nor passed by a guard since."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(weight)
+        self.reset_parameters()
+
     def reset_parameters(self) -> None:
-        nn.init.normal_(self.weight, std=1 / math.sqrt(self.in_features))
+        nn.init.normal_(self.weight, std=self.weight.shape[1] ** -0.5)
+        self.is_fresh = not self.weight.is_meta
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        self.is_fresh &= f"{prefix}weight" not in state
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        # The weight gives the type, as an embedding's does: FSDP2 changes it, autocast does not.
+        dtype = self.weight.dtype
+        return nn.functional.linear(rows.to(dtype), self.weight).to(dtype)
 
 
-def _roots_of(book: Codebook) -> Roots:
-    Wanted.of(book, allow_extra_rows=False)  # Explains a path given in its place.
-    return book.roots
+def _encoded(
+    book: Codebook, scale: float, padding_row: int | None, dtype: torch.dtype
+) -> dict[str, Tensor]:
+    """The tensors that a frozen layer stores, on the CPU."""
+    name = "table" if book.roots is None else "roots"
+    key, numbers, zero = _FORMS[name]
+    scale = required_scale(book.table if book.roots is None else ROOTS, scale, dtype)
+    codes = torch.tensor(book.compact, device="cpu")
+    if (row := checked_padding_row(padding_row, len(codes))) is not None:
+        codes[row] = int(zero)
+    # A number that the table lacks might overflow, and tools that look for infinities would stop.
+    return {name: codes, key: scaled(numbers, scale, dtype).nan_to_num(0, 0, 0)}

@@ -18,6 +18,7 @@ from primezeta.nn._record import describe, track, type_path
 from primezeta.nn._saving import OUR_KEYS, RECORD_KEY, REFUSAL_KEY
 from primezeta.nn._ties import settle_ties
 from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
+from primezeta.torch.wiring import show_table_to_peft
 
 Prepare = Callable[[Any], object]
 
@@ -109,9 +110,7 @@ def from_pretrained(
             parameter.requires_grad_(False)
             if isinstance(owner := model.get_submodule(name.rpartition(".")[0]), nn.Embedding):
                 track(owner)  # So that the next save says so too.
-    for layer in model.modules():
-        if isinstance(layer, FrozenCodebookEmbedding):
-            layer._keep_loaded()
+    show_table_to_peft(model)
     return (model, report) if wants_report else model
 
 

@@ -5,15 +5,17 @@ from typing import Any
 import torch
 from torch import nn
 
+from primezeta._util.chunks import row_chunks
+from primezeta._util.terminal import progress
 from primezeta.errors import InputError
-from primezeta.inputs.weights.choose import Entry, Wanted
-from primezeta.inputs.weights.values import DEFAULT_SCALE, is_sharded, row_chunks
+from primezeta.inputs.weights.tensors import is_sharded
 from primezeta.nn._architecture import factor_of, same_factor
 from primezeta.nn._ties import settle_ties
 from primezeta.store.codebook import Codebook
-from primezeta.torch.live import Layer, find_layers
+from primezeta.torch.live import Layer, find_layers, padding_of, stored
 from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
-from primezeta.torch.wiring import applied_factor, names_of, own_embedding
+from primezeta.torch.values import DEFAULT_SCALE, wanted_for
+from primezeta.torch.wiring import applied_factor, names_of, own_embedding, show_table_to_peft
 
 
 def replace_embedding(
@@ -34,17 +36,17 @@ def replace_embedding(
     Args:
         model: A transformers model, or any module that holds an `nn.Embedding`.
         book: The codebook.
-        scale: The root mean square of the table's values.
+        scale: The number by which the table is multiplied.
         projected: Add a learned map from the table's width to the model's, which may then differ.
-        padding_row: A row to set to zero.
+        padding_row: A row to set to zero; by default the old layer's `padding_idx`.
         key: The embedding's name, if the model has several.
     """
-    wanted = Wanted.of(book, allow_extra_rows=False)
+    wanted = wanted_for(book)
     layers = find_layers(model, None if projected else wanted, key)
     _check_unwrapped(model)
     made: dict[object, FrozenCodebookEmbedding] = {}
     for entry, old in layers.items():
-        factor = _checked_factor(entry, old, model)
+        factor = _checked_factor(entry.name, old, model)
         rows, width = old.num_embeddings, old.embedding_dim
         if rows != wanted.rows:
             raise InputError(
@@ -56,8 +58,8 @@ def replace_embedding(
                 f"{entry.name} has width {width} and the table has {wanted.width}: "
                 "pass projected=True to learn a map between them"
             )
-        like = old.root_vectors if isinstance(old, FrozenCodebookEmbedding) else old.weight
-        options: dict[str, Any] = {"padding_row": padding_row, "factor": factor}
+        *_, like = stored(old).values()
+        options: dict[str, Any] = {"padding_row": padding_of(old, padding_row), "factor": factor}
         options |= {"device": like.device, "dtype": like.dtype}
         if entry.memory not in made:  # Layers that shared a weight become one layer.
             made[entry.memory] = (
@@ -72,11 +74,9 @@ def replace_embedding(
     names = names_of(model, replacements.keys())
     _set_layers(model, {name: replacements[old] for name, old in names.items()})
     # What still has an old weight is a head that was tied to it.
-    left: set[torch.Tensor] = set(model.parameters())
-    for old, new in replacements.items():
-        if not isinstance(old, FrozenCodebookEmbedding) and old.weight in left:
-            left.remove(old.weight)
-            _copy_table(new, old.weight)
+    tables = {stored(old).get("weight"): new for old, new in replacements.items()}
+    for head in tables.keys() & set(model.parameters()):
+        _copy_table(tables[head], head)
     return next(iter(made.values()))
 
 
@@ -111,14 +111,18 @@ def _folded(table: FrozenCodebookEmbedding, native: nn.Embedding | None) -> nn.E
 
 def _set_layers(model: nn.Module, layers: dict[str, nn.Module]) -> None:
     for name, layer in layers.items():
+        old = vars(model.get_submodule(name))  # Its hooks go along, and their handles still work.
+        vars(layer).update({key: old[key] for key in old if key.startswith("_forward_")})
         model.set_submodule(name, layer)
     settle_ties(model, layers.keys())
+    show_table_to_peft(model)
 
 
 @torch.no_grad()
 def _copy_table(table: FrozenCodebookEmbedding, head: torch.Tensor) -> None:
-    for rows in row_chunks(len(head), table.embedding_dim, "Copying the table to the head"):
-        head[rows] = table._rows(table.roots[rows])
+    ids = torch.arange(len(head), device=head.device)
+    for rows in progress(row_chunks(*head.shape), "Copying the table to the head"):
+        head[rows] = table._rows(ids[rows])
     head.grad = None
 
 
@@ -131,22 +135,20 @@ def _check_unwrapped(model: nn.Module) -> None:
         )
 
 
-def _checked_factor(entry: Entry, old: Layer, model: nn.Module) -> float:
+def _checked_factor(name: str, old: Layer, model: nn.Module) -> float:
     """The factor to keep. Whatever else `old` does, a table in its place would not."""
     if old is model:
         raise InputError("a layer cannot replace itself: make a FrozenCodebookEmbedding")
     if any(tensor.is_meta for tensor in (*old.parameters(), *old.buffers())):
         raise InputError(
-            f"{entry.name} is a meta tensor, which has no values: "
+            f"{name} is a meta tensor, which has no values: "
             "call model.to_empty(device=...) and initialise the model first"
         )
     factor = applied_factor(old)
-    plain = isinstance(old, FrozenCodebookEmbedding) or (
-        old.max_norm is None and [name for name, _ in old.named_parameters()] == ["weight"]
-    )
-    if factor is None or not plain:
+    is_computed = "weight" in stored(old) and dict(old.named_parameters()).keys() != {"weight"}
+    if factor is None or is_computed or getattr(old, "max_norm", None):
         raise InputError(
-            f"{entry.name} is in a {type(old).__name__} that does more than look up rows and "
+            f"{name} is in a {type(old).__name__} that does more than look up rows and "
             "multiply them by one number: use initialize(model, book, freeze=True)"
         )
     return factor

@@ -5,20 +5,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import nn
-from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers import TrainerCallback
 
 
 @dataclass(eq=False)
 class GuardCallback(TrainerCallback):
-    begin: Callable[[int, bool], None]
-    before_step: Callable[[nn.Module], None]
+    check: Callable[[nn.Module, bool], None]
+    is_due: bool = False
 
-    def on_train_begin(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
-    ) -> None:
-        self.begin(state.global_step, state.is_world_process_zero)
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.is_due = True
 
-    def on_pre_optimizer_step(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
-    ) -> None:
-        self.before_step(kwargs["model"])
+    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if args.deepspeed_plugin is not None:  # DeepSpeed steps within the backward pass.
+            self.on_pre_optimizer_step(args, state, control, **kwargs)
+
+    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self.is_due:
+            self.check(kwargs["model"], state.global_step > 0)
+            self.is_due = False

@@ -51,6 +51,29 @@ def applied_factor(layer: nn.Module) -> float | None:
     return factor_of(layer) if isinstance(layer, nn.Embedding) else None
 
 
+class _Signpost(nn.Module):
+    """Leads to whichever layer is in a table's place. It is no part of the model."""
+
+    def __init__(self, parent: nn.Module, name: str) -> None:
+        super().__init__()
+        self._siblings, self._name = parent._modules, name
+
+    @property
+    def word_embeddings(self) -> nn.Module | None:
+        return self._siblings[self._name]
+
+
+def show_table_to_peft(model: nn.Module) -> None:
+    """PEFT's prompt tuning tries `embeddings.word_embeddings`, and then only the parameters."""
+    for part in pretrained_parts(model).values():
+        if isinstance(vars(part).get("embeddings"), _Signpost):
+            del part.embeddings
+        for name, layer in part.named_modules():
+            if isinstance(layer, FrozenCodebookEmbedding) and not hasattr(part, "embeddings"):
+                parent, _, name = name.rpartition(".")
+                vars(part)["embeddings"] = _Signpost(part.get_submodule(parent), name)
+
+
 def check_wiring(model: nn.Module, layers: Collection[nn.Module]) -> None:
     """Raise if `layers`, which hold the table, do not serve `model` as its own layer did."""
     names = names_of(model, layers)
