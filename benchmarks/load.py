@@ -14,7 +14,7 @@ from pathlib import Path
 from timing import best_times, verdict
 
 import primezeta
-from primezeta._util.checksums import sha256_file
+from primezeta._util.file_checks import sha256_file
 from primezeta.store.writer import write_codebook
 
 SHAPES = ["4096x4", "50257x96", "262144x128", "1048576x8"]

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from primezeta import InputError
-from primezeta._util.checksums import parse_json_object
+from primezeta._util.file_checks import parse_json_object
 from primezeta._util.yaml_files import read_config
 from primezeta.store.pins import read_pins
 from primezeta.study.design import Study

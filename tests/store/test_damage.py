@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from primezeta import DamagedFileError, InputError, load
-from primezeta._util.checksums import check_file
+from primezeta._util.file_checks import check_file
 from primezeta.store.manifest import check_folder
 from primezeta.store.release.packing import write_release
 from primezeta.store.uor_r4 import write_uor_r4

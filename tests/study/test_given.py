@@ -10,7 +10,7 @@ import torch
 import yaml
 
 import primezeta
-from primezeta._util.checksums import sha256_file
+from primezeta._util.file_checks import sha256_file
 from primezeta.census.corpus import corpus_census
 from primezeta.errors import InputError
 from primezeta.study import summary

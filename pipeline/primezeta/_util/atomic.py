@@ -13,7 +13,6 @@ from pathlib import Path
 
 from primezeta.errors import WriteError
 
-PARTIAL_SUFFIX = ".partial"
 _ABANDONED_SECONDS = 24 * 3600
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
 
@@ -25,14 +24,12 @@ def scratch_beside(path: Path) -> Iterator[Path]:
     A killed process cannot remove its own, so the name says whose it is, and the next does.
     """
     prefix = f".{path.name[:100]}."
-    scratch = path.with_name(f"{prefix}{_HOST}-{os.getpid()}-{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+    scratch = path.with_name(f"{prefix}{_HOST}-{os.getpid()}-{os.urandom(4).hex()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        for left in path.parent.glob(f"{glob.escape(prefix)}*-*-*{PARTIAL_SUFFIX}"):
+        for left in path.parent.glob(f"{glob.escape(prefix)}*-*-*.partial"):
             with suppress(FileNotFoundError):
-                # Whether a writer on another machine is alive can only be told by waiting.
-                is_old = time.time() - left.stat().st_mtime > _ABANDONED_SECONDS
-                if not is_being_written(left) and (is_old or f".{_HOST}-" in left.name):
+                if _is_abandoned(left):
                     remove(left)
         try:
             yield scratch
@@ -48,12 +45,13 @@ def scratch_beside(path: Path) -> Iterator[Path]:
         raise failure from None
 
 
-def is_being_written(partial: Path) -> bool:
-    """Whether the process that it is named for is still running on this machine."""
+def _is_abandoned(partial: Path) -> bool:
     from psutil import pid_exists
 
-    owner = re.search(rf"\.{_HOST}-(\d+)-\w+{PARTIAL_SUFFIX}$", partial.name)
-    return owner is not None and bool(pid_exists(int(owner[1])))
+    if owner := re.search(rf"\.{_HOST}-(\d+)-\w+\.partial$", partial.name):
+        return not pid_exists(int(owner[1]))
+    # Whether a writer on another machine is alive can only be told by waiting.
+    return time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS
 
 
 def remove(path: Path) -> None:

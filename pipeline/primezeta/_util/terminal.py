@@ -78,8 +78,3 @@ def _meter(description: str, total: int) -> Iterator[Callable[[int], None]]:
             announce(f"{description}: {reached:,} of {total:,}")
 
     yield show
-
-
-def progress_if_long(pieces: Iterable[Item], description: str, least: int = 0) -> Iterator[Item]:
-    """The former name of `progress`."""
-    return progress(pieces, description)

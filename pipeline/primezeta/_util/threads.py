@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from primezeta._util.chunks import row_chunks as row_chunks
-from primezeta._util.chunks import split_evenly as split_evenly
+from primezeta._util.chunks import split_evenly
 
 # Less work than this is over before a thread has started.
 _LEAST_VALUES = 1 << 17

@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from primezeta._util.checksums import refuse_placeholder
+from primezeta._util.file_checks import refuse_placeholder
 from primezeta._util.validation import THOUSANDS, AmbiguousFloat
 from primezeta.errors import InputError
 

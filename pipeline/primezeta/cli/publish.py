@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from primezeta._util.atomic import publish_if_new, scratch_beside
-from primezeta._util.checksums import sha256_file
+from primezeta._util.file_checks import sha256_file
 from primezeta._util.terminal import printable, say
 from primezeta.cli.options import Corpus, Revision, TextField, Tokenizer, Vectors, VectorsKey
 from primezeta.errors import InputError

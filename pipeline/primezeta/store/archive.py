@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import cast
 
-from primezeta._util.checksums import HEAD_BYTES, MAX_INDEX_BYTES, damage
+from primezeta._util.file_checks import HEAD_BYTES, MAX_INDEX_BYTES, damage
 from primezeta._util.terminal import progress
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.store.contents import Contents, read_checked

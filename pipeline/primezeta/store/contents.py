@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta._util.checksums import HEAD_BYTES, check_size, damage, parse_json_object
+from primezeta._util.file_checks import HEAD_BYTES, check_size, damage, parse_json_object
 from primezeta._util.validation import validating
 from primezeta.census.model import Census
 from primezeta.errors import DamagedFileError

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
-from primezeta._util.checksums import sha256_file
+from primezeta._util.file_checks import sha256_file
 from primezeta._util.terminal import say
 from primezeta.errors import InputError, VerificationError
 from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer

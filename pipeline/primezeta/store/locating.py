@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
-from primezeta._util.checksums import HEAD_BYTES, refuse_placeholder
+from primezeta._util.file_checks import HEAD_BYTES, refuse_placeholder
 from primezeta.errors import InputError
 from primezeta.store.layout import CENSUS, PARQUET, TENSORS, UOR_R4_SCHEMA
 from primezeta.tables.arms import Arm

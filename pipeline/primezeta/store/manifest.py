@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from primezeta._util.checksums import (
+from primezeta._util.file_checks import (
     HEAD_BYTES,
     check_file,
     damage,

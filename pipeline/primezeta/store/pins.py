@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import RootModel, field_validator
 
-from primezeta._util.checksums import parse_json_object, read_limited
+from primezeta._util.file_checks import parse_json_object, read_limited
 from primezeta._util.validation import Sha256, StoredModel, validating
 from primezeta.errors import InputError, VerificationError
 from primezeta.store.layout import PINS

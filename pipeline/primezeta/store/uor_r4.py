@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, StrictInt
 
 from primezeta._util.atomic import write_atomically
-from primezeta._util.checksums import parse_json_object, read_limited, sha256_file
+from primezeta._util.file_checks import parse_json_object, read_limited, sha256_file
 from primezeta._util.validation import Sha256, StoredModel, validating
 from primezeta.errors import CodebookWarning, DamagedFileError, InputError
 from primezeta.store.checks import check_counts, check_digest, check_roots

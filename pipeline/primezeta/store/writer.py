@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from primezeta._util.atomic import atomic_path
-from primezeta._util.checksums import sha256_file
+from primezeta._util.file_checks import sha256_file
 from primezeta._util.threads import available_cores
 from primezeta.census.counts import take_census
 from primezeta.errors import InputError

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from primezeta._util.atomic import write_atomically
-from primezeta._util.checksums import sha256_file
+from primezeta._util.file_checks import sha256_file
 from primezeta._util.terminal import printable, say
 from primezeta._util.validation import validating
 from primezeta._util.yaml_files import read_config

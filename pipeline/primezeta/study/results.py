@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
 from primezeta._util.atomic import atomic_path, write_atomically
-from primezeta._util.checksums import parse_json_object
+from primezeta._util.file_checks import parse_json_object
 from primezeta.errors import DamagedFileError
 from primezeta.study.design import Design, Role, Study
 from primezeta.study.layout import RESULT_FILES

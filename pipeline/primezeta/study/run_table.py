@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from primezeta._util.checksums import read_limited, refuse_placeholder
+from primezeta._util.file_checks import read_limited, refuse_placeholder
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.study.design import MAX_RUNS, hint
 from primezeta.study.task import is_finite

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from primezeta._util.checksums import parse_json_object, sha256_file
+from primezeta._util.file_checks import parse_json_object, sha256_file
 from primezeta._util.validation import validating
 from primezeta._util.yaml_files import read_config
 from primezeta.errors import InputError

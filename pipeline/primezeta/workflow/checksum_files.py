@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from primezeta._util.atomic import write_atomically
-from primezeta._util.checksums import check_file, sha256_file
+from primezeta._util.file_checks import check_file, sha256_file
 from primezeta.errors import DamagedFileError
 from primezeta.store.layout import CHECKSUMS
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from primezeta._util.checksums import sha256_file
+from primezeta._util.file_checks import sha256_file
 from primezeta.inputs.corpus.files import companions, list_files
 from primezeta.inputs.corpus.reader import check_text_field
 from primezeta.inputs.tokenizer.model_files import tokenizer_files

@@ -29,10 +29,6 @@ class ArmView:
     """Whether a saved checkpoint 0 was found to hold the table."""
     meaning: Meaning | None = None
 
-    @classmethod
-    def of(cls, rows: Rows, census: Census, pinned: bool, verified: bool) -> "ArmView":
-        return cls(rows, census, pinned, verified)
-
     @property
     def recipe(self) -> Recipe:
         return self.book.recipe

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from primezeta._util.checksums import HEAD_BYTES, refuse_placeholder
+from primezeta._util.file_checks import HEAD_BYTES, refuse_placeholder
 from primezeta.errors import InputError
 from primezeta.inputs.corpus.batches import END_OF_DOCUMENT, Batch, Ids, check_ids, in_batches
 from primezeta.inputs.corpus.files import companions

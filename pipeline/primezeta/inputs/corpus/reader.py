@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from primezeta._util.checksums import HEAD_BYTES, refuse_placeholder
+from primezeta._util.file_checks import HEAD_BYTES, refuse_placeholder
 from primezeta._util.terminal import progress
 from primezeta.errors import InputError
 from primezeta.inputs.corpus import batches

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from primezeta._util.checksums import parse_json_object, read_limited
+from primezeta._util.file_checks import parse_json_object, read_limited
 from primezeta.errors import InputError
 from primezeta.inputs.hub import fetch, is_hub_name
 

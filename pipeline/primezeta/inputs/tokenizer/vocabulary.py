@@ -12,7 +12,7 @@ from tokenizers import AddedToken, Tokenizer, models
 from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import ByteLevel
 
-from primezeta._util.checksums import parse_json_object, read_limited, refuse_placeholder
+from primezeta._util.file_checks import parse_json_object, read_limited, refuse_placeholder
 from primezeta.errors import InputError
 from primezeta.inputs.limits import checked_rows
 from primezeta.inputs.tokenizer.added_tokens import (

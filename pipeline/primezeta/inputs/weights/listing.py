@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from primezeta._util.checksums import parse_json_object, read_limited
+from primezeta._util.file_checks import parse_json_object, read_limited
 from primezeta.errors import DamagedFileError
 from primezeta.inputs.weights.choose import Entry, Wanted, choose, choose_in_file
 from primezeta.inputs.weights.compact import by_token, with_frozen_tables

@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from primezeta._util.checksums import refuse_placeholder
+from primezeta._util.file_checks import refuse_placeholder
 from primezeta._util.terminal import printable
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.inputs.weights.choose import Entry

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from primezeta._util.atomic import publish_if_new, scratch_beside
-from primezeta._util.checksums import sha256_file
+from primezeta._util.file_checks import sha256_file
 from primezeta._util.templates import render
 from primezeta._util.terminal import say
 from primezeta._util.validation import schema_text

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from primezeta._util.atomic import atomic_path, remove, write_atomically
-from primezeta._util.checksums import sha256_file
+from primezeta._util.file_checks import sha256_file
 from primezeta._util.terminal import announce
 from primezeta.api import construct, load
 from primezeta.errors import CodebookWarning, InputError, VerificationError

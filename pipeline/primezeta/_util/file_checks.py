@@ -1,4 +1,4 @@
-"""File hashes: computing them, checking them, and saying why one does not match.
+"""Checking a file by its hash, its size or its JSON, and saying what is wrong with it.
 
 Every job of a build imports this module, so it uses the standard library alone.
 """
