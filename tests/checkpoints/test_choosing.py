@@ -99,6 +99,16 @@ def test_neither_a_parents_name_nor_a_form_hides_the_live_tensor(check, book, st
     assert check(content, key=stale) == stale
 
 
+@pytest.mark.parametrize("live", ["", "student."])
+def test_a_whole_copy_does_not_answer_for_a_model_that_saved_only_its_tied_head(check, book, live):
+    model = {"lm_head.weight": noise(), "h.0.attn.qkv.weight": noise(96)}
+    copy = {f"ema.{name}": tensor for name, tensor in model.items()}
+    content = copy | {"ema.wte.weight": expected(book)}
+    assert check(content) == "ema.wte.weight"
+    with pytest.raises(InputError, match="--key"):
+        check(content | {live + name: tensor for name, tensor in model.items()})
+
+
 @pytest.mark.parametrize("under", ["model", "state_dict", "best_model"])
 def test_what_trainers_keep_beside_a_model_needs_no_key(check, book, under):
     model = PlainModel()

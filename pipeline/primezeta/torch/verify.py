@@ -90,15 +90,12 @@ def verify_checkpoint(
         tensor = _verify(pairing, checkpoint.entries, book, wanted, scale)
     except MismatchError as error:
         files = textwrap.shorten(", ".join(embedding.entry.files), 200, placeholder=" …")
-        facts = {"read from": files, **counters}
-        error.args = (
-            "\n  ".join([str(error), *(printable(f"{k}: {v}") for k, v in facts.items())]),
-        )
+        facts = [f"read from: {files}", *(f"{name}: {n}" for name, n in counters.items())]
+        error.args = ("\n  ".join([str(error), *map(printable, facts)]),)
         raise
     receipt = Receipt.of(book, tensor, scale_given=scale is not None, step_counters=counters)
-    return receipt.model_copy(
-        update={"tokenizer_checked": _check_saved_tokenizer(book, Path(path))}
-    )
+    checked = _check_saved_tokenizer(book, Path(path))
+    return receipt.model_copy(update={"tokenizer_checked": checked})
 
 
 def read_embedding(path: str | os.PathLike[str], key: str | None = None) -> tuple[str, Tensor]:

@@ -99,8 +99,8 @@ class Wanted:
         if len(sides) < 2:
             emptied = sides == [0] and name.endswith("weight") and "norm" not in name
             return emptied or "flat_param" in name or prod(sides) == self.rows * self.width
-        about_as_long = any(4 * abs(size - self.rows) <= self.rows for size in sides)
-        return about_as_long or (sides[-1] == self.width and sides[0] > self.rows)
+        rows = sides[-1] if sides[0] == self.width != sides[-1] else sides[0]
+        return 4 * abs(rows - self.rows) <= self.rows or (rows > self.rows and self.width in sides)
 
 
 def choose(

@@ -25,7 +25,8 @@ _HEAD_WORD = re.compile(
 )
 _UNRELATED_WORD = re.compile(
     r"wpe|pe|pos(emb.*|itions?|itional)?|types?|segments?|rel|relative|rotary|patch|time|rope|freqs"
-    r"|cos|sin|alibi|mask|bias|mlp|ffn?|attn|attention|router|gate|up|down|dense|qkv|ih|hh"
+    r"|cos|sin|alibi|mask|tril|causal|bias|mlp|ffn?|attn|attention|router|gate|up|down|dense|qkv"
+    r"|ih|hh|per"  # A recurrent layer's `weight_ih`, and Gemma's `embed_tokens_per_layer`.
 )
 _OPTIMIZER_STATE = re.compile(
     r"(^|\.)(state\.(\d+|.+\.weight)\.(?!weight$)\w+|(max_)?exp_avg(_sq)?|momentum_buffer)$"
@@ -86,20 +87,26 @@ def inner_layers(names: Collection[str]) -> set[str]:
 
 
 def lies_apart(name: str, others: Collection[str]) -> bool:
-    """Whether `name` is outside the `model` that has `others`, or alone under a key like `ema`."""
+    """Whether `name` is kept beside the model that has the matrices `others`.
+
+    It is if it lies outside their `model` or `state_dict`, or under a key such as `ema` that has
+    none of them except for copies.
+    """
     path, paths = _layers(name.removesuffix(".table")), [_layers(other) for other in others]
     if _MODEL_KEYS.isdisjoint(path[:1]) and any(_MODEL_KEYS.intersection(p[:1]) for p in paths):
         return True
-    return any(
-        not _USUAL_PARENT.fullmatch(parent) and all(p[:depth] != path[:depth] for p in paths)
-        for depth, parent in enumerate(path[:-1], start=1)
-    )
+    for depth, parent in enumerate(path[:-1], start=1):
+        inside = {p[depth:] for p in paths if p[:depth] == path[:depth]}
+        outside = {p[at:] for p in paths if p[:depth] != path[:depth] for at in range(len(p))}
+        if inside <= outside and not _USUAL_PARENT.fullmatch(parent):
+            return True
+    return False
 
 
-def _layers(name: str) -> list[str]:
+def _layers(name: str) -> tuple[str, ...]:
     """The names on the way to a tensor in snake case, without wrappers or `weight`."""
     parts = unwrapped(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).split(".")
-    return [part for part in parts if part not in ("weight", "roots")]
+    return tuple(part for part in parts if part not in ("weight", "roots"))
 
 
 def _has(pattern: re.Pattern[str], layer: str) -> bool:
