@@ -161,7 +161,7 @@ def test_the_tokenizer_saved_with_a_model_must_give_the_tables_ids(cli, abcd, tm
     assert parsed(verify("abcd"))["tokenizer_checked"] is True
     assert parsed(verify("abcde"))["tokenizer_checked"] is False
     for other in ("abdc", "abc", "axcde"):
-        assert "is not the tokenizer" in parsed(result := verify(other))["message"]
+        assert "is not the one that" in parsed(result := verify(other))["message"]
         assert result.status == 1
     (tmp_path / "model/tokenizer.json").write_text("{")
     assert cli("verify", abcd, "--checkpoint", tmp_path / checkpoint).status == 2

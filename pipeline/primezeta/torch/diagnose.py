@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from primezeta.census.model import Texts
 from primezeta.census.movement import Movement, estimate_scale, movement_from, snapping_blocks
 from primezeta.census.report.movement import movement_lines
 from primezeta.errors import InputError
@@ -122,14 +123,19 @@ def _drift(pairing: Pairing, book: Codebook, scale: float, estimated: bool) -> t
 
 
 def _movement(pairing: Pairing, book: Codebook, scale: float, estimated: bool) -> Movement | None:
-    matrix, texts = pairing.embedding.as_matrix(), None
-    # The difference must be reported even if the codebook's files have gone, or pyarrow has.
-    with suppress(InputError, ImportError):
-        texts = load_token_texts(book.source) if book.source else None
-    with suppress(InputError):
-        movement = movement_from(book, matrix, scale, texts, pairing.padding_row)
+    matrix = pairing.embedding.as_matrix()
+    with suppress(InputError):  # Values too large to be squared must be reported all the same.
+        movement = movement_from(book, matrix, scale, token_texts(book), pairing.padding_row)
         return movement.model_copy(update={"start_estimated": estimated})
     return None
+
+
+def token_texts(book: Codebook) -> Texts:
+    """Each row's token, if that is known and the codebook's files and pyarrow are still there."""
+    with suppress(InputError, ImportError):
+        if book.source and not book.tokens:
+            return load_token_texts(book.source)
+    return book.tokens.texts if book.tokens else None
 
 
 def _cause(

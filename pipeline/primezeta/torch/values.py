@@ -2,6 +2,7 @@
 
 import math
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import torch
@@ -89,24 +90,21 @@ def scale_of(table: NDArray[np.int8], values: Tensor) -> float | None:
     pairs = pairs[np.argsort(-counts, kind="stable")]
     pairs = pairs[np.sort(np.unique(pairs.real, return_index=True)[1])]
     dtype = values.dtype if values.is_floating_point() else torch.float64
-    starts = _least_scales(pairs.real, pairs.imag, dtype)
-    ends = _least_scales(pairs.real, np.nextafter(pairs.imag, math.inf), dtype)
+    bounds = np.stack([pairs.imag, np.nextafter(pairs.imag, math.inf)], axis=1)
     low, high = 0.0, math.inf
-    for start, end in zip(starts, ends, strict=True):
+    for start, end in _least_scales(pairs.real.repeat(2).reshape(-1, 2), bounds, dtype).tolist():
         if max(low, start) < min(high, end):
             low, high = max(low, start), min(high, end)
     roundings = (float(f"{low + (high - low) / 2:.{digits}g}") for digits in range(1, 18))
     return next((scale for scale in roundings if low <= scale < high), low or None)
 
 
-def _least_scales(
-    table: NDArray[np.int8], sizes: NDArray[np.float64], dtype: torch.dtype
-) -> list[float]:
+def _least_scales(table: NDArray[Any], sizes: NDArray[Any], dtype: torch.dtype) -> Tensor:
     """For each value, the least scale that takes it to its size or beyond."""
     # Positive floats are in the order of their bits, so the answer is found one bit at a time.
-    below = torch.zeros(len(table), dtype=torch.int64, device="cpu")
+    below = torch.zeros(table.shape, dtype=torch.int64, device="cpu")
     for bit in reversed(range(63)):
         trial = below + (1 << bit)
         short = scaled(table, trial.view(torch.float64), dtype) < torch.from_numpy(sizes)
         below = torch.where(short, trial, below)
-    return (below + 1).view(torch.float64).tolist()
+    return (below + 1).view(torch.float64)

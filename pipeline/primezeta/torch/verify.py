@@ -10,19 +10,20 @@ from typing import Final
 from torch import Tensor, nn
 
 from primezeta._util.terminal import printable
-from primezeta.errors import InputError, VerificationError
-from primezeta.inputs.tokenizer.token_map import read_tokenizer
+from primezeta.errors import VerificationError
+from primezeta.inputs.tokenizer.model_files import find_model_files
+from primezeta.inputs.tokenizer.vocabulary import read_vocabulary
 from primezeta.inputs.weights.checkpoint import open_checkpoint
 from primezeta.inputs.weights.choose import Entry, Wanted
 from primezeta.inputs.weights.embedding import Embedding, read_tied
 from primezeta.inputs.weights.file_names import tokenizer_folder
 from primezeta.inputs.weights.tensors import type_name
 from primezeta.store.codebook import Codebook
-from primezeta.store.loader import check_tokenizer, load_token_texts
+from primezeta.store.loader import check_tokenizer
 from primezeta.store.receipt import MismatchError, Receipt, VerifiedTensor
 from primezeta.store.uor_r4 import recorded_tokenizer
 from primezeta.torch.compare import Pairing
-from primezeta.torch.diagnose import diagnose
+from primezeta.torch.diagnose import diagnose, token_texts
 from primezeta.torch.live import find_layers
 from primezeta.torch.values import checked_padding_row, checked_scale, wanted_for
 from primezeta.torch.wiring import check_wiring
@@ -120,17 +121,18 @@ def _check_saved_tokenizer(book: Codebook, path: Path) -> bool:
     """Whether the model has the table's very tokenizer. One that only adds tokens is no fault."""
     if recorded_tokenizer(book.recipe) is None or (folder := tokenizer_folder(path)) is None:
         return False
-    try:
+    if (ours := token_texts(book)) is None:
         check_tokenizer(book, folder)
-    except InputError as error:
-        raise InputError(f"the tokenizer in {folder} cannot be checked: {error}") from None
-    except VerificationError:
-        ours = book.tokens.texts if book.tokens else book.source and load_token_texts(book.source)
-        pairs = zip_longest(ours or (), read_tokenizer(folder).texts)
-        if not ours or any(text not in (None, theirs) for text, theirs in pairs):
-            raise
-        return False
-    return True
+        return True
+    # Not by `read_tokenizer`, which takes seconds to size a table from the model's config.
+    pairs = list(zip_longest(ours, read_vocabulary(find_model_files(str(folder), None)).texts))
+    for token, (our, their) in enumerate(pairs):
+        if our is not None and our != their:
+            raise VerificationError(
+                f"the tokenizer in {folder} is not the one that the table was built for: id "
+                f"{token} is {their!r:.60} there, and {our!r:.60} in the codebook"
+            )
+    return all(our == their for our, their in pairs)
 
 
 def _check_finite(embedding: Embedding, start: int) -> None:

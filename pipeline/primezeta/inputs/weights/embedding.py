@@ -73,7 +73,8 @@ class Embedding:
         stored = self._stored[rows].cpu()
         if self._meanings is None:
             return stored
-        return nn.functional.embedding(stored.int() - self._least_code, self._meanings).flatten(-2)
+        codes = stored.int().sub_(self._least_code)
+        return nn.functional.embedding(codes, self._meanings).flatten(-2)
 
     def chunks(self, activity: str, start: int = 0, stop: int | None = None) -> Iterable[slice]:
         runs = row_chunks((stop or self.rows) - start, self.width, _CHUNK_VALUES)
@@ -84,7 +85,7 @@ class Embedding:
         if self._meanings is None:
             return []
         padding = 0 if self._least_code else len(self._meanings) - 1
-        return (self._stored == padding).all(dim=1).nonzero().flatten().tolist()
+        return [int(row) for row in np.flatnonzero((self._stored.numpy() == padding).all(axis=1))]
 
     def as_matrix(self) -> Matrix:
         narrow = self.dtype == torch.float32 or self.dtype.itemsize < 4
