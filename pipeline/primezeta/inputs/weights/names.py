@@ -18,7 +18,8 @@ class Role(Enum):
 _WRAPPERS = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 _TOKEN_LAYER = re.compile(
     r"wte|shared|encoder|tok|tokens?|embed_in|embed_tokens|tokens_embed"
-    r"|((tok|tokens?|word|char|text|input|vocab|src|tgt)_?)?emb(ed|eds|eddings?)?(_table|_layer)?"
+    r"|((tok|tokens?|(sub)?word|char|byte|text|input|vocab|src|source|tgt|target)_?)?"
+    r"emb(ed|eds|edder|eddings?)?(_table|_layer)?"
 )
 _HEAD_WORD = re.compile(
     r"(lm)?head|(read)?out|output|(un|de)emb.*|logits?|classifier|pred.*|proj.*|fc|linear|generator"
