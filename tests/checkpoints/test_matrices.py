@@ -62,6 +62,12 @@ def test_model2vecs_mapping_and_weights_give_each_token_its_row(tmp_path, name):
         open_matrix(path)
 
 
+def test_the_weights_of_a_models_loss_are_not_its_embeddings(book, tmp_path):
+    state = {"embedding.weight": expected(book), "head.weight": torch.ones(ROWS, WIDTH)}
+    save_file(state | {"weights": torch.rand(ROWS)}, tmp_path / "model.safetensors")
+    assert verify_checkpoint(tmp_path, book, 0.02).verdict == "matches"
+
+
 def test_a_mapping_that_moves_the_rows_is_not_the_table(book, tmp_path):
     state = {"embeddings": expected(book), "mapping": torch.arange(ROWS).roll(1)}
     save_file(state, tmp_path / "model.safetensors")

@@ -46,10 +46,12 @@ def with_frozen_tables(entries: list[Entry]) -> list[Entry]:
 def by_token(matrix: Entry, entries: list[Entry]) -> Entry:
     """`matrix` with model2vec's `mapping` and `weights` applied. Other such tensors are refused."""
     layer = matrix.name.removesuffix(matrix.name.rpartition(".")[2])
+    # With no other matrix in the file, what lies at its top level goes with this one too.
+    is_alone = sum(len(entry.shape) > 1 for entry in entries) == 1
     beside = {
         rest: entry
         for entry in entries
-        if entry is not matrix and entry.name.startswith((layer, "mapping", "weights"))
+        if entry is not matrix and (is_alone or entry.name.startswith(layer))
         if _MODIFIER.fullmatch(rest := entry.name.removeprefix(layer))
         and ("." not in rest or entry.name.startswith(matrix.name))
         and any(size > 1 for size in entry.shape)
