@@ -35,9 +35,9 @@ def checked_rows(contents: Contents) -> Rows:
 
 def check_roots(roots: Roots, table: Table, shown: object) -> None:
     """Raise unless every block of `table` is the root that `roots` says it is."""
-    for some in row_chunks(*roots.shape, _CHUNK_BLOCKS):
+    for some in row_chunks(len(roots), roots.shape[1], _CHUNK_BLOCKS):
         numbers, values = roots[some], table[some]
-        wrong = table_from_roots(numbers & 15).view(np.uint64) != values.view(np.uint64)
+        wrong = table_from_roots(numbers & np.uint8(15)).view(np.uint64) != values.view(np.uint64)
         if numbers.max() < len(ROOTS) and not wrong.any():
             continue
         row, block = np.argwhere(wrong | (numbers >= len(ROOTS)))[0]

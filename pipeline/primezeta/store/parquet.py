@@ -100,7 +100,8 @@ def write_parquet(path: Path, book: Rows, primes: Primes | None, texts: Texts | 
             write_statistics=["token_id"],
         ) as writer,
     ):
-        for rows in progress(row_chunks(*book.table.shape, PIECE_VALUES), "Writing the table"):
+        groups = row_chunks(len(book.table), book.recipe.width, PIECE_VALUES)
+        for rows in progress(groups, "Writing the table"):
             writer.write_batch(_batch(book, primes, texts, rows))
 
 
@@ -128,7 +129,8 @@ def differing_column(
     content: memoryview, book: Rows, primes: Primes | None, shown: Path
 ) -> str | None:
     """The name of a numeric column that does not hold what `book` and `primes` say, if any."""
-    names, start = [name for name in _schema(book.recipe).names if name != "text"], 0
+    names: list[str] = [name for name in _schema(book.recipe).names if name != "text"]
+    start = 0
     for batch in _read(content, book.recipe, names, shown):
         wanted = _batch(book, primes, None, slice(start, start + len(batch)))
         start += len(batch)

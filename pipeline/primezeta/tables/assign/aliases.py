@@ -40,7 +40,7 @@ def count_distinct_rows(rows: Roots | Table) -> int:
 
 def _row_hashes(rows: Roots | Table) -> NDArray[np.uint64]:
     """A multilinear hash over each row's 32-bit words."""
-    words, chunks = -(-rows.shape[1] // 4), row_chunks(*rows.shape, _CHUNK_BYTES)
+    words, chunks = -(-rows.shape[1] // 4), row_chunks(len(rows), rows.shape[1], _CHUNK_BYTES)
     multipliers = np.frombuffer(hashlib.shake_128(b"rows").digest(8 * words), np.uint64)
     hashes = np.empty(len(rows), np.uint64)
     padded = np.zeros((chunks[0].stop if chunks else 0, 4 * words), np.uint8)

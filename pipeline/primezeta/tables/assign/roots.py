@@ -52,7 +52,7 @@ def table_from_roots(roots: Roots, out: Table | None = None) -> Table:
     table = np.empty((len(roots), 8 * roots.shape[1]), np.int8) if out is None else out
     words = table.view(np.uint64)
     # In chunks, because `take` first widens its indices to eight bytes each.
-    for rows in row_chunks(*roots.shape, _CHUNK_VALUES):
+    for rows in row_chunks(len(roots), roots.shape[1], _CHUNK_VALUES):
         _ROOT_WORDS.take(roots[rows], out=words[rows], mode="clip")
     return table
 
