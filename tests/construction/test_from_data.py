@@ -150,8 +150,10 @@ def test_a_matrix_that_lacks_ordinary_tokens_is_another_tokenizers(tmp_path):
             *SHAPE, "vectors", vectors=MATRIX[:299], tokenizer=save_tokenizer(tmp_path, words)
         )
     extended = save_tokenizer(tmp_path / "extended", words[:200], added=words[200:])
-    with pytest.warns(CodebookWarning, match="last 100 tokens get random rows"):
-        construct(*SHAPE, "vectors", vectors=MATRIX[:200], tokenizer=extended)
+    padded = save_tokenizer(tmp_path / "padded", words[:200], config={"vocab_size": 300})
+    for tokenizer in (extended, padded):
+        with pytest.warns(CodebookWarning, match="last 100 tokens get random rows"):
+            construct(*SHAPE, "vectors", vectors=MATRIX[:200], tokenizer=tokenizer)
 
 
 def test_a_stored_table_from_a_matrix_that_is_now_too_short_is_still_rebuilt(tmp_path):

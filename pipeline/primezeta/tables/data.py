@@ -105,7 +105,7 @@ class Data:
         ours = read_tokenizer(os.fspath(self.tokenizer), self.revision)
         # It may add tokens, whose rows the matrix lacks.
         for token, pair in enumerate(zip(ours.texts, theirs.texts, strict=False) if theirs else ()):
-            if None not in pair and pair[0] != pair[1]:
+            if theirs and None not in pair and pair[0] != pair[1]:
                 raise InputError(
                     f"the rows of {theirs.source} are for another tokenizer than {ours.source}: "
                     f"id {token} is {pair[1]!r:.60} there, and {pair[0]!r:.60} here"
@@ -126,7 +126,8 @@ class Data:
                 f"set the vocabulary to {rows:,}"
             )
         # Only added tokens and padding may lack a row. Without a tokenizer, allow a tenth for them.
-        if not (self.tokens.fits(rows) if self.tokens else 10 * rows >= 9 * vocabulary):
+        tokens = self.tokens
+        if any(tokens.texts[rows : tokens.added_from]) if tokens else 10 * rows < 9 * vocabulary:
             raise InputError(
                 f"{shape}, too few rows for {vocabulary:,} tokens, so they seem to be for another "
                 "tokenizer: if they are not, add a row of zeros for each token that has none"

@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.tables.assign.roots import Table, table_from_roots
+from primezeta.tables.assign.roots import Table
 from primezeta.tables.numerics.generators import SplitMix64
 from primezeta.tables.sources.token_vectors import TokenVectors
 
@@ -28,7 +28,6 @@ class SimilarityKept(TypedDict):
 
 def similarity_kept(vectors: TokenVectors, table: Table) -> SimilarityKept:
     """Compare the two on a fixed sample of tokens. The figures are the same on every machine."""
-    table = table_from_roots(table) if table.dtype == np.uint8 else table  # TEMPORARY
     sample = np.argsort(SplitMix64(_SAMPLE_SEED).draws(len(table)), kind="stable")[:_SAMPLE]
     size = len(sample)
     before, after = _products(vectors.values[sample]), _products(table[sample])
