@@ -10,7 +10,6 @@ from pathlib import Path
 from primezeta.errors import InputError
 from primezeta.inputs.limits import MAX_TOKENS, checked_rows
 from primezeta.inputs.tokenizer.model_files import find_model_files
-from primezeta.inputs.tokenizer.model_files import tokenizer_files as tokenizer_files  # Going.
 
 _NAMED_IN_A_WARNING = 8
 
