@@ -35,7 +35,8 @@ def scratch_beside(path: Path) -> Iterator[Path]:
             yield scratch
         finally:
             remove(scratch)
-    except WriteError:
+    except WriteError as error:
+        error.args = (str(error).replace(str(scratch), str(path)),)  # The user never saw that name.
         raise
     except OSError as error:
         if error.filename and not str(error.filename).startswith(str(scratch)):
