@@ -195,20 +195,12 @@ def test_the_configs_padding_row_may_be_zero(check, book, tmp_path, config):
         check({"wte.weight": weight})
 
 
-def frozen_state(book):
-    """What a frozen table saves, at scale 0.02 and with padding row 4."""
-    if book.roots is not None:
-        return FrozenCodebookEmbedding(book, 0.02, padding_row=4).state_dict()
-    table = torch.tensor(book.table).index_fill(0, torch.tensor(4), 0)
-    return {"table": table, "table_values": torch.arange(-128.0, 128)[:, None] * 0.02}
-
-
 @pytest.mark.parametrize("form", ["roots", "integers"])
 def test_a_frozen_table_is_judged_by_what_it_would_output(book, tmp_path, rootless_arms, form):  # noqa: F811
     book = book if form == "roots" else rootless_book()
-    (codes_name, codes), (values_name, values) = sorted(
-        frozen_state(book).items(), key=lambda kv: len(kv[0])
-    )
+    saved = FrozenCodebookEmbedding(book, 0.02, padding_row=4).state_dict()
+    codes_name, values_name = sorted(saved, key=len)
+    codes, values = saved[codes_name], saved[values_name]
 
     def verify(codes, values=values):
         state = {f"lookup.{codes_name}": codes, f"lookup.{values_name}": values}
@@ -411,6 +403,10 @@ class TestCheckpoint0:
         assert first.step_counters == {"step": 0}
         assert not list(tmp_path.glob("*/*"))
         assert torch.equal(torch.get_rng_state(), draws)
+
+    def test_a_table_without_roots_is_proved(self, tmp_path, rootless_arms):  # noqa: F811
+        receipt = checkpoint0.prove_checkpoint0(rootless_book(), tmp_path)
+        assert (receipt.verdict, receipt.format_version) == ("matches", 3)
 
     def test_it_judges_the_file_and_not_the_model(self, book, tmp_path, monkeypatch):
         def save_wrongly(tensors, path, metadata):

@@ -7,7 +7,6 @@ gives it no other job. There must be exactly one, tied names aside; otherwise th
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, Self
 
 from torch import Tensor
 
@@ -63,15 +62,6 @@ class Wanted:
     rows: int
     width: int
     allow_extra_rows: bool = False
-
-    @classmethod
-    def of(cls, book: Any, allow_extra_rows: bool) -> Self:
-        if not hasattr(book, "recipe"):
-            raise InputError(
-                "book must be a Codebook from primezeta.load or primezeta.construct, "
-                f"not a {type(book).__name__}"
-            )
-        return cls(book.recipe.vocabulary, book.recipe.width, allow_extra_rows)
 
     def misfit(self, entry: Entry) -> str | None:
         """Why `entry` cannot hold the table, or None if it can."""
