@@ -92,7 +92,7 @@ cmp {command,artifacts}/v4096_b4/random_injective_seed_0/SHA256SUMS
 
 # The largest tokenizer that the manual names, and counting as a stage.
 mkdir texts
-for file in README.md docs/architecture.md; do cp "$repository/$file" "texts/$(basename "$file").txt"; done
+for page in construction architecture; do cp "$repository/docs/$page.md" "texts/$page.txt"; done
 from_text=(--tokenizer FacebookAI/xlm-roberta-base --blocks 5 --corpus texts --arm context --name text)
 primezeta build "${from_text[@]}" --profile profiles/slurm --out command
 primezeta verify command/text/context_v1 --rebuild --corpus texts

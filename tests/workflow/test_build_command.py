@@ -69,7 +69,7 @@ def test_bad_flags_get_one_line_and_write_nothing(cli, tmp_path, flags, cause):
         ("codebooks:\n\t- vocabulary: 9", "line 2 is not valid YAML"),
         ("codebooks: [4096]", "`key: value` lines"),
         ("codebooks: [{name: 12}]", "put it in quotes"),
-        ("", "`key: value` lines"),
+        ("", "is empty"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS"),
         ("pins: none.json\ncodebooks: {vocabulary: 9, blocks: 2}", "none.json is missing"),
         (

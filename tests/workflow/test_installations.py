@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import sysconfig
 import venv
 
 import primezeta
@@ -24,7 +23,9 @@ def test_an_installed_copy_builds_from_an_unrelated_folder(tmp_path):
     home = tmp_path / "my env"
     venv.create(home, symlinks=True)
     (site,) = home.glob("lib/*/site-packages")
-    (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "libraries.pth").write_text(
+        "\n".join(p for p in sys.path if p.endswith("site-packages"))
+    )
     options = ["--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"]
     run(home / "bin/python", "-m", "pip", "install", *options, package, cwd=tmp_path)
     work = tmp_path / "my work"

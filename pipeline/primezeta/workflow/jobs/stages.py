@@ -45,9 +45,6 @@ def vectors(build: Build, data: list[Path], out: Path, threads: int) -> None:
 def inputs(build: Build, data: list[Path], out: list[Path]) -> None:
     """Writes the primes and the ordinates."""
     recipe, given = build.recipe, stored_inputs(build, data)
-    positions = positions_in(token_order(recipe, given, threads=1))
-    prime = recipe.parsed_arm.variation.primes(recipe.vocabulary)[positions]
-    _write_by_token(out[0], position=positions, prime=prime)
     used = recipe_ordinates(recipe, given.ordinates)
     channels: Columns = {
         "channel": np.arange(len(used), dtype=np.int32),
@@ -55,6 +52,9 @@ def inputs(build: Build, data: list[Path], out: list[Path]) -> None:
         "ordinate_e9": np.array([int(text.replace(".", "")) for text in used.values()], np.int64),
     }
     write_stage(out[1], [channels])
+    positions = positions_in(token_order(recipe, given, threads=1))
+    prime = recipe.parsed_arm.variation.primes(recipe.vocabulary)[positions]
+    _write_by_token(out[0], position=positions, prime=prime)
 
 
 def per_token(build: Build, part: str, channels: list[Path], out: Path) -> None:
