@@ -12,9 +12,9 @@ from primezeta._util.chunks import row_chunks
 from primezeta._util.validation import Sha256
 from primezeta.census.model import Census, Record
 from primezeta.errors import InputError
-from primezeta.store.stored_recipe import FormatVersion, StoredRecipe, format_of
 from primezeta.tables.assign.roots import ROOTS, cells_of
 from primezeta.tables.rows import Rows
+from primezeta.tables.stored_recipe import FormatVersion, StoredRecipe, format_of
 
 _CHUNK_BYTES = 1 << 18
 _ROOT_GAPS = np.abs(ROOTS[:, None] - ROOTS).reshape(16 * 16, 8)
