@@ -55,7 +55,7 @@ def test_no_other_failure_exits_like_a_difference(cli, folder, monkeypatch, erro
     def fail(*arguments):
         raise error("broken")
 
-    monkeypatch.setattr("primezeta.store.rebuild.compute_rows", fail)
+    monkeypatch.setattr("primezeta.store.checks.compute_rows", fail)
     run = cli("verify", folder, "--rebuild", "--json")
     assert run.status == 2
     assert '"verdict": "unusable"' in run.out

@@ -7,9 +7,8 @@ import pytest
 
 from primezeta import InputError, Recipe, VerificationError, load
 from primezeta.inputs.tokenizer.token_map import TokenMap, fingerprint, read_tokenizer
-from primezeta.store.loader import load_token_texts
+from primezeta.store.loader import check_tokenizer, load_token_texts
 from primezeta.store.manifest import read_manifest
-from primezeta.store.token_check import check_tokenizer
 from primezeta.study.tasks.language.corpus import rows_needed
 from store.helpers import build, save_tokenizer
 

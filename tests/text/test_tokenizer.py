@@ -11,8 +11,8 @@ from primezeta import InputError, VerificationError, load
 from primezeta.inputs.hub import fetch
 from primezeta.inputs.tokenizer.model_files import read_model_config
 from primezeta.inputs.tokenizer.token_map import read_tokenizer
+from primezeta.store.loader import check_tokenizer
 from primezeta.store.manifest import read_manifest
-from primezeta.store.token_check import check_tokenizer
 from store.helpers import LFS_POINTER, build, edit_json, save_tokenizer, sha256
 
 WORDS = ["[UNK]", "Ġthe", "<b>", "é"]

@@ -17,10 +17,11 @@ from primezeta.census.model import Census, NearestCosines, Record, Texts
 from primezeta.census.movement import Floats, Movement, nearest_roots, scaled_table
 from primezeta.census.neighbours import Ids
 from primezeta.errors import InputError
+from primezeta.inputs.limits import MAX_TOKENS
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.tables.assign.aliases import alias_representatives
 from primezeta.tables.assign.roots import Int32Digest, Roots, digest_of, table_from_roots
-from primezeta.tables.limits import MAX_BLOCKS, MAX_TOKENS, MAX_VALUES
+from primezeta.tables.limits import MAX_BLOCKS, MAX_VALUES
 
 _REFINEMENTS = 8
 

@@ -124,13 +124,6 @@ def _recipes_inputs(rows: Rows, contents: Contents | None, data: Data, shown: ob
     """Read `data`, which must be just what the table was made from."""
     recipe, record = rows.recipe, contents.manifest.tokenizer if contents else None
     on_hub = (record.name, record.commit) if record and record.name and record.commit else None
-    if callable(data) and not isinstance(data, Data):  # TEMPORARY
-        found = data(recipe, on_hub)
-        data = (
-            Data(corpus=found)
-            if hasattr(found, "sha256")
-            else Data(vectors=found and found.rows(slice(None)))
-        )
     # Data that would be ignored must not look as if it had been checked.
     for kind in set(data.given) - set(recipe.made_from):
         hint = f": it needs its {' and '.join(recipe.made_from)}" if recipe.made_from else ""

@@ -17,9 +17,6 @@ RECEIPT = "checkpoint0.json"
 PINS = "pins.json"
 UOR_R4_SCHEMA: Final = "uor-r4.codebook-table/1"
 
-WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".pth.tar", ".ckpt")
-"""How a model's files end, which tells a checkpoint from a codebook."""
-
 FILE_NAME_PATTERN = rf"^({SCHEMAS}/)?[A-Za-z0-9][A-Za-z0-9._-]{{0,79}}$"
 """What a manifest or SHA256SUMS may list: nothing that could lead out of the folder."""
 

@@ -1,7 +1,6 @@
 """The registry of arms. An entry says all that the rest of the code asks about a kind of table."""
 
 import difflib
-import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -73,10 +72,6 @@ class Definition:
     def control(self, summary: str) -> "Definition":
         """The same source and data, with a seed."""
         return replace(self, summary=f"A control: {summary}", seeded=True)
-
-    @property
-    def needs(self) -> DataKind | None:  # TEMPORARY
-        return self.takes[0] if self.takes else None
 
 
 _TABLES = {
@@ -197,11 +192,6 @@ class Arm:
     def label(self) -> str:
         seed = f"_seed_{self.seed}" if self.definition.seeded else ""
         return f"{self.kind}{self.definition.label_suffix}{seed}"
-
-    @property
-    def label_pattern(self) -> str:
-        """Matches the label with any seed."""
-        return re.escape(Arm(self.kind).label).replace("_seed_0", r"_seed_\d+")
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.seed}" if self.definition.seeded else self.kind

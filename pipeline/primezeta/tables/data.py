@@ -133,17 +133,3 @@ class Data:
                 "tokenizer: if they are not, add a row of zeros for each token that has none"
             )
         return [f"{shape}, so the last {vocabulary - rows:,} tokens get random rows"]
-
-    def __call__(self, recipe: Any, hub: Any = None, threads: Any = None) -> Any:  # TEMPORARY
-        return self.read(recipe, threads, hub).data
-
-    @property
-    def for_rebuild(self) -> Self:  # TEMPORARY
-        return self
-
-    def check_for(self, recipes: list[Recipe]) -> list[str]:  # TEMPORARY
-        for recipe in recipes:
-            if recipe.needs and recipe.needs not in self.given:
-                what = recipe.arm if recipe.order == "id" else f"order {recipe.order}"
-                raise InputError(f"{what} needs `{recipe.needs}` (--{recipe.needs})")
-        return [name for name in self.given if all(recipe.needs != name for recipe in recipes)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from primezeta.errors import InputError
 from primezeta.inputs.weights.matrix import Matrix
@@ -19,24 +18,6 @@ class Inputs:
     vectors: TokenVectors | None = None
     """What `token_vectors` makes of the counts or the matrix, if that has been done already."""
     matrix: Matrix | None = None
-    data: Any = None  # TEMPORARY
-
-    def __post_init__(self) -> None:  # TEMPORARY
-        if self.data is not None:
-            name = "matrix" if isinstance(self.data, Matrix) else "counts"
-            object.__setattr__(self, name, self.data)
-        object.__setattr__(self, "data", self.counts or self.matrix)
-
-    @property
-    def data_sha256(self) -> str | None:  # TEMPORARY
-        return self.digest("corpus") or self.digest("vectors")
-
-    def token_vectors(self, recipe: Any, threads: int | None) -> TokenVectors:  # TEMPORARY
-        return (
-            __import__("sys")
-            .modules["primezeta.tables" + ".rows"]
-            .token_vectors(recipe, self, threads)
-        )  # type: ignore
 
     def digest(self, kind: str) -> str | None:
         """The digest by which a recipe names the `corpus` or the `vectors`, if they are here."""

@@ -1,7 +1,7 @@
 """Which shapes can be built, and what to say about the others."""
 
 from primezeta.errors import InputError
-from primezeta.inputs.limits import MAX_TOKENS as MAX_TOKENS  # TEMPORARY
+from primezeta.inputs.limits import MAX_TOKENS
 
 MAX_BLOCKS = 2048
 MAX_VALUES = 2**32

@@ -140,18 +140,6 @@ class Recipe:
         return replace(self, counts_sha256=digest) if "corpus" in self.made_from else self
 
     @property
-    def needs(self) -> DataKind | None:  # TEMPORARY
-        return next(iter(self.made_from), None)
-
-    @property
-    def data_sha256(self) -> str | None:  # TEMPORARY
-        return self.counts_sha256 or self.vectors_sha256
-
-    def with_data(self, digest: str) -> "Recipe":  # TEMPORARY
-        """The same recipe, naming the data that has this digest."""
-        return replace(self, counts_sha256=digest, vectors_sha256=digest)
-
-    @property
     def fallback_recipe(self) -> "Recipe | None":
         return replace(self, arm=self.fallback) if self.fallback else None
 
@@ -191,7 +179,7 @@ class Recipe:
     @property
     def suffix(self) -> str:
         """The settings that are not the default, as in `_z50_s7`; empty if there are none."""
-        return joint_suffix([self])
+        return _joint_suffix([self])
 
     @property
     def default_name(self) -> str:
@@ -220,22 +208,12 @@ class Recipe:
         return ", ".join(parts)
 
 
-def ignored_settings(recipes: Sequence[Recipe], order: str, fallback: Any) -> Any:  # TEMPORARY
-    """A sentence for each of these two that was asked for, and that none of the recipes kept."""
-    ignored = []
-    if order.strip().lower() != "id" and all(recipe.order == "id" for recipe in recipes):
-        ignored.append("`order` applies only to the arms that need no data, such as prime_zeta")
-    if fallback and not any(recipe.fallback for recipe in recipes):
-        ignored.append("`fallback` applies only to the address arms")
-    return ignored
-
-
 def default_name(recipes: Sequence[Recipe]) -> str:
     """The name of a folder for these arms of one shape."""
-    return f"v{recipes[0].vocabulary}_b{recipes[0].blocks}{joint_suffix(recipes)}"
+    return f"v{recipes[0].vocabulary}_b{recipes[0].blocks}{_joint_suffix(recipes)}"
 
 
-def joint_suffix(recipes: Iterable[Recipe]) -> str:
+def _joint_suffix(recipes: Iterable[Recipe]) -> str:
     """Every setting that one of the recipes keeps: arms built together share a folder."""
     tags = [_tags(recipe) for recipe in recipes]
     kept = {letter: tag for own in tags for letter, tag in own.items() if tag}

@@ -24,7 +24,7 @@ from primezeta.tables.assign.roots import (
     table_from_roots,
 )
 from primezeta.tables.assign.sequence import Assignment, assign_rows
-from primezeta.tables.inputs import Inputs as Inputs  # TEMPORARY
+from primezeta.tables.inputs import Inputs
 from primezeta.tables.numerics.generators import permutation
 from primezeta.tables.recipe import Recipe
 from primezeta.tables.sources.address import address_rows

@@ -9,8 +9,8 @@ from primezeta.errors import DamagedFileError, InputError
 from primezeta.store.layout import MANIFEST, RECEIPT
 from primezeta.store.manifest import read_manifest
 from primezeta.store.pins import check_pin, pins_for
-from primezeta.store.stored_recipe import from_stored
 from primezeta.tables.recipe import Recipe
+from primezeta.tables.stored_recipe import from_stored
 from primezeta.workflow.builds import Build, disagreement
 from primezeta.workflow.plan import Plan
 

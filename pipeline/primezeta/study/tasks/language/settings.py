@@ -9,9 +9,10 @@ from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, PositiveI
 
 from primezeta.errors import InputError
 from primezeta.inputs.corpus.files import entry_path
+from primezeta.inputs.limits import MAX_TOKENS
 from primezeta.study.task import Listed, TaskSettings
 from primezeta.tables.arms import ARMS, Arm, DataKind
-from primezeta.tables.limits import MAX_BLOCKS, MAX_TOKENS
+from primezeta.tables.limits import MAX_BLOCKS
 from primezeta.tables.recipe import DEFAULT_FALLBACK, Recipe
 
 GAUSSIAN = "gaussian"

@@ -1,3 +1,0 @@
-"""TEMPORARY: old names."""
-
-from primezeta.api import load as load

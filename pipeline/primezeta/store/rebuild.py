@@ -1,5 +1,0 @@
-"""TEMPORARY: old names."""
-
-from primezeta.tables.data import Data
-
-DataReader = Data

@@ -1,3 +1,0 @@
-"""TEMPORARY: old names."""
-
-from primezeta.store.loader import check_tokenizer as check_tokenizer
