@@ -90,16 +90,6 @@ snakemake all --workflow-profile profiles/slurm
 primezeta build --vocabulary 4096 --blocks 4 --arm random_injective --profile profiles/slurm --out command
 cmp {command,artifacts}/v4096_b4/random_injective_seed_0/SHA256SUMS
 
-# The largest tokenizer that the manual names, and counting as a stage.
-mkdir texts
-for page in construction architecture; do cp "$repository/docs/$page.md" "texts/$page.txt"; done
-from_text=(--tokenizer FacebookAI/xlm-roberta-base --blocks 5 --corpus texts --arm context --name text)
-primezeta build "${from_text[@]}" --profile profiles/slurm --out command
-primezeta verify command/text/context_v1 --rebuild --corpus texts
-
-# A study's runs are jobs too.
-primezeta study smoke --profile profiles/slurm --out command
-
 # A job that fails, and then a submission that does, must leave the finished table as it was.
 table=command/v4096_b4/random_injective_seed_0
 rebuild() {
@@ -114,9 +104,22 @@ rebuild() {
 # Only the job's own process has RAYON_NUM_THREADS, so the Snakemakes around it see it fail.
 mkdir "$scratch/failing"
 echo 'import os; "RAYON_NUM_THREADS" in os.environ and os._exit(1)' >"$scratch/failing/sitecustomize.py"
-PYTHONPATH="$scratch/failing" rebuild
+PYTHONPATH="$scratch/failing${PYTHONPATH:+:$PYTHONPATH}" rebuild
 [ -n "$(squeue --noheader --states=FAILED)" ] || { echo "no job failed" >&2; exit 1; }
 SBATCH_RESERVATION=missing rebuild
+
+# The largest tokenizer that the manual names, and counting as a stage.
+mkdir texts
+for page in construction architecture; do cp "$repository/docs/$page.md" "texts/$page.txt"; done
+from_text=(--tokenizer FacebookAI/xlm-roberta-base --blocks 5 --corpus texts --arm context --name text)
+primezeta build "${from_text[@]}" --profile profiles/slurm --out command
+primezeta verify command/text/context_v1 --rebuild --corpus texts
+
+# A study's runs are jobs too.
+grep -v learning_rates "$repository/pipeline/primezeta/study/files/smoke.yaml" >short.yaml
+printf 'learning_rates: [0.01]\none_job_per: arm\n' >>short.yaml
+sed -i 's/table: prime_zeta/table: random_injective/' short.yaml
+primezeta study short.yaml --profile profiles/slurm --out command
 
 # A job that certifies zeros for minutes has to be cancelled with its build.
 primezeta build --vocabulary 500 --blocks 500 --first-zero 1000000 --profile profiles/slurm --out stopped &

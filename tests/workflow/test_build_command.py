@@ -162,7 +162,7 @@ def test_only_a_new_version_of_the_rules_rebuilds_and_a_failure_loses_nothing(
     shutil.rmtree("artifacts/.run")
 
     edit = edited_package(tmp_path, monkeypatch)
-    edit("tables/sources/random_rows.py", "0x6A09E667F3BCC908", "1")
+    edit("tables/sources/drawn.py", "0x6A09E667F3BCC908", "1")
     assert "Nothing to be done" in cli("build", *flags, "--dry-run").err
     edit("workflow/versions.py", "TABLES = ", "TABLES = 1 + ")
     for _ in range(2):

@@ -110,6 +110,7 @@ def disagreement(first: Recipe, second: Recipe) -> str | None:
         return True
 
     for name in (field.name for field in fields(Recipe) if field.name != "arm"):
-        if matters(first, name, second) and matters(second, name, first):
+        differs = getattr(first, name) != getattr(second, name)
+        if differs and matters(first, name, second) and matters(second, name, first):
             return name.replace("counts_", "corpus_").removesuffix("_sha256")
     return None

@@ -44,6 +44,7 @@ def run_workflow(
     refuse_unbuildable(plan, plan.out)
     for study in plan.studies.values():
         study.refuse_other_design(plan.out)
+    # The rules take locks of their own, and keep their settings beside their outputs.
     options = ["--nolock", "--rerun-incomplete", "--rerun-triggers=mtime"]
     options.append(f"--profile={_profile_path(profile)}" if profile else "--scheduler=greedy")
     if cores is not None or profile is None:

@@ -27,12 +27,20 @@ def refuse_unbuildable(plan: Plan, root: Path) -> None:
         elif stored[folder] != build.recipe:
             raise InputError(
                 f"{folder} holds the table of another recipe ({stored[folder]}), which a run may "
-                "have started from: choose another name, or delete that folder"
+                f"have started from: choose another name, or delete that folder{_damage(folder)}"
             )
         if pins := pins_for(folder, plan.pins):
             with suppress(DamagedFileError):  # It is to be built, and that job checks the pin.
                 check_pin(pins, build.recipe, *read_manifest(folder).digests)
     _refuse_full_disk(plan, root)
+
+
+def _damage(folder: Path) -> str:
+    try:
+        read_manifest(folder)
+    except DamagedFileError as damage:
+        return f". It is also damaged, perhaps in that very recipe: {damage}"
+    return ""
 
 
 def _stored_recipe(folder: Path) -> Recipe | None:
