@@ -181,13 +181,14 @@ def test_a_frozen_table_gives_the_logits_of_a_dense_one(book, tmp_path, kind, se
 def test_a_folded_model_is_an_ordinary_one(book, tmp_path, kind, settings):
     model = transformer(kind, **settings)
     own_class = type(model.get_input_embeddings())
-    replace_embedding(model, book, projected=True)
+    replace_embedding(model, book, projected=True, padding_row=4)
     nn.init.normal_(model.get_output_embeddings().weight)
     wanted = logits(model)
     model.save_pretrained(tmp_path)
     fold_embedding(model)
     model.tie_weights()
     assert type(model.get_input_embeddings()) is own_class
+    assert model.get_input_embeddings().padding_idx == 4
     assert_close(logits(model), wanted)
     model.save_pretrained(tmp_path)
     assert "primezeta" not in (tmp_path / "config.json").read_text()

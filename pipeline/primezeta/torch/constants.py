@@ -83,10 +83,10 @@ class HasConstants(nn.Module):
             if isinstance(saved := state.get(prefix + name), Tensor) and not saved.is_meta:
                 state[prefix + name] = _before_averaging(saved, own.to(saved.device))
             # For the moment a true buffer, so that torch checks the keys and shapes.
-            dict.__setitem__(self._buffers, name, vars(self)[name].clone())
+            dict.__setitem__(self._buffers, name, vars(self)[name])
         super()._load_from_state_dict(state, prefix, *rest)
-        for name, tensor in list(self._buffers.items()):
-            self._buffers[name] = vars(self)[name] if tensor is None else tensor
+        for name in self._constants:
+            self._buffers[name] = vars(self)[name]
 
 
 def _before_averaging(saved: Tensor, own: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Put a table into a model's input embedding."""
 
-import numpy as np
+import torch
 from torch import nn
 
 from primezeta.errors import InputError
@@ -9,7 +9,7 @@ from primezeta.store.codebook import Codebook
 from primezeta.torch.fill import fill_weight
 from primezeta.torch.live import Layer, find_layers, padding_of, stored
 from primezeta.torch.modules import TableLayer
-from primezeta.torch.values import DEFAULT_SCALE, required_scale, wanted_for
+from primezeta.torch.values import DEFAULT_SCALE, required_scale, scaled, wanted_for
 
 
 def initialize(
@@ -71,8 +71,8 @@ def _check_fillable(name: str, layer: Layer, book: Codebook, scale: float) -> No
     scale = required_scale(book.table, scale, values.dtype)
     if key != "weight" and layer.num_embeddings != len(book.table):
         raise InputError(f"{name} is a frozen table, so it cannot have extra rows")
-    if limit := getattr(layer, "max_norm", None):
-        norm = scale * np.linalg.norm(book.table.astype(np.float32), layer.norm_type, 1).max()
+    if isinstance(layer, nn.Embedding | nn.EmbeddingBag) and (limit := layer.max_norm):
+        norm = scaled(book.table, scale, torch.float32).norm(layer.norm_type, dim=1).max().item()
         if norm > limit:
             raise InputError(
                 f"{name} has max_norm={limit:g} and a row would have norm {norm:.4g}, so the "

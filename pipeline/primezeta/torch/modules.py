@@ -159,7 +159,7 @@ class FrozenCodebookEmbedding(Tracked, HasConstants):
         layer, like, (values, numbers, zero) = cls.__new__(cls), torch.empty(0), _FORMS[key]
         HasConstants.__init__(layer)
         layer.num_embeddings, layer.embedding_dim, layer.factor = rows, width, None
-        codes = torch.as_tensor(zero, device="cpu").expand(rows, 8 * blocks // numbers.shape[1])
+        codes = torch.as_tensor(zero, device="cpu").repeat(rows, 8 * blocks // numbers.shape[1])
         layer._hold(like, {key: codes, values: scaled(numbers, 0, like.dtype)}, factor)
         return layer
 
@@ -254,16 +254,25 @@ class ProjectedCodebookEmbedding(FrozenCodebookEmbedding):
     """A frozen table, then a learned linear map to `width`. Only `projection.weight` trains.
 
     The map starts at random, at the size that keeps the root mean square of the table's rows.
-    `options` are the keywords of `FrozenCodebookEmbedding`.
 
     >>> embedding = ProjectedCodebookEmbedding(book, 512)
     >>> embedding(torch.tensor([[5, 7]])).shape  # [1, 2, 512]
     """
 
     def __init__(
-        self, book: Codebook, width: int, scale: float = DEFAULT_SCALE, **options: Any
+        self,
+        book: Codebook,
+        width: int,
+        scale: float = DEFAULT_SCALE,
+        *,
+        padding_row: int | None = None,
+        factor: float = 1.0,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(book, scale, **options)
+        super().__init__(
+            book, scale, padding_row=padding_row, factor=factor, device=device, dtype=dtype
+        )
         self._add_projection(width)
 
     @classmethod

@@ -29,7 +29,7 @@ def replace_embedding(
 ) -> FrozenCodebookEmbedding:
     """Put a frozen table in the place of the input embedding of `model`, and return it.
 
-    It keeps a factor that the old layer applied. A tied head is untied: it starts as a copy of the
+    It keeps the old layer's factor and hooks. A tied head is untied: it starts as a copy of the
     table and trains on its own. If anything is refused, with an `InputError`, the model is left as
     it was. Call it before wrapping the model for distributed training, and before the optimizer.
 
@@ -75,7 +75,7 @@ def replace_embedding(
     _set_layers(model, {name: replacements[old] for name, old in names.items()})
     # What still has an old weight is a head that was tied to it.
     tables = {stored(old).get("weight"): new for old, new in replacements.items()}
-    for head in tables.keys() & set(model.parameters()):
+    for head in [weight for weight in model.parameters() if weight in tables]:
         _copy_table(tables[head], head)
     return next(iter(made.values()))
 
@@ -105,7 +105,7 @@ def fold_embedding(model: nn.Module) -> list[str]:
 def _folded(table: FrozenCodebookEmbedding, native: nn.Embedding | None) -> nn.Embedding:
     if native is None or not same_factor(factor_of(native), applied_factor(table)):
         return table.fold()
-    native.weight = nn.Parameter(table.weight)
+    native.weight, native.padding_idx = nn.Parameter(table.weight), table.padding_idx
     return native.to(native.weight.device, native.weight.dtype)
 
 
