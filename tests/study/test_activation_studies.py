@@ -43,7 +43,7 @@ def test_every_activation_runs_at_equal_parameters(name, digits):
     assert used | {"identity"} == set(ACTIVATIONS)
     results = {arm: runner.test(arm, 0, []) for arm in study.arms}
     for result in results.values():
-        assert result.metrics.keys() == study.runner.metrics.keys()
+        assert result.metrics.keys() == study.experiment.metrics.keys()
         assert result.curve
     assert len({result.facts["parameters"] for result in results.values()}) == 1
     # A setting that a task ignored would make two arms one.

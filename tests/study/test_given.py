@@ -65,7 +65,7 @@ def run_in_process(base, name, **content):
     common = {"question": "Which?", "seeds": 2, "one_job_per": "arm"}
     path.write_text(yaml.safe_dump(common | content, sort_keys=False))
     study, data = open_study(path).study, folder / "data"
-    task, conditions = study.runner, list(map(study.arm_settings, study.arms))
+    task, conditions = study.experiment, list(map(study.arm_settings, study.arms))
     facts = task.prepare(conditions[0], base, data)
     for condition in conditions:
         facts |= task.prepare_condition(condition, base, data)

@@ -122,7 +122,7 @@ def test_only_a_new_version_trains_again_and_the_old_results_are_kept(copy, cli,
     edit = edited_package(Path.cwd(), monkeypatch)
     edit("study/optimizer.py", "0.99", "0.5")
     assert "Nothing to be done" in cli("study", "mine.yaml", "--dry-run").err
-    edit("study/design.py", "{self.runner.version}", "{self.runner.version + 1}")
+    edit("study/design.py", "{self.experiment.version}", "{self.experiment.version + 1}")
     old = runs()
     run = cli("study", "mine.yaml")
     assert run.status == 0, run.err

@@ -134,7 +134,7 @@ class Study(_Design):
         return self
 
     def _check_with_task(self) -> None:
-        task = self.runner
+        task = self.experiment
         for metric in (self.primary_metric, *self.smallest_difference):
             _check_known("metric", metric, task.metrics)
             if self.metrics[metric].lower_is_better is None:
@@ -169,8 +169,8 @@ class Study(_Design):
         return self._own_code
 
     @property
-    def runner(self) -> Task[Any]:
-        """The task that `task` names."""
+    def experiment(self) -> Task[Any]:
+        """The `Task` that the key `task` names."""
         return self._own_code.task if self._own_code else find_task(self.task)
 
     @property
@@ -180,13 +180,15 @@ class Study(_Design):
             name: replace(metric, lower_is_better=is_lower_better(name))
             if metric.lower_is_better is None
             else metric
-            for name, metric in self.runner.metrics.items()
+            for name, metric in self.experiment.metrics.items()
         }
 
     @property
     def code_version(self) -> str:
         """Runs of another version are trained again. Only a user's own code counts by its hash."""
-        return f"{self.runner.version}" + (f"+{own.sha256[:12]}" if (own := self.own_code) else "")
+        return f"{self.experiment.version}" + (
+            f"+{own.sha256[:12]}" if (own := self.own_code) else ""
+        )
 
     @property
     def run_count(self) -> int:
@@ -197,7 +199,7 @@ class Study(_Design):
 
     def _changes(self, arm: str) -> dict[str, JsonValue]:
         """The task's settings that the condition changes: all of its keys, but for its rate."""
-        changes, task = dict(self.arms[arm]), self.runner
+        changes, task = dict(self.arms[arm]), self.experiment
         if task.trains and _OWN_RATE in changes:
             if _OWN_RATE in task.settings.model_fields:
                 raise InputError(
@@ -233,14 +235,14 @@ class Study(_Design):
         """The task's settings for a condition; the first's by default, for what all share."""
         changes = self._changes(arm or next(iter(self.arms)))
         searched = {"scale": scale or self.scales[0]} if self.scales else {}
-        return self.runner.settings.model_validate(self.settings | searched | changes)
+        return self.experiment.settings.model_validate(self.settings | searched | changes)
 
     def recipe(self, arm: str, seed: int) -> Recipe | None:
-        return self.runner.recipe(self.arm_settings(arm), seed)
+        return self.experiment.recipe(self.arm_settings(arm), seed)
 
     def steps_of(self, settings: Any, data: Path) -> int:
         if self.passes:
-            return math.ceil(self.passes * self.runner.steps_in_a_pass(settings, data))
+            return math.ceil(self.passes * self.experiment.steps_in_a_pass(settings, data))
         return self.steps or 0
 
 

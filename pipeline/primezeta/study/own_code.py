@@ -24,7 +24,6 @@ class OwnCode:
     """Where its module is imported from."""
     sha256: str
     """Of the module, and of the user's other modules that it imports."""
-    uses: tuple[str, ...] = ()
 
 
 def parse_name(name: str) -> tuple[str, str] | None:

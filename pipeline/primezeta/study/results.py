@@ -38,7 +38,10 @@ class About(BaseModel):
     curve_label: str = ""
 
     def with_task_of(self, study: Study) -> "About":
-        curves = {"curve_axis": study.runner.curve_axis, "curve_label": study.runner.curve_label}
+        curves = {
+            "curve_axis": study.experiment.curve_axis,
+            "curve_label": study.experiment.curve_label,
+        }
         return self.model_copy(update={"metrics": study.metrics} | curves)
 
 
@@ -68,7 +71,7 @@ class Results:
         unused = set() if study.scales else {"scale"}
         rows = [
             run.model_dump(exclude={"metrics", "curve", "facts", *unused})
-            | {metric: run.metrics.get(metric) for metric in study.runner.metrics}
+            | {metric: run.metrics.get(metric) for metric in study.experiment.metrics}
             | {key: run.facts.get(key) for key in facts}
             for run in runs
         ]

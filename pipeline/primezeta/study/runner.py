@@ -100,14 +100,14 @@ class Runner:
         device, steps = settings.device, study.steps_of(settings, self.data)
         device = device.partition(":")[0] if self.gpu_is_allotted else device
         processor = _processor() if device == "cpu" else _accelerator(device)
-        from_data = study.runner.table_from_data(settings, seed, self.data)
+        from_data = study.experiment.table_from_data(settings, seed, self.data)
         codebook = self.codebooks[recipe.key] if recipe else from_data
         run = Run(settings, seed, point.rate, steps, split, device, self.data, codebook)
         torch.manual_seed(seed)
         # Gradients that underflow to subnormal numbers slow a CPU several times over.
         torch.set_flush_denormal(True)
         try:
-            metrics, diverged = _as_numbers(study.runner.train(run), study.task), None
+            metrics, diverged = _as_numbers(study.experiment.train(run), study.task), None
             due = study.smallest_difference if split == "test" else [study.primary_metric]
             if missing := [name for name in due if name not in metrics]:
                 raise InputError(f"`train` of {study.task} did not return {', '.join(missing)}")
@@ -118,7 +118,7 @@ class Runner:
             metrics, diverged = {}, str(error)
         finally:
             torch.set_flush_denormal(False)
-        if taken := run.facts.keys() & {*RUN_COLUMNS, *study.runner.metrics}:
+        if taken := run.facts.keys() & {*RUN_COLUMNS, *study.experiment.metrics}:
             raise InputError(f"`run.facts` cannot hold {min(taken)}, a column that every run has")
         outcome = diverged or f"{study.primary_metric} {metrics[study.primary_metric]:.4g}"
         rate = f", rate {point.rate:g}" if point.rate else ""

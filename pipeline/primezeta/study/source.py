@@ -33,7 +33,7 @@ class StudyFile:
     @cached_property
     def sources(self) -> list[Path]:
         """The user's files that the study reads."""
-        study, task, base = self.study, self.study.runner, self.path.parent
+        study, task, base = self.study, self.study.experiment, self.path.parent
         own = (task.condition_sources(study.arm_settings(arm), base) for arm in study.arms)
         return [*task.sources(study.arm_settings(), base), *dict.fromkeys(chain(*own))]
 
@@ -50,7 +50,9 @@ class StudyFile:
     def memory_mb(self, arm: str | None, data: Path) -> int:
         """What a run of the condition needs; for None, what preparing and diagnosing need."""
         settings = map(self.study.arm_settings, [arm] if arm else self.study.arms)
-        return self._source_mb + max(self.study.runner.memory_mb(each, data) for each in settings)
+        return self._source_mb + max(
+            self.study.experiment.memory_mb(each, data) for each in settings
+        )
 
 
 def packaged_names() -> list[str]:
@@ -78,7 +80,7 @@ def open_study(name_or_path: str | Path) -> StudyFile:
         raise InputError(f"{path} has no `task` to train: give its runs with --results RUNS")
     with validating(path):
         study = Study.model_validate(content).with_code(base)
-        if implied := study.runner.implied_settings(study.arm_settings(), base):
+        if implied := study.experiment.implied_settings(study.arm_settings(), base):
             content |= {"settings": study.settings | implied}
             study = Study.model_validate(content).with_code(base)
     return StudyFile(path.stem, path.resolve(), study)

@@ -35,10 +35,12 @@ def prepare(source: str, settings: str, code: Path | None, out: list[Path]) -> l
     if study.sha256 not in settings:
         raise InputError(f"{source} changed while the study was starting: run it again")
     data.mkdir(parents=True, exist_ok=True)
-    facts = study.runner.prepare(study.arm_settings(), file.path.parent, data)
+    facts = study.experiment.prepare(study.arm_settings(), file.path.parent, data)
     for arm in study.arms:
         try:
-            facts |= study.runner.prepare_condition(study.arm_settings(arm), file.path.parent, data)
+            facts |= study.experiment.prepare_condition(
+                study.arm_settings(arm), file.path.parent, data
+            )
         except InputError as error:
             raise InputError(f"condition {arm}: {error}") from None
     if study.own_code:
@@ -94,9 +96,11 @@ def train(
 
 def diagnose(design: Path, tables: list[Path], settings: str, code: Path | None, out: Path) -> None:
     study, data = _fixed(design, settings, code), design.parent / "data"
-    from_data = (study.runner.table_from_data(study.arm_settings(a), 0, data) for a in study.arms)
+    from_data = (
+        study.experiment.table_from_data(study.arm_settings(a), 0, data) for a in study.arms
+    )
     tables += [folder / CHECKSUMS for folder in from_data if folder]
-    found = study.runner.diagnose(study.arm_settings(), data, _by_recipe_key(tables))
+    found = study.experiment.diagnose(study.arm_settings(), data, _by_recipe_key(tables))
     write_atomically(out, _DIAGNOSTICS.dump_json(found).decode())
 
 
