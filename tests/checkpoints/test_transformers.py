@@ -17,6 +17,7 @@ from primezeta.torch import (
     FrozenCodebookEmbedding,
     initialize,
     read_embedding,
+    replace_embedding,
     verify_checkpoint,
     verify_model,
 )
@@ -286,6 +287,16 @@ class TestTrainer:
         resumed = make_trainer(transformer("gpt2"), tmp_path, guard.trainer_callback(), steps=3)
         assert resumed.train(resume_from_checkpoint=True).global_step == 3
         assert guard.receipt is None
+
+    def test_a_projected_run_resumes_under_the_guard_but_not_as_a_plain_model(self, book, tmp_path):
+        replace_embedding(model := transformer("gpt2"), book, projected=True)
+        make_trainer(model, tmp_path, steps=1).train()
+        guard = FirstStepGuard(book)
+        plain = make_trainer(transformer("gpt2"), tmp_path, guard.trainer_callback())
+        with pytest.raises(InputError, match=r"transformer\.wte"):
+            plain.train(resume_from_checkpoint=True)
+        make_trainer(model, tmp_path, guard.trainer_callback()).train(resume_from_checkpoint=True)
+        assert guard.receipt.tensor.name == "transformer.wte.roots"
 
     def test_a_table_undone_after_training_begins_stops_the_run(self, book, tmp_path):
         class Rescale(TrainerCallback):
