@@ -8,10 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from primezeta.census.advice import quick_warning
 from primezeta.errors import CodebookWarning, InputError
 from primezeta.inputs.corpus.reader import Corpus
-from primezeta.planning import plan_tables
 from primezeta.store.codebook import Codebook
 from primezeta.store.loader import check_tokenizer, load_with_contents
 from primezeta.store.uor_r4 import recorded_tokenizer
@@ -63,6 +61,10 @@ def construct(
         >>> construct(vocabulary=4096, blocks=4).table.shape
         (4096, 32)
     """
+    # Imported here, so that `load` starts without the census.
+    from primezeta.census.advice import quick_warning
+    from primezeta.planning import plan_tables
+
     if threads is not None and whole_number("threads", threads) < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
     data = Data(corpus, text_field, vectors, vectors_key, tokenizer, revision)

@@ -10,7 +10,6 @@ import numpy as np
 from primezeta._util.atomic import atomic_path
 from primezeta._util.file_checks import sha256_file
 from primezeta._util.threads import available_cores
-from primezeta.census.counts import take_census
 from primezeta.errors import InputError
 from primezeta.inputs.tokenizer.token_map import TokenMap
 from primezeta.store.contents import Contents
@@ -36,6 +35,7 @@ def write_codebook(
     Nothing in the folder changes until every file is complete and `approve` has seen the
     manifest without raising. SHA256SUMS appears last.
     """
+    from primezeta.census.counts import take_census
     from primezeta.store.parquet import write_parquet
 
     folder, recipe = Path(folder), book.recipe

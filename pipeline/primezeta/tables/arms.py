@@ -151,8 +151,8 @@ class Arm:
             raise InputError(f"{text!r} is not one arm: give each its own --arm or list item")
         typed = text.strip().lower().replace("_seed_", ":")
         name, colon, seed = (part.strip() for part in typed.partition(":"))
-        labels = {kind + definition.label_suffix: kind for kind, definition in ARMS.items()}
-        kind = labels.get(name, name.replace("-", "_"))
+        labelled = (kind for kind in ARMS if kind + ARMS[kind].label_suffix == name)
+        kind = name if name in ARMS else next(labelled, name.replace("-", "_"))
         if kind not in ARMS:
             close = difflib.get_close_matches(kind, ARMS, n=1)
             hint = f"did you mean {close[0]}? The" if close else "the"
