@@ -48,7 +48,7 @@ def write(tmp_path, monkeypatch):
 
 def test_it_runs_in_jobs_and_its_results_are_read_without_it(write, cli, tmp_path):
     arms = {"base": {}, "other": {"offset": 1}}
-    path = write(learning_rates=[0.1, 1.0], extra_searches=3, arms=arms)
+    path = write(learning_rates=[0.1, 1.0], extra_searches=3, arms=arms, one_job_per="arm")
     run = cli("study", path, "--out", tmp_path / "out")
     assert run.status == 0, run.err
     assert "other - base: +1.005 [+0.941, +1.069] better" in run.out
