@@ -139,7 +139,8 @@ def stored_inputs(build: Build, data: Sequence[Path]) -> Inputs:
         from primezeta.tables.data import Data
 
         matrix = Data(vectors=build.vectors, vectors_key=build.vectors_key).matrix
-        _refuse_change(build.vectors, matrix and vectors_sha256(matrix), recipe.vectors_sha256)
+        found = vectors_sha256(matrix) if matrix else None
+        _refuse_change(build.vectors, found, recipe.vectors_sha256)
     return Inputs(ordinates, counts, staged, matrix)
 
 
