@@ -1,11 +1,12 @@
 """Time and saved memory of the activations, beside SiLU, Mish and the naive form.
 
     python benchmarks/activations.py [--threads N] [--rounds N] [--compiled] [--device cuda]
+                                     [--dtype bfloat16]
 
-Each figure is forward plus backward on float32 values. The contenders take turns within a round,
-and a ratio is the median over rounds, so that a busy moment cannot favour one of them.
-On a GPU there is no kernel of ours, so the one target is that of the compiled form.
-Exits with 1 if a target is missed.
+Each figure is forward plus backward. The contenders take turns within a round, and a ratio is the
+median over rounds, so that a busy moment cannot favour one of them. On a GPU the compiled forms are
+always included, and so is the peak of allocated memory. There is no kernel of ours there, so the
+target for time is that of the compiled form. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -39,7 +40,7 @@ def now(device: torch.device) -> float:
 def naive(z: Tensor) -> Tensor:
     """PESiLU by broadcasting against the primes, `torch.prod` and a clamp."""
     factors = 1 - torch.exp(-3.0 * F.softplus(z).unsqueeze(-1) * log_primes(z.device))
-    return F.silu(z) * factors.prod(-1).clamp(1e-6, 1e6)
+    return (F.silu(z) * factors.prod(-1).clamp(1e-6, 1e6)).to(z.dtype)
 
 
 def contenders(compiled: bool) -> dict[str, Activation]:
@@ -61,9 +62,9 @@ def contenders(compiled: bool) -> dict[str, Activation]:
 
 
 def time_rounds(
-    activations: dict[str, Activation], size: int, rounds: int, calls: int, device: torch.device
+    activations: dict[str, Activation], z: Tensor, rounds: int, calls: int
 ) -> dict[str, list[float]]:
-    z, grad = torch.randn(size, requires_grad=True, device=device), torch.randn(size, device=device)
+    grad, device = torch.randn_like(z), z.device
     seconds: dict[str, list[float]] = {name: [] for name in activations}
     for _ in range(rounds):
         for name, activation in activations.items():
@@ -81,7 +82,7 @@ def ratio(seconds: dict[str, list[float]], name: str, baseline: str) -> float:
     return statistics.median(a / b for a, b in zip(seconds[name], seconds[baseline], strict=True))
 
 
-def saved_bytes_per_value(activation: Activation, device: torch.device) -> float:
+def saved_bytes_per_value(activation: Activation, z: Tensor) -> float:
     storages = {}
 
     def record(saved: Tensor) -> Tensor:
@@ -89,8 +90,17 @@ def saved_bytes_per_value(activation: Activation, device: torch.device) -> float
         return saved
 
     with torch.autograd.graph.saved_tensors_hooks(record, lambda saved: saved):
-        activation(torch.randn(SMALL, requires_grad=True, device=device))
-    return sum(storages.values()) / SMALL
+        activation(z)
+    return sum(storages.values()) / z.numel()
+
+
+def peak_bytes_per_value(activation: Activation, z: Tensor) -> float:
+    """What one forward and backward pass allocates on a GPU at its height."""
+    z.grad, grad = None, torch.randn_like(z)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    activation(z).backward(grad)
+    return (torch.cuda.max_memory_allocated() - before) / z.numel()
 
 
 def main() -> int:
@@ -99,6 +109,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--compiled", action="store_true", help="add torch.compile (needs C++)")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
     arguments = parser.parse_args()
     on_gpu = arguments.device == "cuda"
     if on_gpu and not torch.cuda.is_available():
@@ -109,18 +120,22 @@ def main() -> int:
     device = torch.device(arguments.device)
     with device:
         activations = contenders(arguments.compiled or on_gpu)
-    large = time_rounds(activations, LARGE, arguments.rounds, 50 if on_gpu else 2, device)
-    small = time_rounds(activations, SMALL, arguments.rounds, 40, device)
-    saved = {name: saved_bytes_per_value(each, device) for name, each in activations.items()}
+    like = {"device": device, "dtype": getattr(torch, arguments.dtype), "requires_grad": True}
+    many, few = torch.randn(LARGE, **like), torch.randn(SMALL, **like)
+    large = time_rounds(activations, many, arguments.rounds, 50 if on_gpu else 2)
+    small = time_rounds(activations, few, arguments.rounds, 40)
+    saved = {name: saved_bytes_per_value(each, few) for name, each in activations.items()}
 
     where = torch.cuda.get_device_name() if on_gpu else f"{arguments.threads} thread(s)"
-    print(f"torch {torch.__version__}, {where}\n")
-    print(f"{'':28}{'4M: ms':>9}{'× SiLU':>9}{'16K: µs':>10}{'naive ÷':>9}{'saved B/value':>15}")
-    for name in activations:
+    print(f"torch {torch.__version__}, {where}, {arguments.dtype}\n")
+    heading = f"{'':28}{'4M: ms':>9}{'× SiLU':>9}{'16K: µs':>10}{'naive ÷':>9}{'saved B/value':>15}"
+    print(heading + (f"{'peak B/value':>14}" if on_gpu else ""))
+    for name, activation in activations.items():
         print(
             f"{name:28}{statistics.median(large[name]) * 1e3:9.2f}"
             f"{ratio(large, name, 'F.silu'):9.2f}{statistics.median(small[name]) * 1e6:10.0f}"
             f"{ratio(small, 'naive', name):9.1f}{saved[name]:15.1f}"
+            + (f"{peak_bytes_per_value(activation, many):14.1f}" if on_gpu else "")
         )
 
     targets = {}
@@ -132,7 +147,9 @@ def main() -> int:
         targets[f"{name} is at least 2 × as fast as naive on 16K"] = (
             ratio(small, "naive", name) >= 2
         )
-        targets[f"{name} saves no more than SiLU"] = saved[name] <= saved["F.silu"]
+    for name in (name for name in activations if "PESiLU" in name):
+        # A learned or compiled layer may also save a few single numbers.
+        targets[f"{name} saves no more than SiLU"] = saved[name] <= saved["F.silu"] + 0.01
     print()
     for target, met in targets.items():
         print(f"{'met' if met else 'MISSED':7}{target}")

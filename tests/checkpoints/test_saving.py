@@ -11,6 +11,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 from torch import nn
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
 import primezeta.nn as pz
 from checkpoints.helpers import ROWS, WIDTH, generated, logits, transformer
@@ -112,6 +113,58 @@ def test_a_resumed_trainer_ends_where_an_unbroken_one_does(book, tmp_path, kind)
         make_trainer(other, tmp_path / "again").train(checkpoint)
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("frozen", r"embed_tokens .* type primezeta.torch.Frozen.*here torch.nn.Embedding"),
+        ("swapped", r"act_fn .* type primezeta.nn.PESiLU \(here .*SiLU"),
+        ("torchs", r"act_fn .* type torch.nn.LeakyReLU"),
+        ("adapted", r"q_proj .* type primezeta.nn.PrimeLoRA \(here torch.nn.Linear"),
+    ],
+)
+def test_a_trainer_does_not_resume_without_the_layers(book, tmp_path, change, cause):
+    CHANGES[change](model := transformer("llama"), book)
+    make_trainer(model, tmp_path, steps=1).train()
+    with pytest.raises(InputError, match=cause):
+        make_trainer(transformer("llama"), tmp_path).train(resume_from_checkpoint=True)
+    if change != "torchs":  # Without a config, as for a plain nn.Module, the weights tell.
+        (tmp_path / "checkpoint-1/config.json").unlink()
+        with pytest.raises(InputError, match="no place for the checkpoint's"):
+            make_trainer(transformer("llama"), tmp_path).train(resume_from_checkpoint=True)
+
+
+def test_a_trainer_does_not_resume_with_other_layers(book, tmp_path):
+    make_trainer(transformer("llama"), tmp_path / "plain", steps=1).train()
+    CHANGES["torchs"](model := transformer("llama"), book)
+    make_trainer(model, tmp_path / "swapped", steps=1).train()
+    pz.swap_activations(model, partial(nn.LeakyReLU, 0.1))
+    with pytest.raises(InputError, match=r"negative_slope 0\.3 \(here 0\.1\)"):
+        make_trainer(model, tmp_path / "swapped").train(resume_from_checkpoint=True)
+    adapt(model)
+    with pytest.raises(InputError, match=r"lacks the model's .*q_proj\.lora_A"):
+        make_trainer(model, tmp_path / "plain").train(resume_from_checkpoint=True)
+
+
+def without_axes(model):
+    """Give the learned scalars the shape that the first two releases gave them."""
+    for name, weight in model.named_parameters():
+        if name.endswith(("alpha", "log_tau")):
+            weight.data = weight.data.sum()
+    return model
+
+
+def test_scalars_that_were_saved_without_an_axis_load_and_train_on(tmp_path):
+    model = transformer("llama")
+    pz.swap_activations(model, partial(pz.ResidualPESiLU, learn_tau=True))
+    make_trainer(without_axes(model), tmp_path).train()
+    resumed = from_pretrained(tmp_path / "checkpoint-1")
+    assert resumed.model.layers[0].mlp.act_fn.alpha.shape == (1,)
+    make_trainer(resumed, tmp_path / "again").train(str(tmp_path / "checkpoint-1"))
+    torch.testing.assert_close(logits(resumed), logits(model))
+    trained(own := without_axes(OwnLlama(model.config))).save_pretrained(tmp_path / "own")
+    assert torch.equal(logits(OwnLlama.from_pretrained(tmp_path / "own")), logits(own))
+
+
 def test_a_layer_that_was_made_before_transformers_was_imported(saved):
     assert ADVICE in saved[1]["with_primezeta"]["config of an early layer"]
 
@@ -152,6 +205,7 @@ def test_the_record_follows_the_model_and_not_its_config(tmp_path):
     torch.testing.assert_close(logits(type(model).from_pretrained(tmp_path)), wanted)
 
 
+@pytest.mark.filterwarnings("ignore:.*another class of model")
 def test_options_of_transformers_and_other_heads(book, tmp_path):
     replace_embedding(model := transformer("gemma"), book, projected=True)
     model.save_pretrained(tmp_path / "inner", max_shard_size="20KB")
@@ -171,6 +225,59 @@ def test_an_adapter_keeps_its_own_type_also_on_a_tied_head(tmp_path):
     loaded = from_pretrained(tmp_path)
     assert torch.equal(loaded.lm_head.lora_A, model.lm_head.lora_A)
     assert torch.equal(logits(loaded), logits(model))
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_an_adapter_on_the_head_is_left_out_with_the_head(tmp_path, kind):
+    adapt(model := transformer(kind))
+    model.lm_head = pz.PrimeLoRA(model.lm_head, 2, 0.5)
+    trained(model).save_pretrained(tmp_path)
+    for auto in (transformers.AutoModel, transformers.AutoModelForSequenceClassification):
+        with pytest.warns(UserWarning, match=r"left out: .*lm_head\.lora_A"):
+            loaded = from_pretrained(tmp_path, auto)
+        assert torch.equal(logits(loaded.base_model), logits(model.base_model))
+
+
+class TableHead(nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.table = lambda: model.get_input_embeddings().weight
+
+    def forward(self, hidden):
+        return nn.functional.linear(hidden, self.table())
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "own"])
+def test_a_head_of_ones_own_is_not_replaced_by_a_random_one(book, tmp_path, kind):
+    def prepare(model):
+        model.lm_head = TableHead(model)
+
+    class Own(transformers.LlamaForCausalLM):
+        pass
+
+    model = Own(transformer("llama").config) if kind == "own" else transformer(kind)
+    replace_embedding(model, book, 0.5)
+    prepare(model)
+    model.save_pretrained(tmp_path)
+    for given in (type(model), transformers.AutoModelForCausalLM):
+        with pytest.raises(InputError, match="prepare="):
+            from_pretrained(tmp_path, given)
+    loaded = from_pretrained(tmp_path, type(model), prepare=prepare)
+    assert torch.equal(logits(loaded), logits(model))
+
+
+def test_a_model_that_was_saved_under_activation_checkpointing_loads(tmp_path):
+    CHANGES["torchs"](model := transformer("llama"), None)
+    model.model.layers[0] = checkpoint_wrapper(model.model.layers[0])
+    model.save_pretrained(tmp_path)
+    assert torch.equal(logits(from_pretrained(tmp_path)), logits(model))
+
+
+def test_a_weight_that_is_left_over_is_named(tmp_path):
+    (model := transformer("llama")).model.extra = nn.Linear(2, 2, bias=False)
+    model.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match=r"no place for model\.extra\.weight"):
+        from_pretrained(tmp_path)
 
 
 class Cube(nn.Module):

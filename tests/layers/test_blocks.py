@@ -103,6 +103,13 @@ def test_normalised_weights_reach_their_limit_at_zero(v):
     )
 
 
+@pytest.mark.parametrize("size", [1e-44, 2e-38, 1e-30, 1e-29])
+def test_tiny_scores_for_each_block_have_a_finite_gradient(size):
+    v = (size * torch.tensor([[1.0, 0.5, 0.25]])).requires_grad_()
+    (100 * pz.PrimeMoE(experts()).block_weights(torch.ones(1, 4), v)[0, 0]).backward()
+    assert v.grad.isfinite().all()
+
+
 @pytest.mark.parametrize("v", [1e4, torch.inf])
 def test_normalised_weights_survive_large_scores(v):
     v = torch.tensor(v)

@@ -81,6 +81,16 @@ def test_routing_compiles_under_vmap():
     assert_close(torch.compile(batched, fullgraph=True, backend="eager")(x), layer(x))
 
 
+def test_an_activation_compiles_under_transforms_and_exports_strictly():
+    layer, x = build("ResidualPESiLU")
+    for transform in (torch.func.jacfwd, torch.func.jacrev):
+        slopes = transform(lambda z: layer(z))
+        assert_close(
+            torch.compile(slopes, fullgraph=True, backend="eager")(x[0, 0]), slopes(x[0, 0])
+        )
+    assert_close(torch.export.export(layer, (x,), strict=True).module()(x), layer(x))
+
+
 def test_every_layer_compiles_as_one_graph():
     model, inputs = every_layer()
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")

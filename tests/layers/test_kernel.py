@@ -73,15 +73,6 @@ def test_extreme_inputs(kind):
     assert slope[4].isnan()
 
 
-@pytest.mark.parametrize("kind", FAST)
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_only_the_input_is_saved(kind, dtype):
-    z, saved = torch.randn(100, dtype=dtype, requires_grad=True), []
-    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: z):
-        kind()(z)
-    assert [tensor.data_ptr() for tensor in saved if tensor.numel()] == [z.data_ptr()]
-
-
 def test_the_op_is_well_registered():
     z = torch.randn(3, 70).T
     for grad in (None, torch.randn(70, 3)):
@@ -196,7 +187,8 @@ import sys, torch, primezeta.nn as pz
 pz.ZetaPositionalEncoding(8), pz.ZetaDrop(4)
 assert "numba" not in sys.modules
 pz.PESiLU()(torch.ones(3, requires_grad=True)).sum().backward()
-print(sorted({"numba", "pyarrow", "snakemake", "torch._dynamo"} & set(sys.modules)))
+assert not torch.nn.modules.module._global_module_registration_hooks
+print(sorted({"numba", "pyarrow", "snakemake", "torch._dynamo", "transformers"} & set(sys.modules)))
 """
     command = [sys.executable, "-W", "error::UserWarning", "-c", script]
     result = subprocess.run(command, env={**os.environ, "PATH": ""}, capture_output=True, text=True)

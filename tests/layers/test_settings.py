@@ -1,5 +1,6 @@
 """A `state_dict` fits only a layer that computes what its own did."""
 
+import copy
 from functools import partial
 
 import accelerate
@@ -102,6 +103,42 @@ def test_accelerate_loads_a_model_into_empty_weights(tmp_path, kind, place):
     )
     assert torch.equal(loaded(x), model(x))
     assert loaded.state_dict().keys() == model.state_dict().keys()
+
+
+@pytest.mark.parametrize("places", [{"": "cpu"}, {"0": "disk", "1": "cpu"}])
+def test_accelerate_does_not_load_other_settings_of_the_same_length(tmp_path, places):
+    saved, path = nn.Sequential(nn.Linear(4, 4), pz.PESiLU(tau=2)), tmp_path / "model.safetensors"
+    path.write_bytes(save(saved.state_dict(), {"format": "pt"}))
+    other = nn.Sequential(nn.Linear(4, 4), pz.PESiLU(tau=3))
+    with pytest.raises(InputError, match=r"tau 2\.0 \(here 3\.0\)"):
+        accelerate.load_checkpoint_and_dispatch(other, str(path), places, offload_folder=tmp_path)
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_scalars_that_were_saved_without_an_axis_gain_one(assign):
+    layer = pz.ResidualPESiLU(learn_tau=True)
+    layer.load_state_dict({"alpha": torch.tensor(2.0), "log_tau": torch.tensor(0.0)}, assign=assign)
+    assert (layer.alpha.tolist(), layer.log_tau.tolist(), layer.tau.tolist()) == ([2], [0], 1)
+
+
+@pytest.mark.parametrize("make", [torch.optim.AdamW, partial(torch.optim.SGD, momentum=0.9)])
+def test_the_changelogs_step_lets_an_old_optimizer_state_train_on(make):
+    def step(layer, optimizer):
+        optimizer.zero_grad()
+        layer(torch.ones(3)).sum().backward()
+        optimizer.step()
+
+    old, new = pz.ResidualPESiLU(), pz.ResidualPESiLU()
+    old.alpha = nn.Parameter(torch.tensor(0.5))
+    step(old, unbroken := make(old.parameters()))
+    new.load_state_dict(old.state_dict())
+    (optimizer := make(new.parameters())).load_state_dict(copy.deepcopy(unbroken.state_dict()))
+    for weight, state in optimizer.state.items():
+        if weight.shape == (1,):
+            state.update({key: value.reshape(1) for key, value in state.items() if key != "step"})
+    step(old, unbroken)
+    step(new, optimizer)
+    assert new.alpha.tolist() == [old.alpha.item()]
 
 
 @pytest.mark.filterwarnings("error:.*_extra_state")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import torch
 from torch import Tensor
@@ -76,6 +76,7 @@ class ConstraintGate(Scored, _Constraint):
     """
 
     _recorded = "activation"
+    __constants__ = (*Scored.__constants__, "_activates")
 
     def __init__(
         self,
@@ -92,11 +93,16 @@ class ConstraintGate(Scored, _Constraint):
     ) -> None:
         super().__init__(score, primes, tau, **options)
         self.gamma, self.eps, self.max_val, self.combine = _checked(gamma, eps, max_val, combine)
-        self.activation = activation
+        self.activation: Any = activation
+
+    @property
+    @torch.jit.unused
+    def _activates(self) -> bool:
+        return self.activation is not None
 
     def _gated(self, h: Tensor, v: Tensor | float | None = None) -> Tensor:
         factor = self.factor(self._score_of(h, v))
-        if self.activation is not None:
+        if self._activates:
             h = self.activation(h)
         return (h * align_leading(factor, list(h.shape))).to(h.dtype)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from primezeta.nn import _checks
 from primezeta.nn._euler import Form, control_formula, prime_formula
@@ -20,6 +21,8 @@ from primezeta.nn._tensors import has_values, working_dtype
 from primezeta.nn._torch_internals import in_forward_mode, in_func_transform
 
 Scalar = Tensor | float
+# Before torch 2.7, exporting cannot be told from compiling.
+_is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
 
 
 @cache
@@ -56,13 +59,14 @@ _OP = torch.ops.primezeta.euler_activation.default
 
 
 def _is_transformed() -> bool:
-    compiled = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    return compiled or in_func_transform() or in_forward_mode()
+    return torch.jit.is_tracing() or in_func_transform() or in_forward_mode()
 
 
 def _kernel_reads(*inputs: Scalar) -> bool:
+    if torch.compiler.is_compiling() or _is_transformed():
+        return False
     tensors = (x for x in inputs if isinstance(x, Tensor))
-    return not _is_transformed() and all(
+    return all(
         has_values(x) and x.is_cpu and x.layout == torch.strided and not x.is_nested
         for x in tensors
     )
@@ -109,7 +113,11 @@ class _Recomputed(torch.autograd.Function):
 
 
 def _recomputed(formula: Callable[..., Tensor], job: Any, *inputs: Scalar) -> Tensor:
-    return formula(*inputs) if _is_transformed() else _Recomputed.apply(formula, job, *inputs)
+    if _is_transformed() or _is_exporting():
+        return formula(*inputs)
+    if torch.compiler.is_compiling():  # Left to itself, the compiler saves wider values.
+        return checkpoint(formula, *inputs, use_reentrant=False)
+    return _Recomputed.apply(formula, job, *inputs)
 
 
 def activate(

@@ -141,8 +141,10 @@ class Recorded(Tracked, FollowsDevice):
 
     def _upgraded(self, name: str, saved: Tensor) -> Tensor:
         """Older files hold these without an axis, which FSDP2 cannot shard."""
-        is_old = name in ("alpha", "log_tau") and saved.dim() < getattr(self, name).dim()
-        return saved[None] if is_old else saved
+        if name not in ("alpha", "log_tau") or saved.dim() >= (own := getattr(self, name)).dim():
+            return saved
+        # A sharded layer needs a tensor that is sharded as its own is.
+        return saved[None] if own.is_meta else torch.zeros_like(own) + saved.to(own.device)
 
     def set_extra_state(self, state: Tensor, prefix: str = "") -> None:
         """Refuse the record of another layer."""

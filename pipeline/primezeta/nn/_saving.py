@@ -5,11 +5,11 @@ hook for saving, and a layer does not know which model it is in. So a few of its
 wrapped, if and when it is imported. They do nothing for a model or checkpoint without our layers.
 """
 
-import functools
 import inspect
 import json
 from collections import Counter
 from collections.abc import Callable
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -38,12 +38,10 @@ def _wraps(module: str, name: str) -> Callable[[Callable[..., Any]], None]:
         owner_name, _, attribute = name.rpartition(".")
         owner = getattr(loaded, owner_name, loaded)
         if original := getattr(owner, attribute, None):  # Never break another version's import.
-            call = functools.wraps(original)(lambda *args, **kw: wrapper(original, *args, **kw))
+            call = wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs))
             setattr(owner, attribute, call)
 
-    return lambda f: register_post_import_hook(
-        functools.partial(patch, f), f"transformers.{module}"
-    )
+    return lambda wrapper: register_post_import_hook(partial(patch, wrapper), module)
 
 
 def _is_native(layer: nn.Module, native: nn.Module | None) -> bool:
@@ -74,7 +72,7 @@ def _record(model: Any) -> dict[str, Any] | None:
     return {"format_version": 1, "layers": layers, "frozen": frozen} if layers or frozen else None
 
 
-@_wraps("modeling_utils", "PreTrainedModel.save_pretrained")
+@_wraps("transformers.modeling_utils", "PreTrainedModel.save_pretrained")
 def _save(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
     # A record from an earlier save, or of another model with this config, may be untrue now.
     vars(model.config).pop(RECORD_KEY, None)
@@ -93,7 +91,7 @@ def _save(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
     return original(*call.args, **call.kwargs)
 
 
-@_wraps("configuration_utils", "PreTrainedConfig.to_diff_dict")
+@_wraps("transformers.configuration_utils", "PreTrainedConfig.to_diff_dict")
 def _add_refusal(original: Any, config: Any) -> Any:
     """The refusal cannot be an attribute of the config: saving deletes it."""
     written = original(config)
@@ -105,16 +103,18 @@ def _add_refusal(original: Any, config: Any) -> Any:
     return written
 
 
-@_wraps("core_model_loading", "set_param_for_module")
-def _upgrade(original: Any, model: Any, key: str, value: Tensor, *args: Any, **kwargs: Any) -> Any:
+@_wraps("transformers.core_model_loading", "set_param_for_module")
+def _upgrade(original: Any, *args: Any, **kwargs: Any) -> Any:
     """transformers' loader goes round `load_state_dict`."""
-    path, _, name = key.rpartition(".")
-    if isinstance(layer := model.get_submodule(path), Recorded):
-        value = layer._upgraded(name, value)
-    return original(model, key, value, *args, **kwargs)
+    match args:
+        case (nn.Module() as model, str(key), Tensor() as value, *rest):
+            path, _, name = key.rpartition(".")
+            if isinstance(layer := model.get_submodule(path), Recorded):
+                args = (model, key, layer._upgraded(name, value), *rest)
+    return original(*args, **kwargs)
 
 
-@_wraps("trainer", "Trainer._load_from_checkpoint")
+@_wraps("transformers.trainer", "Trainer._load_from_checkpoint")
 def _resume(original: Any, trainer: Any, resume_from_checkpoint: str, model: Any = None) -> Any:
     config = Path(resume_from_checkpoint, "config.json")
     saved = json.loads(config.read_bytes()).get(RECORD_KEY) if config.is_file() else None
@@ -130,7 +130,7 @@ def _resume(original: Any, trainer: Any, resume_from_checkpoint: str, model: Any
     return original(trainer, resume_from_checkpoint, model)
 
 
-@_wraps("trainer", "Trainer._issue_warnings_after_load")
+@_wraps("transformers.trainer", "Trainer._issue_warnings_after_load")
 def _check_resumed(original: Any, trainer: Any, result: Any) -> Any:
     """For checkpoints that have no record: older ones, and those of a plain `nn.Module`."""
     ours = [name for name, layer in trainer.model.named_modules() if isinstance(layer, Tracked)]

@@ -34,8 +34,7 @@ def _find(model: nn.Module, targets: Targets | None) -> list[tuple[str, nn.Modul
         if _is_target(type(owner), targets):
             continue
         # Not named_children(), which lists a module only once however often it is used.
-        below = owner.named_modules(remove_duplicate=False)
-        kinds = {name: type(child) for name, child in below if name and "." not in name}
+        kinds = {name: type(child) for name, child in owner._modules.items()}
         for function, kind in _FUNCTIONS.items():
             kinds |= {name: kind for name, value in vars(owner).items() if value is function}
         found += [

@@ -70,13 +70,13 @@ def from_pretrained(
             cannot be rebuilt from the config, such as those of your own classes.
         options: For transformers' `from_pretrained`: `dtype`, `device_map`, `revision` and so on.
     """
-    from transformers import PreTrainedConfig
+    import transformers
 
     if clash := options.keys() & {"config", "trust_remote_code"}:
         raise InputError(f"{min(clash)}= is not taken: give a model_class, and settings by name")
     hub = {name: options[name] for name in options.keys() & _HUB_OPTIONS}
     try:
-        saved, _ = PreTrainedConfig.get_config_dict(path, **hub)
+        saved, _ = transformers.PreTrainedConfig.get_config_dict(path, **hub)
     except OSError:
         if Path(path).exists() or is_hub_name(str(path)):
             raise
@@ -84,8 +84,9 @@ def from_pretrained(
     if not saved:
         raise InputError(f"{path} has no config.json: give a folder that save_pretrained wrote")
     record = _read_record(saved, path)
-    kind = _model_class(model_class, saved, path, hub)
-    other_head = kind.__name__ not in (saved.get("architectures") or ())
+    saved_class = str(next(iter(saved.get("architectures") or []), None))
+    kind = _model_class(model_class, saved_class, path, hub)
+    other_head = kind.__name__ != saved_class
     if record.layers:
         options[REFUSAL_KEY] = None
     wants_report = options.pop("output_loading_info", False)
@@ -103,7 +104,7 @@ def from_pretrained(
     model, report = loader.from_pretrained(path, output_loading_info=True, **options)
     if type(model) is loader:
         model.__class__ = kind
-    _check_whole(model, record, report, path, other_head)
+    _check_whole(model, record, report, path, saved_class)
     frozen = {_located(model, name) for name in record.frozen}
     for name, parameter in model.named_parameters(remove_duplicate=False):
         if name in frozen:
@@ -125,10 +126,9 @@ def _read_record(saved: dict[str, Any], path: object) -> _Record:
         ) from None
 
 
-def _model_class(given: Any, saved: dict[str, Any], path: Any, hub: dict[str, Any]) -> Any:
+def _model_class(given: Any, name: str, path: Any, hub: dict[str, Any]) -> Any:
     import transformers
 
-    name = str(next(iter(saved.get("architectures") or []), None))
     kind = given or getattr(transformers, name, None)
     if hasattr(given, "from_config"):  # An Auto class, which tells its choice only by building it.
         config = transformers.AutoConfig.from_pretrained(path, trust_remote_code=False, **hub)
@@ -143,6 +143,7 @@ def _model_class(given: Any, saved: dict[str, Any], path: Any, hub: dict[str, An
 
 def _located(model: Any, name: str) -> str:
     """A saved name in `model`, which may be the saved model with a head added or taken off."""
+    name = name.replace("._checkpoint_wrapped_module", "")  # torch leaves it out of the weights.
     prefix, children = model.base_model_prefix, dict(model.named_children())
     if name.partition(".")[0] in children:
         return name
@@ -153,15 +154,14 @@ def _restore(model: Any, record: _Record, prepare: Prepare | None, other_head: b
     if prepare is not None:
         _run(prepare, model)
     made: dict[str, nn.Module] = {}
+    parts = dict(model.named_children()) | dict(model.base_model.named_children())
     for saved_name, saved in sorted(record.layers.items()):
         name, first = _located(model, saved_name), saved.same_as or saved_name
+        part = name.removeprefix(f"{model.base_model_prefix}.").partition(".")[0]
+        if other_head and part not in parts:
+            continue  # The layer was in the saved head.
         try:
             old = model.get_submodule(name)
-        except AttributeError:
-            if other_head:  # The layer was part of the saved head.
-                continue
-            raise InputError(f"cannot rebuild {name!r}, which the model lacks: {_ADVICE}") from None
-        try:
             made[first] = made[first] if first in made else _rebuilt(saved, old)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
@@ -210,9 +210,15 @@ def _rebuilt(saved: _SavedLayer, old: nn.Module) -> nn.Module:
     return layer.to(dtype) if dtype else layer
 
 
-def _check_whole(model: Any, record: _Record, report: Any, path: object, other_head: bool) -> None:
+def _check_whole(model: Any, record: _Record, report: Any, path: object, saved_class: str) -> None:
     """transformers only logs these, and draws new values for the weights that it lacks."""
+    import transformers
+
+    other_head = type(model).__name__ != saved_class
     ours = [_located(model, name) for name in record.layers]
+    if not hasattr(transformers, saved_class):  # It may have had this head, without a weight.
+        head = model.get_output_embeddings()
+        ours += [name for name, layer in model.named_modules() if layer is head]
     missing, left_over = sorted(report["missing_keys"]), sorted(report["unexpected_keys"])
     for key in left_over:
         recorded = any(is_within(key, name) for name in (*ours, *record.layers))
