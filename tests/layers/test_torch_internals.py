@@ -41,15 +41,15 @@ def test_transforms_of_torch_func_are_noticed():
 
 def test_forward_mode_is_noticed():
     with forward_ad.dual_level():
-        assert internals.in_forward_mode()
-    assert not internals.in_forward_mode()
+        assert internals.is_transformed()
+    assert not internals.is_transformed()
 
 
 def test_fx_and_fake_modes_are_noticed():
-    assert answer_under(make_fx, lambda _: internals.in_fx_or_fake_mode())
+    assert answer_under(make_fx, lambda _: internals.is_traced())
     with FakeTensorMode():
-        assert internals.in_fx_or_fake_mode()
-    assert not internals.in_fx_or_fake_mode()
+        assert internals.is_traced()
+    assert not internals.is_traced()
 
 
 def test_batched_tensors_are_told_from_other_wrappers():

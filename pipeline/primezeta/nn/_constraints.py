@@ -58,6 +58,9 @@ def constraint_factor(
 class _Constraint(EulerModule):
     _recorded = "gamma eps max_val combine"
 
+    def _set_terms(self, terms: Terms) -> None:
+        self.gamma, self.eps, self.max_val, self.combine = terms
+
     def factor(self, v: Tensor) -> Tensor:
         """`C(v)` with this layer's settings."""
         terms: Terms = self.gamma, self.eps, self.max_val, self.combine
@@ -76,7 +79,7 @@ class ConstraintGate(Scored, _Constraint):
     """
 
     _recorded = "activation"
-    __constants__ = (*Scored.__constants__, "_activates")
+    __constants__ = [*Scored.__constants__, "_activates"]  # noqa: RUF012
 
     def __init__(
         self,
@@ -92,7 +95,7 @@ class ConstraintGate(Scored, _Constraint):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(score, primes, tau, **options)
-        self.gamma, self.eps, self.max_val, self.combine = _checked(gamma, eps, max_val, combine)
+        self._set_terms(_checked(gamma, eps, max_val, combine))
         self.activation: Any = activation
 
     @property
@@ -136,7 +139,7 @@ class MultiplicativeLoss(_Constraint):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(primes, tau, **options)
-        self.gamma, self.eps, self.max_val, self.combine = _checked(gamma, eps, max_val, combine)
+        self._set_terms(_checked(gamma, eps, max_val, combine))
         self.reduction = _checks.choice("reduction", reduction, ["mean", "sum", "none"])
 
     def forward(self, data_loss: Tensor, v: Tensor | float) -> Tensor:

@@ -16,6 +16,7 @@ from primezeta.nn._lora_weight import adapted_weight
 from primezeta.nn._scores import Score
 from primezeta.nn._tensors import has_values, working_dtype
 from primezeta.nn._ties import settle_ties
+from primezeta.nn._torch_internals import is_scripting
 from primezeta.nn._weights import BlockOptions
 
 
@@ -135,7 +136,7 @@ class PrimeLoRA(BudgetedBlocks):
         return copy.deepcopy(base, {id(old): new})
 
     def forward(self, x: Tensor, v: Tensor | float | None = None) -> Tensor:
-        if not torch.jit.is_scripting() and x.is_nested and x.layout == torch.strided:
+        if not is_scripting() and x.is_nested and x.layout == torch.strided:
             # What `nn.TransformerEncoder` makes of a padded batch in inference.
             rows = zip(self.forward(x.to_padded_tensor(0), v), x.unbind(), strict=True)
             return torch.nested.as_nested_tensor([row[: len(given)] for row, given in rows])

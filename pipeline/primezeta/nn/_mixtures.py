@@ -13,7 +13,7 @@ from primezeta.nn._budgets import BudgetedBlocks
 from primezeta.nn._euler import silu
 from primezeta.nn._scores import Score
 from primezeta.nn._tensors import has_values
-from primezeta.nn._torch_internals import in_func_transform
+from primezeta.nn._torch_internals import in_func_transform, is_scripting
 from primezeta.nn._weights import BlockOptions
 
 
@@ -22,14 +22,14 @@ def _by_row(values: Tensor, output: Tensor) -> Tensor:
 
 
 def _can_select_rows(is_open: Tensor) -> bool:
-    if torch.jit.is_scripting():
+    if is_scripting():
         return True
     return not in_func_transform() if torch.compiler.is_compiling() else has_values(is_open)
 
 
 def _can_skip_experts() -> bool:
     """Not in a distributed run, whose processes would each exchange other experts' gradients."""
-    if torch.jit.is_scripting():
+    if is_scripting():
         return True
     return not (torch.compiler.is_compiling() or (dist.is_available() and dist.is_initialized()))
 

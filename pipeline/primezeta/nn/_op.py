@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ from torch.utils.checkpoint import checkpoint
 from primezeta.nn import _checks
 from primezeta.nn._euler import Form, control_formula, prime_formula
 from primezeta.nn._tensors import has_values, working_dtype
-from primezeta.nn._torch_internals import in_forward_mode, in_func_transform
+from primezeta.nn._torch_internals import is_scripting, is_transformed
 
 Scalar = Tensor | float
 # Before torch 2.7, exporting cannot be told from compiling.
@@ -58,12 +58,8 @@ _LIBRARY.impl(_LIBRARY.define(f"euler_activation{_SCHEMA}"), _run_op, "CPU")
 _OP = torch.ops.primezeta.euler_activation.default
 
 
-def _is_transformed() -> bool:
-    return torch.jit.is_tracing() or in_func_transform() or in_forward_mode()
-
-
 def _kernel_reads(*inputs: Scalar) -> bool:
-    if torch.compiler.is_compiling() or _is_transformed():
+    if torch.compiler.is_compiling() or is_transformed():
         return False
     tensors = (x for x in inputs if isinstance(x, Tensor))
     return all(
@@ -113,18 +109,18 @@ class _Recomputed(torch.autograd.Function):
 
 
 def _recomputed(formula: Callable[..., Tensor], job: Any, *inputs: Scalar) -> Tensor:
-    if _is_transformed() or _is_exporting():
+    if is_transformed() or _is_exporting():
         return formula(*inputs)
     if torch.compiler.is_compiling():  # Left to itself, the compiler saves wider values.
-        return checkpoint(formula, *inputs, use_reentrant=False)
-    return _Recomputed.apply(formula, job, *inputs)
+        return cast(Tensor, checkpoint(formula, *inputs, use_reentrant=False))
+    return cast(Tensor, _Recomputed.apply(formula, job, *inputs))  # type: ignore[no-untyped-call]
 
 
 def activate(
     form: Form, z: Tensor, log_primes: list[float], tau: Scalar, alpha: Scalar = 0.0
 ) -> Tensor:
     _checks.floating("z", z)
-    if torch.jit.is_scripting():
+    if is_scripting():
         return prime_formula(form, log_primes, z, tau, alpha)
     job = _kernel_job(form, log_primes, z, tau, alpha)
     return _recomputed(partial(prime_formula, form, log_primes), job, z, tau, alpha)
@@ -132,6 +128,6 @@ def activate(
 
 def control(form: Form, z: Tensor, slope: float, shift: float, alpha: Scalar = 0.0) -> Tensor:
     _checks.floating("z", z)
-    if torch.jit.is_scripting():
+    if is_scripting():
         return control_formula(form, slope, shift, z, alpha)
     return _recomputed(partial(control_formula, form, slope, shift), None, z, alpha)

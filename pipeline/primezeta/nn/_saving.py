@@ -17,9 +17,7 @@ from torch import Tensor, nn
 from wrapt import register_post_import_hook
 
 from primezeta.nn._architecture import factor_of, is_within, native_layers, own_class, same_factor
-from primezeta.nn._record import MARK, Recorded, SettingsError, describe, differences
-from primezeta.nn._record import Tracked as Tracked
-from primezeta.nn._record import track as track
+from primezeta.nn._record import MARK, Recorded, SettingsError, Tracked, describe, differences
 
 RECORD_KEY = "primezeta_record"
 # This key of config.json names the file of weights. An error message takes the file name's place,
@@ -121,9 +119,10 @@ def _resume(original: Any, trainer: Any, resume_from_checkpoint: str, model: Any
     if saved:
         current = trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False)
         layers = dict(current.named_modules(remove_duplicate=False))
+        absent: dict[str, Any] = {"type": "none", "settings": {}}
         for name in sorted({*saved["layers"], *(_record(current) or {}).get("layers", ())}):
-            was = saved["layers"].get(name, {"type": "the class's own layer", "settings": {}})
-            now = describe(layers[name]) if name in layers else {"type": "none", "settings": {}}
+            was = saved["layers"].get(name, absent)
+            now = describe(layers[name]) if name in layers else absent
             found = differences(was, {"type": now["type"]})
             if found := found or differences(was["settings"], now["settings"]):
                 raise SettingsError(f"{name} in {config.parent} was saved with {found}: {_RESUME}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
-from typing import Any, Unpack, cast
+from typing import Any, TypeVar, Unpack, cast
 
 import torch
 from torch import Tensor, nn
@@ -15,18 +15,19 @@ from primezeta.nn._tau import EulerModule, Options, Placement
 from primezeta.nn._tensors import matching
 
 Score = Callable[..., Tensor] | Tensor | float | None
+Forward = TypeVar("Forward")
 Field = Tensor | Callable[[Tensor], Tensor]
 
 
-def scripted_as(method: Callable[..., Tensor]) -> Any:
+def scripted_as(method: Callable[..., Tensor]) -> Callable[[Forward], Forward]:
     """TorchScript takes no `**keywords`, so have it compile `method` instead."""
-    return wraps(method, assigned=())
+    return cast(Callable[[Forward], Forward], wraps(method, assigned=()))
 
 
 class Scored(EulerModule):
     """Base of the layers that take a score `v` from the call, or else from their `score`."""
 
-    __constants__ = ("_log_primes", "_calls_score")
+    __constants__ = [*EulerModule.__constants__, "_calls_score"]  # noqa: RUF012
 
     def __init__(
         self, score: Score, primes: Sequence[float], tau: float, **options: Unpack[Options]

@@ -33,7 +33,7 @@ class EulerModule(Recorded):
     """
 
     _recorded = "primes"
-    __constants__ = ("_log_primes",)
+    __constants__ = ["_log_primes"]  # noqa: RUF012  (TorchScript reads these properties once)
 
     def __init__(
         self,

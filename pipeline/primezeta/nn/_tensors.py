@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from primezeta.errors import InputError
-from primezeta.nn._torch_internals import FollowsDevice, in_fx_or_fake_mode, is_batched
+from primezeta.nn._torch_internals import FollowsDevice, is_batched, is_scripting, is_traced
 
 Device = torch.device | str | int | None
 
@@ -20,9 +20,9 @@ def widest_dtype(device: torch.device) -> torch.dtype:
 
 def has_values(x: Tensor) -> bool:
     """Whether Python may branch on the values of `x`, without a tracer recording one branch."""
-    if torch.jit.is_scripting():
+    if is_scripting():
         return True
-    traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or in_fx_or_fake_mode()
+    traced = torch.compiler.is_compiling() or is_traced()
     return not (traced or type(x) not in (Tensor, nn.Parameter) or x.is_meta or is_batched(x))
 
 
@@ -53,7 +53,7 @@ class Constant(FollowsDevice):
 
     def near(self, x: Tensor) -> Tensor:
         """The values on the device of `x`."""
-        if not torch.jit.is_scripting() and self.placed.device != x.device and has_values(x):
+        if not is_scripting() and self.placed.device != x.device and has_values(x):
             # Loading with `assign=True` or a `device_map` moves a model without telling it.
             self._place(x.device)
         return self.placed if self.placed.device == x.device else self.original.to(x.device)

@@ -4,13 +4,15 @@ tests/layers/test_torch_internals.py checks each, so a torch that changes one fa
 """
 
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
+from torch.jit import is_scripting as is_scripting  # type: ignore[attr-defined]
 
 Function = TypeVar("Function", bound=Callable[..., object])
+_is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 
 
 def in_func_transform() -> bool:
@@ -18,13 +20,16 @@ def in_func_transform() -> bool:
     return torch._C._are_functorch_transforms_active()
 
 
-def in_forward_mode() -> bool:
-    return forward_ad._current_level >= 0
+def is_transformed() -> bool:
+    """Whether `torch.func`, forward mode or `torch.jit.trace` has to see each operation."""
+    return _is_tracing() or in_func_transform() or forward_ad._current_level >= 0
 
 
-def in_fx_or_fake_mode() -> bool:
+def is_traced() -> bool:
+    """Whether `torch.jit.trace`, `make_fx` or a mode of fake tensors is running."""
     keys = torch._C._TorchDispatchModeKey
-    return any(torch._C._get_dispatch_mode(key) is not None for key in (keys.PROXY, keys.FAKE))
+    modes = (torch._C._get_dispatch_mode(key) for key in (keys.PROXY, keys.FAKE))
+    return _is_tracing() or any(mode is not None for mode in modes)
 
 
 def is_batched(x: Tensor) -> bool:
@@ -56,20 +61,5 @@ class FollowsDevice(nn.Module):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         self._place(fn(torch.empty(0, device=self._record_device)).device)
-        super()._apply(fn, recurse)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         return self
-
-
-class SeesLoading(nn.Module):
-    """A module with a say in `load_state_dict`. Hooks would be missing from older pickles."""
-
-    def _before_loading(self, state: dict[str, Any], prefix: str) -> None:
-        """May add to `state`, which is a copy."""
-
-    def _after_loading(self) -> None:
-        pass
-
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        self._before_loading(state, prefix)
-        super()._load_from_state_dict(state, prefix, *rest)
-        self._after_loading()

@@ -1,1 +1,0 @@
-from primezeta.nn._record import SettingsError as SettingsError
