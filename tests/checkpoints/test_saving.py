@@ -325,7 +325,7 @@ def test_a_folder_without_a_record_as_the_first_release_saved_it(book, tmp_path)
     prepare(model := transformer("llama"))
     state = {k: v for k, v in trained(model).state_dict().items() if "_extra_state" not in k}
     model.save_pretrained(tmp_path, state_dict=state)
-    transformer("llama").config.save_pretrained(tmp_path)
+    transformer("llama", architectures=["LlamaForCausalLM"]).config.save_pretrained(tmp_path)
     with pytest.raises(InputError, match=r"embed_tokens\.root.*prepare="):
         from_pretrained(tmp_path, type(model))
     loaded = from_pretrained(tmp_path, type(model), prepare=prepare)

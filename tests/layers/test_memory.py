@@ -40,10 +40,10 @@ def test_an_activation_saves_what_silu_does_and_a_clamp_as_much_again(name, plac
     assert found == saved_bytes(nn.SiLU(), z) * (2 if name == "clamped" else 1)
 
 
-@pytest.mark.parametrize("name", ["PrimeEulerGate", "ResidualPESiLU", "ResidualSigmoidSiLU"])
-def test_a_compiled_activation_saves_at_most_twice_what_silu_does(name):
+@pytest.mark.parametrize("name", ["clamped", "ResidualPESiLU", "ResidualSigmoidSiLU"])
+def test_a_compiled_activation_saves_what_silu_does(name):
     z = torch.zeros(100, dtype=torch.bfloat16, device="meta", requires_grad=True)
     layer = ACTIVATIONS[name]().to("meta", z.dtype)
     # This backend chooses what to save as Inductor does, and builds no code.
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager_decomp_partition")
-    assert 0 < saved_bytes(compiled, z) <= 2 * saved_bytes(nn.SiLU(), z)
+    assert saved_bytes(compiled, z) == saved_bytes(nn.SiLU(), z)

@@ -219,7 +219,9 @@ def _check_whole(model: Any, record: _Record, report: Any, path: object, saved_c
     if not hasattr(transformers, saved_class):  # It may have had this head, without a weight.
         head = model.get_output_embeddings()
         ours += [name for name, layer in model.named_modules() if layer is head]
-    missing, left_over = sorted(report["missing_keys"]), sorted(report["unexpected_keys"])
+    # A layer's record is no weight, and the first release saved none.
+    missing = sorted(key for key in report["missing_keys"] if not key.endswith("._extra_state"))
+    left_over = sorted(report["unexpected_keys"])
     for key in left_over:
         recorded = any(is_within(key, name) for name in (*ours, *record.layers))
         if not other_head or (key.endswith((*OUR_KEYS, ".alpha")) and not recorded):
