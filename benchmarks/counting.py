@@ -24,7 +24,7 @@ from scipy import sparse
 from timing import best_times, verdict
 from tokenizers import Tokenizer
 
-from primezeta.text.counting import count_files
+from primezeta.text.counting import count_corpus
 from primezeta.text.encoder import encoder_of
 
 VOCABULARY = 50257
@@ -64,17 +64,17 @@ def time_ids(folder: Path, count: int) -> None:
     ids.tofile(file := folder / "ids.bin")
     packed = ids[:-1].astype(np.uint32) << 16 | ids[1:]
     peer = partial(np.unique, packed, return_counts=True)
-    ours = partial(count_files, [file], VOCABULARY)
+    ours = partial(count_corpus, [file], VOCABULARY)
     counts = ours().pairs.count
     assert np.array_equal(counts, peer()[1])
     unique, counted, alone = best_times(peer, ours, partial(ours, threads=1))
     (scipy,) = best_times(partial(with_scipy, ids), rounds=1, seconds=0)
     print(f"{count:,} ids with {len(counts):,} distinct pairs ÷ np.unique, target {AGAINST_UNIQUE}")
     print(f"  np.unique on packed 32-bit pairs in memory  {unique:.2f} s")
-    for name, seconds in (("SciPy", scipy), ("count_files on one thread", alone)):
+    for name, seconds in (("SciPy", scipy), ("count_corpus on one thread", alone)):
         print(f"  {name:<43} {seconds:.2f} s = {seconds / unique:.2f}")
     ratio = counted / unique
-    print(f"  {'count_files':<43} {counted:.2f} s = {ratio:.2f}  {verdict(ratio, AGAINST_UNIQUE)}")
+    print(f"  {'count_corpus':<43} {counted:.2f} s = {ratio:.2f}  {verdict(ratio, AGAINST_UNIQUE)}")
 
 
 def time_text(folder: Path, scale: float) -> None:
@@ -91,7 +91,7 @@ def time_text(folder: Path, scale: float) -> None:
     for name, batch in (("paragraphs.jsonl", paragraphs), ("speeches.txt", texts)):
         peer, ours = best_times(
             partial(tokenizer.encode_batch_fast, batch, add_special_tokens=False),
-            partial(count_files, [folder / name], VOCABULARY, encoder),
+            partial(count_corpus, [folder / name], VOCABULARY, encoder),
             rounds=6,
         )
         print(

@@ -134,6 +134,22 @@ def test_padding_is_not_counted_in_any_form(tmp_path, kind):
     assert read(columns | {"labels": [[1], [2], [3]]}, text_field="labels") == [[1], [2], [3]]
 
 
+def test_held_out_rows_stay_out_unless_their_file_is_named_for_them(tmp_path):
+    splits = ["train", "Test", None, "validation", "web"]
+    columns = {"input_ids": [[1], [2], [3], [4], [5]], "split": splits}
+    rows = datasets.Dataset.from_dict(columns | {"text": ["w1", "w2", "w3", "w4", "w5"]})
+    for kind in ("json", "csv", "parquet"):
+        getattr(rows, f"to_{kind}")(tmp_path / f"all.{kind}")
+    cases = [(corpus, ENCODER) for corpus in (rows, *tmp_path.iterdir())]
+    for corpus, encoder in [*cases, (columns, None), (tmp_path / "all.parquet", None)]:
+        with pytest.warns(CodebookWarning, match="are held out") as caught:
+            assert read(corpus, encoder=encoder) == [[1], [3], [5]]
+        assert sum(warning.category is CodebookWarning for warning in caught) == 2
+    for name in ("test.parquet", "valid/0.parquet"):
+        rows.select([1]).to_parquet(tmp_path / name)
+        assert read(tmp_path / name) == [[2]]
+
+
 def test_what_release_2_counted_can_be_counted_again(tmp_path):
     """The digests are release 2's, of the whole folder and of the padded rows."""
     for name, ids in {"train.bin": b"\5\0\7\0\5\0", "val.bin": b"\7\0\7\0"}.items():

@@ -17,7 +17,6 @@ from primezeta import CodebookWarning, InputError
 from primezeta.inputs.corpus import batches, reader, row_files
 from primezeta.inputs.corpus.files import companions, list_files
 from primezeta.inputs.corpus.reader import documents_in, is_plain_text
-from primezeta.text.counting import count_files
 from primezeta.text.encoder import encoder_of
 from primezeta.text.ids import read_corpus
 
@@ -400,11 +399,10 @@ def test_a_chat_is_one_document_of_what_was_said(tmp_path, row):
 @pytest.mark.parametrize("name", ["a.txt", "a.bin"])
 def test_a_field_is_refused_only_if_no_file_has_fields(tmp_path, name):
     write(tmp_path, {name: b"\5\0" if name == "a.bin" else b"5"})
-    with pytest.raises(InputError, match=f"names 'body', but .*{name} has no fields"):
+    with pytest.raises(InputError, match="names 'body', but the corpus has no fields"):
         read(tmp_path, text_field="body")
     write(tmp_path, {"part0": b'{"body": [7]}'})
     assert read(tmp_path, text_field="body") == [[5], [7]]
-    assert count_files([tmp_path / name], 100, text_field="body").tokens == 1
 
 
 def test_json_lines_under_another_name_are_not_one_document(tmp_path):
@@ -441,7 +439,7 @@ def test_a_mapping_gives_the_documents_in_its_field(corpus, documents):
 )
 def test_mistakes_in_python_are_named(corpus, field, cause):
     with pytest.raises(InputError, match=cause):
-        read_corpus(corpus, 100, ENCODER, field)
+        list(read_corpus(corpus, 100, ENCODER, field))
 
 
 def test_an_array_of_objects_is_never_unpickled(tmp_path):

@@ -12,15 +12,9 @@ from primezeta import InputError
 from primezeta.errors import DamagedFileError
 from primezeta.inputs.corpus import batches
 from primezeta.text import counting
-from primezeta.text.counting import (
-    count_corpus,
-    count_files,
-    merge,
-    read_counts,
-    read_counts_digest,
-    write_counts,
-)
+from primezeta.text.counting import count_corpus, merge, read_counts, write_counts
 from primezeta.text.encoder import Encoder
+from primezeta.text.pair_counts import read_counts_digest
 
 
 @pytest.fixture(autouse=True)
@@ -121,7 +115,7 @@ def test_memory_does_not_follow_the_corpus(tmp_path, monkeypatch):
     (np.arange(4_000_000) % 1000).astype("<u2").tofile(tmp_path / "a.bin")
     merge([count_corpus([[0, 1]], 2)] * 2)  # Loads the compiled loops.
     tracemalloc.start()
-    counted = count_files([tmp_path / "a.bin"], 1000)
+    counted = count_corpus([tmp_path / "a.bin"], 1000)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert (counted.tokens, len(counted.pairs.count)) == (4_000_000, 1000)

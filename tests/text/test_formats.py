@@ -241,6 +241,21 @@ def test_a_sentencepiece_model_keeps_its_ids_and_finds_added_tokens(tmp_path):
     ]
 
 
+def test_a_file_whose_model_renumbers_it_is_not_read_alone(tmp_path):
+    path = save_sentencepiece(tmp_path)
+    pieces = read_tokenizer(path).texts
+    write(tmp_path, tokenizer_config={"pad_token": "<pad>"})
+    for beside in (pieces, ["other"], ["<pad>", *pieces]):
+        ids = {piece: n for n, piece in enumerate(beside)}
+        assert read_tokenizer(path).texts == pieces
+        Tokenizer(models.WordLevel(ids, "<unk>")).save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "fairseq").mkdir()
+    alone = shutil.copy(path, tmp_path / "fairseq/sentencepiece.bpe.model")
+    for source in (path, alone, alone.parent):
+        with pytest.raises(InputError, match="numbers its tokens otherwise than its model"):
+            read_tokenizer(source)
+
+
 def test_a_tokenizers_own_code_is_not_run(tmp_path):
     path = save_sentencepiece(tmp_path)
     pieces = read_tokenizer(path).texts

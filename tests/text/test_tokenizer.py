@@ -63,10 +63,8 @@ def test_files_saved_on_windows_read_the_same(model):
 def test_a_token_is_found_by_its_exact_text(model):
     tokens = read_tokenizer(model)
     assert tokens.id_of("<|end|>") == 4
-    for typed, meant in (("the", "Ġthe"), ("<END>", "<|end|>")):
-        with pytest.raises(InputError) as refusal:
-            tokens.id_of(typed)
-        assert f"has no token {typed!r}: did you mean {meant!r}" in str(refusal.value)
+    with pytest.raises(InputError, match=r"has no token 'the': spell it as .* Ġ"):
+        tokens.id_of("the")
 
 
 @pytest.mark.parametrize(

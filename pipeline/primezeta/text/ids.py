@@ -3,8 +3,9 @@
 from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -28,61 +29,45 @@ def read_corpus(
 ) -> Iterator[Batch]:
     """The ids of a corpus in any of its forms, each checked against `vocabulary`."""
     parts = corpus_parts(corpus, Reading(vocabulary, encoder is not None, text_field))
-    return encode_parts(parts, vocabulary, encoder, threads)
-
-
-def encode_parts(
-    parts: Iterable[tuple[object, Part]],
-    vocabulary: int,
-    encoder: Encoder | None,
-    threads: int | None,
-) -> Iterator[Batch]:
-    """Each part comes with the name of its file, for messages."""
     if encoder is None:
         # Text was refused as it was read.
         yield from (part for _, part in parts if isinstance(part, Batch))
         return
     splicer = None
-    for name, part, context, encoded in _encode_ahead(parts, encoder, threads):
+    for name, part, context, job in _encoding_ahead(parts, encoder, threads):
+        if isinstance(part, Batch):
+            yield part
+            continue
+        done = [job.result()]
         if isinstance(part, Block):
             splicer = splicer or Splicer(partial(_encode_each, encoder, name), name)
-            alone, ids = np.split(encoded.ids, encoded.ends[:1])
+            alone, ids = np.split(done[0].ids, done[0].ends[:1])
             done = list(map(Batch, splicer.add(context, part.text, alone, ids)))
             if part.last:
                 done += [*map(Batch, splicer.finish()), END_OF_DOCUMENT]
                 splicer = None
-        else:
-            done = [encoded]
         for batch in done:
             check_ids(batch.ids, vocabulary, name)
-            yield batch._replace(encoded=not isinstance(part, Batch))
+            yield batch._replace(encoded=True)
 
 
-def _encode_ahead(
+def _encoding_ahead(
     parts: Iterable[tuple[object, Part]], encoder: Encoder, threads: int | None
-) -> Iterator[tuple[object, Part, str, Batch]]:
-    """Each part with its context and its ids. Tokenizers let go of the GIL while they work."""
-    # One more than the cores, since each thread also waits for the GIL to convert its ids.
+) -> Iterator[tuple[object, Part, str, Any]]:
+    """Each part with its context and, if it is text, the job that encodes it."""
+    # One more than the cores: tokenizers let go of the GIL, but wait for it to convert their ids.
     workers = min(threads or available_cores(), _MOST_THREADS) + 1
-    jobs: deque[tuple[object, Part, str, Future[Batch]]] = deque()
-
-    def done(keep: int) -> Iterator[tuple[object, Part, str, Batch]]:
-        while len(jobs) > keep:
-            name, part, context, future = jobs.popleft()
-            yield name, part, context, future.result()
-
+    jobs: deque[tuple[object, Part, str, Any]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         context = ""
         for name, part in parts:
-            if isinstance(part, Batch):
-                yield from done(0)
-                yield name, part, "", part
-                continue
             texts = [context, context + part.text] if isinstance(part, Block) else part
-            jobs.append((name, part, context, pool.submit(_encode, encoder, name, texts)))
+            job = None if isinstance(texts, Batch) else pool.submit(_encode, encoder, name, texts)
+            jobs.append((name, part, context, job))
             context = context_of(part.text) if isinstance(part, Block) and not part.last else ""
-            yield from done(2 * workers)
-        yield from done(0)
+            while len(jobs) > (2 * workers if job else 0):
+                yield jobs.popleft()
+        yield from jobs
 
 
 def _encode(encoder: Encoder, name: object, texts: Sequence[str]) -> Batch:

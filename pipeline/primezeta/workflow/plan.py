@@ -14,7 +14,7 @@ from primezeta.errors import CodebookWarning, DamagedFileError, InputError
 from primezeta.planning import plan_tables
 from primezeta.tables.data import Data
 from primezeta.tables.recipe import Recipe
-from primezeta.text.stored_counts import read_counts_digest
+from primezeta.text.pair_counts import read_counts_digest
 from primezeta.workflow.builds import Build, disagreement
 from primezeta.workflow.corpora import PlannedCorpus, plan_corpus, short_hash
 from primezeta.workflow.settings import CodebookSettings, Settings

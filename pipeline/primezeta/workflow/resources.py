@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from primezeta.text.counting import MAX_PAIRS, counting_bytes, merging_bytes
+from primezeta.text.counting import counting_bytes, merging_bytes
+from primezeta.text.pair_counts import MAX_PAIRS
 from primezeta.workflow.builds import Build
 from primezeta.workflow.plan import Plan
 

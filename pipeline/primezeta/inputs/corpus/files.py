@@ -3,13 +3,35 @@
 import glob
 import os
 import re
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
 
-from primezeta.errors import InputError
-from primezeta.inputs.corpus.selection import FORMATS, ending, training_files, unpacked
+from primezeta.errors import CodebookWarning, InputError
 
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd", ".zstd": "zstd"}
+_FORMATS = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson", ".jsonlines"), "json"),
+    **dict.fromkeys((".parquet", ".arrow", ".feather"), "table"),
+    **{".csv": "csv", ".tsv": "csv", ".bin": "ids", ".npy": "ids", ".txt": "text"},
+}
+
+_ABOUT_THE_DATA = re.compile(
+    r"(readme.*|licen[cs]e|copying|notice|changelog|citation|requirements|makefile|dockerfile"
+    r"|(md5|sha\d+|check)sums|_success|tokenizer|vocab|merges)(\.\w+)?"
+    r"|(dataset_(infos?|dict)|state|index|meta|metadata|manifest|info|stats|\w*config|encoder"
+    r"|added_tokens|special_tokens_map|notes|todo|log|urls|files)\.(json|txt)|cache-\w+\.arrow"
+)
+_TRAINING = re.compile(r"(?<![a-z])train(ing)?(set|data)?(?![a-z])")
+HELD_OUT = re.compile(
+    r"(?<![a-z])(val|valid|validation|dev|devel|devtest|test|testing|eval|evaluation"
+    r"|h[eo]ld[-_ ]?out)(set|data)?(?![a-z])"
+)
+# Text is also saved without an ending, or under its part's number or its split's name.
+_OTHER_DATA = re.compile(rf"|\.(\d+|text|raw|tokens|{_TRAINING.pattern}|{HELD_OUT.pattern})")
+_A_FEW = 3
 _LIKE_A_PATH = re.compile(r"[\w-]+|\S*[./][\w*]\S*")
 
 
@@ -26,12 +48,17 @@ def list_files(entries: Iterable[str | os.PathLike[str]], base: Path = Path()) -
         for file in _expand(os.fspath(entry), base):
             status = file.stat()
             files.setdefault((status.st_dev, status.st_ino), file)
-    return _without_twins(list(files.values()), unpacked)
+    return _without_twins(list(files.values()), _unpacked)
 
 
 def companions(file: Path) -> list[Path]:
     """The other files that reading `file` opens: the index of a Megatron `.bin`."""
     return _sibling(file, ".idx") if file.suffix.lower() == ".bin" else []
+
+
+def format_of(file: Path) -> str:
+    """What the ending tells, whatever the compression. "text" may turn out to be JSON or ids."""
+    return _FORMATS.get(_ending(file), "text")
 
 
 def entry_path(entry: str) -> Path:
@@ -75,11 +102,11 @@ def _expand(entry: str, base: Path) -> list[Path]:
         raise InputError(f"the corpus folder {path} has no files")
     if pattern.name == "**":
         return files
-    return _without_twins(training_files(files, root, path), _without_format)
+    return _without_twins(_training_files(files, root, path), _without_format)
 
 
 def _without_format(file: Path) -> Path:
-    return unpacked(file).with_suffix("") if ending(file) in FORMATS else unpacked(file)
+    return _unpacked(file).with_suffix("") if _ending(file) in _FORMATS else _unpacked(file)
 
 
 def _without_twins(files: list[Path], shared_name: Callable[[Path], Path]) -> list[Path]:
@@ -93,6 +120,58 @@ def _without_twins(files: list[Path], shared_name: Callable[[Path], Path]) -> li
                 "twice: give one of them or, if they differ, rename one"
             )
     return files
+
+
+def _unpacked(file: Path) -> Path:
+    return file.with_suffix("") if file.suffix.lower() in COMPRESSIONS else file
+
+
+def _ending(file: Path) -> str:
+    return _unpacked(file).suffix.lower()
+
+
+def _training_files(found: list[Path], root: Path, entry: Path) -> list[Path]:
+    """The files of a folder or glob, `entry`, without held-out and stray ones. It warns of those.
+
+    `root` is the folder, or the part of the glob before its first wildcard.
+    """
+    typed = "/".join(entry.absolute().parts[len(root.absolute().parts) - 1 :]).lower()
+    names = {file: file.relative_to(root).as_posix().lower() for file in found}
+    files = [file for file in found if not _ABOUT_THE_DATA.fullmatch(file.name.lower())]
+    held_out = {file for file in files if HELD_OUT.search(names[file])}
+    kept = _of_the_main_kind(files)
+    if not held_out.issuperset(kept) or not HELD_OUT.search(typed):
+        is_split = any(file in held_out or _unpacked(file).stem == "train" for file in kept)
+        kept = [file for file in kept if file not in held_out]
+        if is_split:
+            # Any third file may be the whole text, from which the splits were cut.
+            kept = [file for file in kept if _TRAINING.search(names[file])] or kept
+    if len(kept) == len(found):
+        return kept
+    left_out = sorted(set(found).difference(kept))
+    shown = ", ".join(str(file.relative_to(root)) for file in left_out[:8])
+    shown += f" and {len(left_out) - 8:,} more" if left_out[8:] else ""
+    advice = f"Name the files that you want, or give {root / '**'} for all"
+    unsure = set(files).difference(kept, held_out)
+    if not kept or (len(unsure) > max(_A_FEW, len(kept)) and _size(*unsure) > _size(*kept)):
+        raise InputError(f"{entry} is mostly held-out or stray files: {shown}. {advice}")
+    message = f"held-out and stray files of {entry} are left out: {shown}. {advice}"
+    warnings.warn(message, CodebookWarning, stacklevel=2)
+    return kept
+
+
+def _of_the_main_kind(files: list[Path]) -> list[Path]:
+    """Those in a format for data or else, as with source code, of the ending with most bytes."""
+    if data := [f for f in files if _ending(f) in _FORMATS or _OTHER_DATA.fullmatch(_ending(f))]:
+        return data
+    sizes: Counter[str] = Counter()
+    for file in files:
+        sizes[_ending(file)] += _size(file)
+    return [file for kind, _ in sizes.most_common(1) for file in files if _ending(file) == kind]
+
+
+def _size(*files: Path) -> int:
+    return sum(file.stat().st_size for file in files)
 
 
 def _walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:

@@ -19,12 +19,11 @@ from primezeta._util.terminal import progress
 from primezeta.errors import InputError
 from primezeta.inputs.corpus import batches
 from primezeta.inputs.corpus.batches import Batch, Block, Ids, Part, check_ids, check_text
-from primezeta.inputs.corpus.files import list_files
+from primezeta.inputs.corpus.files import COMPRESSIONS, HELD_OUT, format_of, list_files
 from primezeta.inputs.corpus.id_files import lists_ids, read_bin, read_listed_ids, read_npy
 from primezeta.inputs.corpus.row_files import read_csv, read_json, read_table
 from primezeta.inputs.corpus.rows import Reading as Reading
 from primezeta.inputs.corpus.rows import read_rows, rows_in
-from primezeta.inputs.corpus.selection import COMPRESSIONS, CSV, ID_ARRAYS, JSON, TABLES, ending
 
 Corpus: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 """A file, folder or glob; several of those; or any iterable of sequences of ids."""
@@ -97,21 +96,22 @@ def documents_in(parts: Iterable[Part]) -> Iterator[str | Ids]:
 
 def is_plain_text(file: Path) -> bool:
     """Whether a file is one document of text. A pipe is not looked into, which would use it up."""
-    if ending(file) in (*JSON, *CSV, *TABLES, *ID_ARRAYS) or not file.is_file():
+    if format_of(file) != "text" or not file.is_file():
         return False
     with _opened(file) as (_, stream):
         return not _LIKE_JSON.match(_start_of(stream))
 
 
+def has_fields(files: Sequence[Path]) -> bool:
+    return not all(format_of(file) == "ids" or is_plain_text(file) for file in files)
+
+
 def check_text_field(files: Sequence[Path], text_field: str | None) -> None:
     """Refuse a field that would be ignored in every file of a whole corpus."""
-    if text_field is None or not files:
-        return
-    if all(ending(file) in ID_ARRAYS or is_plain_text(file) for file in files):
-        others = ", nor has any other file of the corpus" if files[1:] else ""
+    if text_field is not None and files and not has_fields(files):
         raise InputError(
-            f"--text-field (text_field in a file) names {text_field!r}, but {files[0]} has no "
-            f"fields{others}: leave it out, or save the rows as JSON Lines or Parquet"
+            f"--text-field (text_field in a file) names {text_field!r}, but the corpus has no "
+            "fields: leave it out, or save the rows as JSON Lines or Parquet"
         )
 
 
@@ -119,7 +119,7 @@ def check_text_field(files: Sequence[Path], text_field: str | None) -> None:
 def _opened(file: Path) -> Iterator[tuple[io.BufferedReader, io.BufferedReader]]:
     """The file as it is stored, and as it is unpacked."""
     kind = COMPRESSIONS.get(file.suffix.lower())
-    if kind and ending(file) in (*ID_ARRAYS, *TABLES, ".tar"):
+    if kind and (format_of(file) in ("ids", "table") or file.stem.lower().endswith(".tar")):
         raise InputError(f"{file} must be unpacked first: only text may be compressed")
     try:
         with file.open("rb") as stored:
@@ -149,20 +149,22 @@ def _start_of(stream: io.BufferedReader) -> str:
 
 
 def _parts_of(file: Path, stream: io.BufferedReader, reading: Reading) -> Iterator[Part]:
-    if (kind := ending(file)) in ID_ARRAYS and _MASK.search(file.stem.lower()):
+    if HELD_OUT.search(file.name.lower()) or HELD_OUT.fullmatch(file.parent.name):
+        reading = reading._replace(takes_held_out=True)
+    if (kind := format_of(file)) == "ids" and _MASK.search(file.stem.lower()):
         raise InputError(
             f"{file} is named as a mask, not as ids. To count ids without their padding, save "
             "both as the columns `input_ids` and `attention_mask` of a Parquet file"
         )
-    if kind == ".npy":
+    if file.suffix.lower() == ".npy":
         return read_npy(file, stream)
-    if kind == ".bin":
+    if kind == "ids":
         return read_bin(file, stream, reading.vocabulary)
-    if kind in TABLES:
+    if kind == "table":
         return read_table(file, stream, reading)
-    if kind in CSV and (reading.takes_text or reading.text_field):
+    if kind == "csv" and (reading.takes_text or reading.text_field):
         return read_csv(file, _text_of(file, stream, by_line=True), reading)
-    if kind in JSON or _LIKE_JSON.match(start := _start_of(stream)):
+    if kind == "json" or _LIKE_JSON.match(start := _start_of(stream)):
         return read_json(file, _text_of(file, stream), reading)
     if not reading.takes_text:
         return read_listed_ids(file, _text_of(file, stream))

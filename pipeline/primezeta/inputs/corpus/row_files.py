@@ -13,7 +13,7 @@ import numpy as np
 
 from primezeta.errors import InputError
 from primezeta.inputs.corpus.batches import Batch, Part, split_batch
-from primezeta.inputs.corpus.rows import Reading, read_rows, rows_in
+from primezeta.inputs.corpus.rows import Reading, is_held_out, read_rows, rows_in
 
 MAX_ROW_CHARACTERS = 1 << 28
 """The longest JSON value or CSV cell. Either is parsed whole."""
@@ -126,7 +126,9 @@ def read_table(file: Path, stream: BufferedReader, reading: Reading) -> Iterator
         else:
             pieces = pa.ipc.open_stream(stream)
             schema = pieces.schema
-        field, mask = reading.fields_among(schema.names, file)
+        field, mask, split = reading.fields_among(schema.names, file)
+        if split:
+            pieces = _training_rows(pieces, split)
         kind = schema.field(field).type
         is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
         if is_list and pa.types.is_integer(kind.value_type):
@@ -137,6 +139,12 @@ def read_table(file: Path, stream: BufferedReader, reading: Reading) -> Iterator
             yield from read_rows(enumerate(values, 1), f"{file}, field {field!r}, row", reading)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{file} is truncated, damaged or in another format: {error}") from None
+
+
+def _training_rows(pieces: Iterator[Any], split: str) -> Iterator[Any]:
+    known: dict[str, bool] = {}
+    for piece in filter(len, pieces):
+        yield piece.filter([not is_held_out(name, known) for name in piece[split].to_pylist()])
 
 
 def _ids_in(piece: Any, field: str, mask: str | None, file: Path) -> Batch:

@@ -1,40 +1,42 @@
 """A document a row, whether the rows come from a file or from a Python program."""
 
 import reprlib
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any
+from itertools import chain, islice, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from primezeta.errors import InputError
+from primezeta.errors import CodebookWarning, InputError
 from primezeta.inputs.corpus import batches
 from primezeta.inputs.corpus.batches import NO_IDS, Batch, Ids, Part, check_ids, check_text
+from primezeta.inputs.corpus.files import HELD_OUT
 
 _CHAT_FIELDS = ("messages", "conversations", "conversation")
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """How to read a corpus."""
 
     vocabulary: int
     takes_text: bool
     """Whether there is a tokenizer."""
     text_field: str | None = None
+    takes_held_out: bool = False
 
-    def fields_among(self, names: Collection[str], where: object) -> tuple[str, str | None]:
-        """The field that holds a row's document, and the one that marks the padding of its ids."""
+    def fields_among(self, names: Collection[str], where: object) -> tuple[str, Any, Any]:
+        """The field with a row's document; and those with its padding mask and split, or None."""
         usual = ["text", "input_ids"] if self.takes_text else ["input_ids", "text"]
         plain = {str(name).strip().lower(): name for name in names}
         wanted = [plain.get(name, name) for name in (*usual, *_CHAT_FIELDS)]
+        split = None if self.takes_held_out else plain.get("split")
         for field in wanted if self.text_field is None else [self.text_field]:
             if field in names:
                 # Beside `input_ids`, the mask is theirs, and says nothing of another field.
                 ids = field if "input_ids" in field or "input_ids" in names else "input_ids"
                 mask = ids.replace("input_ids", "attention_mask")
-                return field, mask if mask in names and mask != field else None
+                return field, mask if mask in names and mask != field else None, split
         lacking = repr(self.text_field) if self.text_field else "'text', 'input_ids' or 'messages'"
         raise InputError(
             f"{where} has no field {lacking}; it has "
@@ -43,9 +45,19 @@ class Reading:
         )
 
 
+def is_held_out(split: object, known: dict[str, bool]) -> bool:
+    """Whether a row of this split is left out. It warns of each that is not yet `known`."""
+    if (name := str(split)) not in known:
+        known[name] = bool(HELD_OUT.search(name.lower()))
+        if known[name]:
+            message = f"rows whose `split` is {name!r:.40} are held out, so they are left out"
+            warnings.warn(message, CodebookWarning, stacklevel=2)
+    return known[name]
+
+
 def rows_in(whole: Any, where: object, reading: Reading) -> Iterable[Any]:
     """The rows of one value: a sequence of rows, a mapping of columns, or a single document."""
-    field, mask = reading.fields_among(whole, where) if isinstance(whole, Mapping) else (None, None)
+    field, *others = reading.fields_among(whole, where) if isinstance(whole, Mapping) else [None]
     column = whole[field] if field else whole
     if isinstance(column, str) or not isinstance(column, Iterable):
         return [whole]
@@ -55,14 +67,15 @@ def rows_in(whole: Any, where: object, reading: Reading) -> Iterable[Any]:
     is_id = first and (isinstance(first[0], int | float) or getattr(first[0], "ndim", None) == 0)
     if is_id or (first and field and isinstance(first[0], Mapping)):
         return [whole if hasattr(column, "__len__") else rows]
-    if mask:
-        masks = _cells(whole[mask])
-        return ({field: ids, mask: next(masks, ())} for ids in rows)
+    if beside := {name: _cells(whole[name]) for name in others if name}:
+        return ({name: next(beside[name], ()) for name in beside} | {field: row} for row in rows)
     return rows
 
 
-def _cells(column: Iterable[Any]) -> Iterator[Any]:
-    """pandas writes a column as a mapping from the rows' numbers."""
+def _cells(column: Any) -> Iterator[Any]:
+    """One value stands for all rows. pandas writes a column as a mapping from their numbers."""
+    if isinstance(column, str) or not isinstance(column, Iterable):
+        return repeat(column)
     return iter(column.values() if isinstance(column, Mapping) else column)
 
 
@@ -95,8 +108,7 @@ def read_rows(rows: Iterable[tuple[int, Any]], label: str, reading: Reading) -> 
         else:
             if texts or length > long:
                 yield from gathered()
-            # A copy, in case the caller fills the same array again. A long one goes on at once.
-            lists.append((number, document if length > long else document.copy()))
+            lists.append((number, document))
         size += 1 + length
         # Short texts go several blocks at a time, which the tokenizer shares among its threads.
         if size > 4 * long or length > long:
@@ -107,37 +119,47 @@ def read_rows(rows: Iterable[tuple[int, Any]], label: str, reading: Reading) -> 
 def _documents(
     rows: Iterable[tuple[int, Any]], label: str, reading: Reading
 ) -> Iterator[tuple[int, str | Ids]]:
-    """Each row's text, or its ids without padding. An empty row has no ids."""
-    keys, field, mask_field = None, None, None
+    """Each row's text, or its ids without padding. Held-out rows are passed over."""
+    keys, field, mask_field, split_field = None, None, None, None
+    splits: dict[str, bool] = {}
     for number, row in rows:
-        where, mask = f"{label} {number}", None
-        if isinstance(row, Mapping):
-            if row.keys() != keys:
-                if field and field not in row:
-                    raise InputError(f"{where} has no field {field!r}, as earlier rows do")
-                named = Reading(0, reading.takes_text, field or reading.text_field)
-                keys, (field, mask_field) = set(row), named.fields_among(row, where)
-            row, mask = row[field], row.get(mask_field)
-        if isinstance(row, list) and row and isinstance(row[0], dict):
-            row = _chat_text(row, where)
-        if row is None or (isinstance(row, str) and not row):
-            yield number, NO_IDS
-        elif not isinstance(row, str):
-            ids = _flat(row, "iu", where, "must be text or a flat list of whole token ids")
-            if mask is not None:
-                mask = _flat(mask, "iubf", where, "must have a flat list as its mask")
-                if len(mask) != len(ids):
-                    raise InputError(f"{where} has ids and an {mask_field} of unequal lengths")
-                ids = ids[mask != 0]
-            yield number, ids
-        elif reading.takes_text:
-            check_text(row, where)
-            yield number, row
-        else:
-            raise InputError(f"{where} holds text: give --tokenizer to encode it")
+        mask = None
+        try:
+            # Asking for the abstract class is slow, so the usual types come first.
+            if type(row) is dict or (type(row) is not list and isinstance(row, Mapping)):
+                if row.keys() != keys:
+                    if field and field not in row:
+                        raise InputError(f" has no field {field!r}, as earlier rows do")
+                    named = reading._replace(text_field=field or reading.text_field)
+                    keys, (field, mask_field, split_field) = set(row), named.fields_among(row, "")
+                if split_field and is_held_out(row[split_field], splits):
+                    continue
+                row, mask = row[field], row.get(mask_field)
+            yield number, _document(row, mask, reading)
+        except InputError as error:
+            raise InputError(f"{label} {number}{error}") from None
 
 
-def _chat_text(messages: list[Any], where: str) -> str:
+def _document(row: Any, mask: Any, reading: Reading) -> str | Ids:
+    """An empty row has no ids. A message is to follow the row's name."""
+    if isinstance(row, list) and row and isinstance(row[0], dict):
+        row = _chat_text(row)
+    if isinstance(row, str) and row:
+        if not reading.takes_text:
+            raise InputError(" holds text: give --tokenizer to encode it")
+        check_text(row, "")
+        return row
+    if row is None or isinstance(row, str):
+        return NO_IDS
+    ids = _flat(row, "iu", " must be text or a flat list of whole token ids")
+    if mask is None:
+        return ids
+    if len(mask := _flat(mask, "iubf", " must have a flat list as its mask")) != len(ids):
+        raise InputError(" has ids and a mask of unequal lengths")
+    return ids[np.flatnonzero(mask)]
+
+
+def _chat_text(messages: list[Any]) -> str:
     """What the messages say, a line each. ShareGPT calls that `value`, and it may come in parts."""
     try:
         said = [m["value"] if "value" in m else m["content"] for m in messages]
@@ -145,20 +167,24 @@ def _chat_text(messages: list[Any], where: str) -> str:
         return "\n".join(filter(None, (p.get("text") if isinstance(p, dict) else p for p in parts)))
     except (KeyError, TypeError):
         raise InputError(
-            f"{where} must be text, a flat list of token ids or messages with a `content`, not "
+            " must be text, a flat list of token ids or messages with a `content`, not "
             f"{reprlib.repr(messages)}"
         ) from None
 
 
-def _flat(row: Any, kinds: str, where: str, rule: str) -> Ids:
+def _flat(row: Any, kinds: str, rule: str) -> Ids:
     try:
-        row = list(row) if isinstance(row, Iterator) else row
+        if type(row) is not list and isinstance(row, Iterator):
+            row = list(row)
         values = np.asarray(row.detach().cpu() if hasattr(row, "detach") else row)
+        # The caller may fill the same array again. A long one is used up before that.
+        if type(row) is not list and values.size <= batches.BLOCK_CHARACTERS:
+            values = values.copy()
     except (ValueError, TypeError):
         values = np.asarray(None)
     if values.ndim == 1 and (values.dtype.kind in kinds or not values.size):
         return values if values.size else NO_IDS
-    raise InputError(f"{where} {rule}, not {reprlib.repr(row)}")
+    raise InputError(f"{rule}, not {reprlib.repr(row)}")
 
 
 def _joined(lists: list[tuple[int, Ids]], label: str, vocabulary: int) -> Batch:

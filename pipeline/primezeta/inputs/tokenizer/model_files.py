@@ -75,7 +75,7 @@ def find_model_files(source: str, revision: str | None) -> ModelFiles:
         raise InputError(f"tokenizer {source}: no such file or folder")
     if revision is not None:
         raise InputError(f"a revision needs a Hugging Face name, but {source} is a local path")
-    return _in_folder(path) if path.is_dir() else _one_file(path)
+    return in_folder(path) if path.is_dir() else _one_file(path)
 
 
 def _one_file(path: Path) -> ModelFiles:
@@ -88,7 +88,7 @@ def _one_file(path: Path) -> ModelFiles:
     return ModelFiles(path, {})
 
 
-def _in_folder(folder: Path) -> ModelFiles:
+def in_folder(folder: Path) -> ModelFiles:
     def find(name: str) -> Path | None:
         # A link to nothing counts, so that a half-copied snapshot is not read without its config.
         return folder / name if os.path.lexists(folder / name) else None

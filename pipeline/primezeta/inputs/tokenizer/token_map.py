@@ -107,12 +107,10 @@ class TokenMap:
     @property
     def warnings(self) -> list[str]:
         """What to tell whoever builds a table of these rows."""
-        short = None
-        if self.model_rows and self.size < self.model_rows:
-            short = (
-                f"the table has {self.size:,} rows, but {self.source}'s model {self.model_rows:,}"
-            )
-        return list(filter(None, (self.doubt, self.left_out_warning, short)))
+        notes = [note for note in (self.doubt, self.left_out_warning) if note]
+        if self.size < (rows := self.model_rows or 0):
+            notes.append(f"the table has {self.size:,} rows, but {self.source}'s model {rows:,}")
+        return notes
 
     @property
     def tokens(self) -> int:
@@ -129,18 +127,10 @@ class TokenMap:
             return self.texts.index(text)
         if text in self.left_out.values():
             raise InputError(f"the token {text!r} is beyond the table's {self.size:,} rows")
-        bare = _bare(text)
-        close = [known for known in self.texts if bare and known and _bare(known) == bare]
-        hint = f"did you mean {' or '.join(map(repr, close[:3]))}? If not, " if close else ""
         raise InputError(
-            f"{self.source} has no token {text!r}: {hint}spell it as tokenizer.json does, "
-            "or give its id"
+            f"{self.source} has no token {text!r}: spell it as tokenizer.json does, where Ġ or ▁ "
+            "may stand for a space before it, or give its id"
         )
-
-
-def _bare(text: str) -> str:
-    """A token without its case, brackets and word-start marks, which people leave out."""
-    return text.strip(" <>[]|Ġ▁#").casefold()
 
 
 def fingerprint(texts: Sequence[str | None]) -> str:

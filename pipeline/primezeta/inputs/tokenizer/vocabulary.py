@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
@@ -21,7 +22,13 @@ from primezeta.inputs.tokenizer.added_tokens import (
     finding_added,
     read_added_tokens,
 )
-from primezeta.inputs.tokenizer.model_files import FOR_A_CLASS, FORMATS, TOKENIZER, ModelFiles
+from primezeta.inputs.tokenizer.model_files import (
+    FOR_A_CLASS,
+    FORMATS,
+    TOKENIZER,
+    ModelFiles,
+    in_folder,
+)
 from primezeta.inputs.tokenizer.transformers_calls import contained, load_from
 
 _MAX_BYTES = 2**29
@@ -96,12 +103,29 @@ def _read(files: ModelFiles) -> Vocabulary:
         return _read_tokenizer_json(files, Tokenizer.from_str(content.decode()), listed)
     elif "merges.txt" in files.others:
         own = _read_bpe(files, fields)
-    if vocabulary := (files.names_a_class and _as_its_class_reads_it(files, own)) or own:
+    if files.names_a_class and (vocabulary := _as_its_class_reads_it(files, own)):
         return vocabulary
+    if own and _is_renumbered(files, own):
+        raise InputError(
+            f"{path} numbers its tokens otherwise than its model does: give the model's whole "
+            "folder or, for the file's own ids, copy it as tokenizer.model to an empty folder"
+        )
+    if own:
+        return own
     raise InputError(
         f"{path} is no {FORMATS}, and comes with no tokenizer class of transformers that reads "
         "it: give one of those, or the folder to which the model's tokenizer was saved"
     )
+
+
+def _is_renumbered(files: ModelFiles, own: Vocabulary) -> bool:
+    """Whether the file is of fairseq's kind, as XLM-R's is, or its folder gives it other ids."""
+    path, theirs = files.tokenizer, own.texts
+    with suppress(InputError):
+        if not files.others and (beside := in_folder(path.parent)).others:
+            theirs = read_vocabulary(beside).texts
+    is_moved = theirs[: len(own.texts)] != own.texts and set(own.texts) <= set(theirs)
+    return is_moved or path.name == "sentencepiece.bpe.model"
 
 
 def _content(path: Path) -> bytes:

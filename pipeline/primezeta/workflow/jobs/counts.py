@@ -6,6 +6,7 @@ from pathlib import Path
 from primezeta._util.atomic import atomic_path
 from primezeta._util.terminal import announce, progress
 from primezeta.errors import InputError
+from primezeta.inputs.corpus.reader import has_fields
 from primezeta.text import counting
 from primezeta.text.encoder import open_encoder
 from primezeta.workflow.checksum_files import covered_file
@@ -17,7 +18,9 @@ def count(plan: Path, corpus: str, part: str, out: Path, threads: int) -> None:
     encoder = open_encoder(*planned["tokenizer"]) if planned["tokenizer"] else None
     files = list(map(Path, planned["parts"][part]["files"]))
     vocabulary, text_field = planned["vocabulary"], planned["text_field"]
-    counted = counting.count_files(files, vocabulary, encoder, text_field, threads)
+    # Only another part of the corpus may have the field.
+    text_field = text_field if text_field and has_fields(files) else None
+    counted = counting.count_corpus(files, vocabulary, encoder, text_field, threads)
     with atomic_path(out) as partial:
         counting.write_counts(partial, counted)
 

@@ -11,7 +11,7 @@ from primezeta.store.manifest import read_manifest
 from primezeta.store.release.packing import write_release
 from primezeta.tables.data import Data
 from primezeta.tables.sources.zeta.ordinates import pinned_ordinates
-from primezeta.text.counting import read_counts, read_counts_digest
+from primezeta.text.pair_counts import read_counts, read_counts_digest
 
 
 def archives(tables: list[Path], counts: list[Path], matrices: str) -> None:

@@ -26,7 +26,7 @@ from primezeta.tables.sources.given import vectors_sha256
 from primezeta.tables.sources.token_vectors import TokenVectors
 from primezeta.tables.sources.zeta.channels import Channels
 from primezeta.tables.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
-from primezeta.text.stored_counts import read_counts
+from primezeta.text.pair_counts import read_counts
 from primezeta.workflow.builds import Build
 from primezeta.workflow.stage_files import Columns, read_columns, read_groups, write_stage
 
