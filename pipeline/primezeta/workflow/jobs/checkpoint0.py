@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-import primezeta
 from primezeta._util.atomic import scratch_beside, write_atomically
+from primezeta.api import load
 from primezeta.store.layout import RECEIPT
 from primezeta.store.manifest import read_manifest
 from primezeta.store.pins import is_pinned
@@ -22,9 +22,7 @@ def prove(tables: list[Path], pins: Path | None, out: Path) -> list[Path]:
 
             # Beside the table, where the disk space was checked, and not in a small /tmp.
             with scratch_beside(receipt) as scratch:
-                proof = prove_checkpoint0(
-                    primezeta.load(folder, pins=pins if pinned else None), scratch
-                )
+                proof = prove_checkpoint0(load(folder, pins=pins if pinned else None), scratch)
             write_atomically(receipt, f"{proof.model_dump_json(indent=2)}\n")
             record(receipt, settings)
     write_atomically(out, "")
