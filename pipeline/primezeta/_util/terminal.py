@@ -18,7 +18,9 @@ ANNOUNCE_ON_STDOUT = "PRIMEZETA_ANNOUNCE_ON_STDOUT"
 
 def printable(text: object) -> str:
     """`text` on one line, with control and direction characters spelt out as escapes."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    if (text := str(text)).isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def say(message: object, stream: TextIO | None = None) -> None:
