@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from census.helpers import DEFAULT_ARMS, view
-from primezeta import InputError, construct
+from primezeta import construct
 from primezeta.census.comparison import Comparison
 from primezeta.census.counts import take_census
 from primezeta.census.report import plots as figures
@@ -92,10 +92,8 @@ def test_many_arms_without_phases(tmp_path):
     assert "has every pair" not in page.text
 
 
-def test_the_smallest_table_and_no_table(tmp_path):
+def test_the_smallest_table(tmp_path):
     assert "All 2 tokens" in Page(tmp_path, [view("prime_zeta", 2, 2)]).text
-    with pytest.raises(InputError, match="at least one arm"):
-        Page(tmp_path, [])
 
 
 def test_token_text_and_names_stay_text(tmp_path):

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tokenizers import Tokenizer, models
 
 from primezeta import Codebook, Recipe
+from primezeta.store.uor_r4 import uor_r4_text
 from primezeta.store.writer import write_codebook
 from primezeta.tables.assign.roots import table_from_roots
 from primezeta.tables.inputs import Inputs
@@ -31,6 +32,11 @@ def build(folder, recipe=SMALL, *, tokenizer=None, ordinates=None, forge=None):
         book = replace(book, roots=roots, table=table_from_roots(roots))
     write_codebook(folder, book, tokenizer=tokenizer)
     return book
+
+
+def write_uor_r4(book, path, **options):
+    path.write_text(uor_r4_text(book, **options))
+    return sha256(path.read_bytes())
 
 
 def swap_two_rows(roots):

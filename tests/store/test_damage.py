@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 from primezeta import DamagedFileError, InputError, load
-from primezeta._util.file_checks import check_file
 from primezeta.store.manifest import check_folder
-from primezeta.store.release.packing import write_release
-from primezeta.store.uor_r4 import write_uor_r4
-from store.helpers import LFS_POINTER, sha256
+from primezeta.store.release import write_release
+from store.helpers import LFS_POINTER, sha256, write_uor_r4
 
 FILES = [
     "table.safetensors",
@@ -98,28 +96,14 @@ def test_checksums_may_be_spelt_as_other_tools_write_them(folder, book):
     lines = [f"{digest.upper()} *./{name}\r\n\r\n" for digest, name in reversed(entries)]
     (folder / "SHA256SUMS").write_bytes("".join(lines).encode("utf-8-sig"))
     assert load(folder).digest == book.digest
-    with pytest.raises(DamagedFileError, match="not as the build wrote it"):
-        check_folder(folder)
 
 
 def test_checksums_must_list_the_manifests_files_and_no_others(folder):
     lines = (folder / "SHA256SUMS").read_text().splitlines(keepends=True)
     for left_out in lines:
         (folder / "SHA256SUMS").write_text("".join(line for line in lines if line != left_out))
-        with pytest.raises(DamagedFileError, match=f"lacks '?{left_out.split()[1]}"):
+        with pytest.raises(DamagedFileError, match=f"disagrees .* on '{left_out.split()[1]}"):
             check_folder(folder)
     (folder / "SHA256SUMS").write_text("".join(lines) + f"{sha256(b'')}  notes.txt\n")
-    with pytest.raises(DamagedFileError, match=r"lists notes\.txt"):
+    with pytest.raises(DamagedFileError, match=r"disagrees .* on 'notes\.txt"):
         check_folder(folder)
-
-
-def test_a_cut_parquet_file_is_recognised_without_its_size(folder):
-    path = folder / "table.parquet"
-    content = path.read_bytes()
-    check_file(path, sha256(content))
-    path.write_bytes(content[:-100])
-    with pytest.raises(DamagedFileError, match="is truncated"):
-        check_file(path, sha256(content))
-    path.write_bytes(flipped(content, 100))
-    with pytest.raises(DamagedFileError, match="altered or corrupted"):
-        check_file(path, sha256(content))

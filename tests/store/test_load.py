@@ -194,18 +194,18 @@ def test_a_newer_format_asks_for_an_upgrade(folder):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(table_sha256=OTHER), "but the table's digest is"),
+        (lambda m: m.update(table_sha256=OTHER), "declares table_sha256 0+, not the table's"),
         (lambda m: m.update(format_version=0), "format_version"),
         (lambda m: m.update(colour="red"), "unknown key 'colour'"),
         (lambda m: m.update(ordinates="user"), "contradicts the recipe"),
         (lambda m: m["recipe"].update(stride=2), "unknown key 'recipe.stride'"),
-        (lambda m: m["recipe"].update(vocabulary=299), r"shape \[300, 3\].*\[299, 3\]"),
+        (lambda m: m["recipe"].update(vocabulary=299), r"\[300, 3\].*needs.*\[299, 3\]"),
         (lambda m: m["recipe"].update(vocabulary=2**40), "over the limit"),
         (lambda m: m["recipe"].update(arm="prime_eta"), "unknown arm"),
         (lambda m: m["recipe"].update(first_zero=2), "does not list the recipe's zeros"),
         (lambda m: m["files"].pop("table.parquet"), "files lacks table.parquet"),
         (lambda m: m["files"]["table.safetensors"].update(bytes=2**40), "too large"),
-        (lambda m: m["files"].update({"../x": m["files"]["census.json"]}), "in its folder"),
+        (lambda m: m["files"].update({"../x": m["files"]["census.json"]}), "should match pattern"),
     ],
 )
 def test_a_false_manifest_is_refused_though_its_hashes_are_right(folder, change, message):
@@ -215,7 +215,7 @@ def test_a_false_manifest_is_refused_though_its_hashes_are_right(folder, change,
 
 
 @pytest.mark.parametrize(
-    "name", ["distinct_vectors", "cell_collision_pairs", "min_cell", "max_cell"]
+    "name", ["distinct_vectors", "cell_collision_pairs", "min_cell", "max_cell", "occupied_cells"]
 )
 def test_declared_counts_are_recounted(folder, name):
     edit_json(folder / "census.json", lambda census: census.update({name: census[name] + 1}))
@@ -227,7 +227,7 @@ def test_declared_counts_are_recounted(folder, name):
 def test_the_census_of_another_table_is_refused(folder):
     edit_json(folder / "census.json", lambda census: census.update(table_sha256=OTHER))
     reseal(folder)
-    with pytest.raises(DamagedFileError, match="not the census of this table"):
+    with pytest.raises(DamagedFileError, match=r"census\.json declares table_sha256"):
         load(folder)
 
 
@@ -240,11 +240,11 @@ def _changed(array, index, value):
 @pytest.mark.parametrize(
     ("tensors", "message"),
     [
-        (lambda r, t: (r, _changed(t, (299, 17), 1)), "token 299, block 2 .* not one of the 16"),
-        (lambda r, t: (_changed(r, (5, 1), r[5, 1] ^ 1), t), "token 5, block 1 is root .* says"),
-        (lambda r, t: (_changed(r, (9, 0), r[9, 0] + 16), t), "token 9, block 0 is root .* says"),
-        (lambda r, t: (r, t.astype(np.int16)), "type I16"),
-        (lambda r, t: (r, t.reshape(24, 300)), r"shape \[24, 300\]"),
+        (lambda r, t: (r, _changed(t, (299, 17), 1)), "token 299, block 2 is not one of the 16"),
+        (lambda r, t: (_changed(r, (5, 1), r[5, 1] ^ 1), t), "token 5, block 1.* not the one"),
+        (lambda r, t: (_changed(r, (9, 0), r[9, 0] + 16), t), "token 9, block 0.* not the one"),
+        (lambda r, t: (r, t.astype(np.int16)), "I16"),
+        (lambda r, t: (r, t.reshape(24, 300)), r"\[24, 300\]"),
     ],
 )
 def test_false_tensors_are_refused(folder, book, tensors, message):

@@ -13,7 +13,7 @@ import pytest
 from primezeta import InputError, Recipe, VerificationError, construct, load
 from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.store.loader import load_token_texts
-from primezeta.store.release.packing import write_release
+from primezeta.store.release import write_release
 from primezeta.tables.arms import ARMS
 from rootless import rootless_arms  # noqa: F401
 from store.helpers import (
@@ -143,7 +143,7 @@ def _header(name, kind=tarfile.REGTYPE, **fields):
         (_header(f"{TOP}/notes.txt"), "does not declare"),
         (_header(f"{TOP}/stages/phases/0.parquet"), "does not declare"),
         (_header(f"{TOP}/manifest.json"), "twice"),
-        (_header("second/census.json"), "outside its one folder"),
+        (_header("second/notes.txt"), "does not declare"),
         (_header(f"{TOP}/x", pax_headers={"comment": "x" * 10**5}), "header is too long"),
         (_header(f"{TOP}/x", pax_headers={"GNU.sparse.map": "one,two"}), "corrupted"),
         (_header(f"{TOP}/x", pax_headers={"GNU.sparse.map": "0,0"}), "not a plain file"),

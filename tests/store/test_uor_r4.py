@@ -7,7 +7,6 @@ import pytest
 from primezeta import CodebookWarning, InputError, Recipe, VerificationError, construct, load
 from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.store.loader import check_tokenizer, load_token_texts
-from primezeta.store.uor_r4 import write_uor_r4
 from primezeta.tables.rows import compute_rows
 from store.helpers import (
     LFS_POINTER,
@@ -16,6 +15,7 @@ from store.helpers import (
     save_tokenizer,
     sha256,
     swap_two_rows,
+    write_uor_r4,
 )
 from store.helpers import build as build_folder
 
@@ -89,12 +89,12 @@ def test_an_abbreviated_recipe_loads_but_is_not_taken_for_the_default(tmp_path):
 @pytest.mark.parametrize(
     ("shape", "options", "message"),
     [
-        ((8193, 4), {}, "vocabulary from 2 to 8192, not 8193"),
-        ((10, 17), {}, "blocks from 2 to 16, not 17"),
-        ((10, 3), {"context": 244}, "context from 1 to 243"),
-        ((10, 3), {"context": 0}, "context from 1 to 243"),
-        ((10, 3), {"kept_cells": 11}, "kept_cells from 1 to 10"),
-        ((20, 3), {"kept_cells": 17}, "kept_cells from 1 to 16"),
+        ((8193, 4), {}, "limits: vocabulary.* 8192"),
+        ((10, 17), {}, "limits: blocks.* 16"),
+        ((10, 3), {"context": 244}, "context.* 243"),
+        ((10, 3), {"context": 0}, "context.* greater than or equal to 1"),
+        ((10, 3), {"kept_cells": 11}, "kept_cells .* vocabulary, 10"),
+        ((20, 3), {"kept_cells": 17}, "kept_cells.* 16"),
     ],
 )
 def test_what_uor_r4_would_refuse_is_not_written(tmp_path, shape, options, message):
@@ -127,11 +127,11 @@ def test_an_export_does_not_overwrite_another_kind_of_file(cli, folder, book):
         (lambda d: d.pop("schema"), "not a uor-r4 table file"),
         (lambda d: d.update(schema="uor-r4.codebook-table/2"), "schema"),
         (lambda d: d.update(mode="gaussian"), "has the mode 'gaussian'"),
-        (lambda d: d.update(table_sha256="0" * 64), "the table's digest is"),
+        (lambda d: d.update(table_sha256="0" * 64), "not the table's"),
         (lambda d: d.update(distinct_vectors=299), "declares distinct_vectors 299"),
-        (lambda d: d["spec"].update(context=244), "context from 1 to 243"),
+        (lambda d: d["spec"].update(context=244), "context.* 243"),
         (lambda d: d["spec"].update(vocabulary=299), "7,200 table values"),
-        (lambda d: d["table"].__setitem__(33, 1), "token 1, block 1 .* not one of the 16 roots"),
+        (lambda d: d["table"].__setitem__(33, 1), "token 1, block 1 is not one of the 16 roots"),
         (lambda d: d["table"].__setitem__(33, 258), r"table\.33"),
         (lambda d: d["table"].__setitem__(33, 2.0), r"table\.33"),
     ],

@@ -64,7 +64,7 @@ def test_a_changed_value_or_a_repeated_row_is_found(tmp_path):
     folder = book.save(tmp_path / "changed")
     save_file({"table": table}, folder / "table.safetensors")
     reseal(folder)
-    with pytest.raises(DamagedFileError, match="but the table's digest is"):
+    with pytest.raises(DamagedFileError, match="not the table's"):
         load(folder)
     with pytest.raises(VerificationError, match="1 of 300 rows, first at token 7, block 2"):
         load(replace(book, table=table.copy()).save(tmp_path / "forged"), rebuild=True)

@@ -5,11 +5,9 @@ Every job of a build imports this module, so it uses the standard library alone.
 
 import hashlib
 import json
-import os
-import stat
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from primezeta.errors import DamagedFileError, InputError
 
@@ -17,10 +15,7 @@ MAX_INDEX_BYTES = 2**26
 """The limit for a manifest, a config or the like. It leaves room to reserve every token."""
 
 HEAD_BYTES = 4096
-"""How much of a file's start `damage` needs to see."""
-
-_LFS_SIGNATURE = b"version https://git-lfs"
-_PARQUET_MAGIC = b"PAR1"
+"""How much of a file's start is enough to tell its kind."""
 
 
 def sha256_file(path: str | Path) -> str:
@@ -29,62 +24,48 @@ def sha256_file(path: str | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def check_file(path: str | Path, sha256: str, size: int | None = None) -> None:
+def head_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(HEAD_BYTES)
+
+
+def check_file(path: Path, sha256: str, size: int | None = None) -> None:
     """Raise `DamagedFileError`, naming the cause, unless the file has this hash."""
-    path = Path(path)
-    check_size(path, size)
+    found = check_size(path, size)
     if sha256_file(path) != sha256:
-        raise _damage_on_disk(path, size)
+        refuse_damaged(path, head_of(path), found, size)
 
 
 def check_size(path: Path, size: int | None = None) -> int:
     """The size of `path`. Raises `DamagedFileError` unless it is a file, of `size` if given."""
-    try:
-        status = path.stat()
-    except (FileNotFoundError, NotADirectoryError):
-        raise DamagedFileError(f"{path} is missing") from None
-    if not stat.S_ISREG(status.st_mode):
-        raise DamagedFileError(f"{path} is not a plain file")
-    if size not in (None, status.st_size):
-        raise _damage_on_disk(path, size)
-    return status.st_size
+    if not path.is_file():
+        raise DamagedFileError(f"{path} is {'not a plain file' if path.exists() else 'missing'}")
+    if size not in (None, found := path.stat().st_size):
+        refuse_damaged(path, head_of(path), found, size)
+    return found
 
 
-def _damage_on_disk(path: Path, size: int | None) -> DamagedFileError:
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
-        found = file.seek(0, os.SEEK_END)
-        file.seek(max(0, found - len(_PARQUET_MAGIC)))
-        if size is None and head.startswith(_PARQUET_MAGIC) and file.read() != _PARQUET_MAGIC:
-            return DamagedFileError(f"{path} is truncated: its Parquet footer is missing")
-    return damage(path, head, found, size)
-
-
-def damage(shown: object, head: bytes, found: int, size: int | None = None) -> DamagedFileError:
-    """The error for a file of `found` bytes that starts with `head` and fails its checksum."""
-    if cause := _placeholder(head):
-        pass
-    elif size is not None and found < size:
+def refuse_damaged(shown: object, head: bytes, found: int, size: int | None = None) -> NoReturn:
+    """Name the damage to a file of `found` bytes that starts with `head` and fails its checksum."""
+    refuse_placeholder(shown, head)
+    if size is not None and found < size:
         cause = f"is truncated: it has {found:,} of its {size:,} bytes"
     elif b"\r\n" in head and b"\0" not in head:
         cause = "does not match its checksum: its line endings were changed to CRLF"
     elif size is not None and found > size:
         cause = f"was altered: it has {found:,} bytes, more than the {size:,} declared"
     else:
-        cause = "was altered or corrupted: it does not match its SHA-256 checksum"
-    return DamagedFileError(f"{shown} {cause}")
-
-
-def _placeholder(head: bytes) -> str | None:
-    if head.startswith(_LFS_SIGNATURE):
-        return "is a Git LFS pointer, not the file: run `git lfs pull`"
-    return None if head else "is empty"
+        cut = "" if size else "truncated, "
+        cause = f"is {cut}altered or corrupted: it does not match its SHA-256 checksum"
+    raise DamagedFileError(f"{shown} {cause}")
 
 
 def refuse_placeholder(shown: object, head: bytes) -> None:
     """Raise `DamagedFileError` if a file that starts with `head` is empty or a Git LFS pointer."""
-    if cause := _placeholder(head):
-        raise DamagedFileError(f"{shown} {cause}")
+    if head.startswith(b"version https://git-lfs"):
+        raise DamagedFileError(f"{shown} is a Git LFS pointer, not the file: run `git lfs pull`")
+    if not head:
+        raise DamagedFileError(f"{shown} is empty")
 
 
 def read_limited(path: Path, limit: int = MAX_INDEX_BYTES) -> bytes:

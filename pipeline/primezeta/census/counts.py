@@ -5,13 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.census.cosines import nearest_cosines
-from primezeta.census.model import AliasGroup, Census, Pass, Passes, Placement, Texts, Token
-from primezeta.census.neighbours import EXAMPLES, Ids, nearest_neighbours
+from primezeta.census.model import (
+    AliasGroup,
+    Census,
+    Pass,
+    Passes,
+    Placement,
+    Texts,
+    Token,
+    cell_figures,
+)
+from primezeta.census.neighbours import EXAMPLES, Ids, nearest_cosines, nearest_neighbours
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.tables.assign.aliases import alias_representatives, count_distinct_rows
 from primezeta.tables.assign.placement import pass_blocks
-from primezeta.tables.assign.roots import CELLS, Roots, cells_of
+from primezeta.tables.assign.roots import Roots
 from primezeta.tables.assign.sequence import Assignment
 from primezeta.tables.rows import Rows
 from primezeta.tables.sources.address import BY_PREDECESSORS, IN_FALLBACK
@@ -40,16 +48,11 @@ def take_census(rows: Rows, texts: Texts = None) -> Census:
 
 def census_of_roots(roots: Roots, digest: str, texts: Texts = None) -> Census:
     """The census of any root numbers [V, B], whether or not a recipe made them."""
-    cells = _cell_counts(roots)
     return Census(
         table_sha256=digest,
         blocks=roots.shape[1],
-        occupied_cells=CELLS - cells.count(0),
-        min_cell=min(cells),
-        max_cell=max(cells),
-        cell_collision_pairs=_collision_pairs(cells),
-        cell_counts=cells,
         nearest_neighbours=nearest_neighbours(roots, texts),
+        **cell_figures(roots),
         **_aliases(roots, texts),
     )
 
@@ -77,21 +80,13 @@ def _aliases(rows: NDArray[Any], texts: Texts) -> dict[str, Any]:
     return alias_counts(representatives) | {"largest_alias_groups": largest}
 
 
-def _cell_counts(roots: Roots) -> list[int]:
-    return [int(count) for count in np.bincount(cells_of(roots), minlength=CELLS)]
-
-
-def _collision_pairs(cells: list[int]) -> int:
-    return sum(count * (count - 1) // 2 for count in cells)
-
-
 def _passes(assignment: Assignment) -> Passes:
     placement, after_quota, final = assignment.placement, assignment.after_quota, assignment.roots
-    cells = _cell_counts(placement)
+    cells = cell_figures(placement)
     placed = Placement(
         distinct_vectors=count_distinct_rows(placement),
-        cell_collision_pairs=_collision_pairs(cells),
-        cell_counts=cells,
+        cell_collision_pairs=cells["cell_collision_pairs"],
+        cell_counts=cells["cell_counts"],
     )
     quota, uniqueness = _pass(placement, after_quota), _pass(after_quota, final)
     return Passes(placement=placed, quota=quota, uniqueness=uniqueness)
@@ -104,5 +99,5 @@ def _pass(before: Roots, after: Roots) -> Pass:
         tokens_changed=int(changed.any(axis=1).sum()),
         blocks_changed=int(changed.sum()),
         distinct_vectors=count_distinct_rows(after),
-        cell_collision_pairs=_collision_pairs(_cell_counts(after)),
+        cell_collision_pairs=cell_figures(after)["cell_collision_pairs"],
     )

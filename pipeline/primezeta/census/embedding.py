@@ -11,11 +11,10 @@ import numpy as np
 from pydantic import Field
 
 from primezeta.census import movement
-from primezeta.census.cosines import lengths, nearest_cosines
 from primezeta.census.counts import alias_counts, census_of_roots
 from primezeta.census.model import Census, NearestCosines, Record, Texts
 from primezeta.census.movement import Floats, Movement, nearest_roots, scaled_table
-from primezeta.census.neighbours import Ids
+from primezeta.census.neighbours import Ids, lengths, nearest_cosines
 from primezeta.errors import InputError
 from primezeta.inputs.limits import MAX_TOKENS
 from primezeta.inputs.weights.matrix import Matrix

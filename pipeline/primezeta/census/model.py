@@ -4,15 +4,28 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
+import numpy as np
 from pydantic import ConfigDict, Field, NonNegativeInt, model_serializer, model_validator
 
 from primezeta._util.validation import Sha256, StoredModel
-from primezeta.tables.assign.roots import CELLS
+from primezeta.tables.assign.roots import CELLS, Roots, cells_of
 
 Texts: TypeAlias = Sequence[str | None] | None
 """The text of each token, by id, as far as it is known."""
 CellCounts: TypeAlias = Annotated[list[NonNegativeInt], Field(min_length=CELLS, max_length=CELLS)]
 """The tokens in each cell. Cell 16r + s has root r first and root s last."""
+
+
+def cell_figures(roots: Roots) -> dict[str, Any]:
+    """What a census says of the cells."""
+    cells = np.bincount(cells_of(roots), minlength=CELLS).tolist()
+    return {
+        "occupied_cells": CELLS - cells.count(0),
+        "min_cell": min(cells),
+        "max_cell": max(cells),
+        "cell_collision_pairs": sum(count * (count - 1) // 2 for count in cells),
+        "cell_counts": cells,
+    }
 
 
 class Record(StoredModel):

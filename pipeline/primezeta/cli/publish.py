@@ -35,11 +35,13 @@ def export(
 ) -> None:
     """Write the table file that uor-r4 loads, and print its SHA-256."""
     from primezeta.api import load
-    from primezeta.store.uor_r4 import write_uor_r4
+    from primezeta.store.uor_r4 import uor_r4_text
 
     book = load(codebook, expect)
+    content = uor_r4_text(book, context, kept_cells).encode()
     with scratch_beside(out) as written:
-        digest = write_uor_r4(book, written, context=context, kept_cells=kept_cells)
+        written.write_bytes(content)
+        digest = sha256_file(written)
         if not publish_if_new(written, out) and not (out.is_file() and sha256_file(out) == digest):
             raise InputError(f"{out} exists, and is never replaced: give the name of a new file")
     say(f"exported for {file_format}: {book.recipe}")
@@ -61,7 +63,7 @@ def release(
 
     A table from data is rebuilt only if that data is given.
     """
-    from primezeta.store.release.packing import write_release
+    from primezeta.store.release import write_release
     from primezeta.tables.data import Data
 
     data = Data(corpus, text_field, vectors, vectors_key, tokenizer, revision)

@@ -12,7 +12,7 @@ from primezeta.census.comparison import Comparison
 from primezeta.census.movement import CheckpointDiff
 from primezeta.store.pins import Pins
 from primezeta.store.receipt import Failure, Receipt
-from primezeta.store.release.packing import packed_schemas
+from primezeta.store.release import packed_schemas
 from primezeta.study.design import AnyStudy
 from primezeta.workflow.settings import Settings
 

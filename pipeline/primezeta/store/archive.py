@@ -5,16 +5,22 @@ import io
 import re
 import tarfile
 import zlib
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import cast
 
-from primezeta._util.file_checks import HEAD_BYTES, MAX_INDEX_BYTES, damage
+from primezeta._util.file_checks import HEAD_BYTES, MAX_INDEX_BYTES, refuse_damaged
 from primezeta._util.terminal import progress
 from primezeta.errors import DamagedFileError, InputError
-from primezeta.store.contents import Contents, read_checked
-from primezeta.store.layout import CHECKSUMS, FILE_NAME_PATTERN, MANIFEST, PIECE_VALUES
-from primezeta.store.manifest import MAX_FILES, Manifest, parse_manifest, size_limit
+from primezeta.store.contents import Contents, Files, read_checked
+from primezeta.store.layout import CHECKSUMS, MANIFEST, PIECE_VALUES
+from primezeta.store.manifest import (
+    FILE_NAME_PATTERN,
+    MAX_FILES,
+    Manifest,
+    parse_manifest,
+    size_limit,
+)
 from primezeta.tables.limits import MAX_VALUES
 
 # On table values, level 6 takes three times as long as this one to save a fifth.
@@ -23,7 +29,7 @@ _MAX_HEADER_BYTES = 2**15
 _MAX_MEMBERS = 2 * MAX_FILES
 
 
-def write_archive(path: Path, folder: str, files: Mapping[str, bytes | memoryview]) -> None:
+def write_archive(path: Path, folder: str, files: Files) -> None:
     """Write `files`, in their order, under `folder`: no times, owners or modes of this machine."""
     pieces: list[bytes | memoryview] = []
     for name, content in files.items():
@@ -55,7 +61,8 @@ def read_archive(path: Path, keep: Container[str]) -> Contents:
 
 
 def _read_manifest(path: Path) -> Manifest:
-    # We write these two first. In an archive that was packed again they may be anywhere.
+    # We write these two first, so that every size is known before anything large is unpacked. In
+    # an archive that was packed again they may be anywhere.
     index: dict[str, bytes] = {}
     for name, size, stream in _files(path):
         is_index = name in (MANIFEST, CHECKSUMS)
@@ -78,11 +85,11 @@ def _read_files(path: Path, manifest: Manifest, keep: Container[str]) -> dict[st
         if record is None:
             raise InputError(f"{path} holds {name}, which its manifest does not declare")
         if size != record.bytes:
-            raise damage(path / name, stream.read(HEAD_BYTES), size, record.bytes)
+            refuse_damaged(path / name, stream.read(HEAD_BYTES), size, record.bytes)
         files[name] = read_checked(stream, record, path / name, keep=name in keep)
     if missing := sorted(manifest.files.keys() - files.keys()):
         raise DamagedFileError(f"{path / missing[0]} is missing")
-    return {name: content for name, content in files.items() if name in keep}
+    return files
 
 
 class _FencedGzip(gzip.GzipFile):
@@ -98,23 +105,23 @@ class _FencedGzip(gzip.GzipFile):
 
 def _files(path: Path) -> Iterator[tuple[str, int, io.BufferedIOBase]]:
     """The name, size and bytes of each file. Stop at one that is too large: going on unpacks it."""
-    seen: set[str] = set()
-    folders: set[str] = set()
+    seen: dict[str, str] = {}
     with _FencedGzip(path) as unpacked, tarfile.TarFile(fileobj=unpacked) as tar:
         for number, member in enumerate(tar):
             if number == _MAX_MEMBERS:
                 raise InputError(f"{path} is not a release: it has over {_MAX_MEMBERS} entries")
             unpacked.fence = tar.offset + _MAX_HEADER_BYTES
-            _check_member(path, member)
+            folder, name = _place_of(path, member)
             if member.isdir():
                 continue
-            folder, name = _split_name(path, member.name)
-            folders.add(folder)
-            if len(folders) > 1:
-                raise InputError(f"{path} holds {member.name[:200]!r}, outside its one folder")
             if name in seen:
                 raise InputError(f"{path} holds {name} twice")
-            seen.add(name)
+            seen[name] = folder
+            if len(set(seen.values())) > 1 or not re.fullmatch(FILE_NAME_PATTERN, name):
+                raise InputError(
+                    f"{path} holds {member.name!r:.200}, which its manifest does not declare: "
+                    "make archives with `primezeta release`"
+                )
             yield name, member.size, cast(io.BufferedIOBase, tar.extractfile(member))
         # Reading to the end is what makes gzip check its CRC.
         padding = unpacked.read(_MAX_HEADER_BYTES // 2)
@@ -122,25 +129,13 @@ def _files(path: Path) -> Iterator[tuple[str, int, io.BufferedIOBase]]:
             raise DamagedFileError(f"{path} has more bytes than its manifest declares")
 
 
-def _check_member(path: Path, member: tarfile.TarInfo) -> None:
-    shown = repr(member.name[:200])
+def _place_of(path: Path, member: tarfile.TarInfo) -> tuple[str, str]:
+    """The top folder, which may be none, and the name in it. Refuses what is unsafe to unpack."""
+    refused = f"{path} is refused: {member.name!r:.200}"
     # Windows reads the most as a way out: either slash, and drive letters.
-    name = PureWindowsPath(member.name)
-    if name.anchor or ".." in name.parts:
-        raise InputError(f"{path} is refused: the path {shown} escapes its folder")
-    if member.issym() or member.islnk():
-        raise InputError(f"{path} is refused: {shown} is a link")
+    if (windows := PureWindowsPath(member.name)).anchor or ".." in windows.parts:
+        raise InputError(f"{refused} escapes its folder")
     if member.issparse() or member.size < 0 or not (member.isfile() or member.isdir()):
-        raise InputError(f"{path} is refused: {shown} is not a plain file")
-
-
-def _split_name(path: Path, member_name: str) -> tuple[str, str]:
-    """The archive's top folder, which may be none, and the name within it."""
-    member_name = member_name.removeprefix("./")
-    for folder, name in (("", member_name), member_name.partition("/")[::2]):
-        if re.fullmatch(FILE_NAME_PATTERN, name):
-            return folder, name
-    raise InputError(
-        f"{path} holds {member_name[:200]!r}, which its manifest does not declare: "
-        "make archives with `primezeta release`"
-    )
+        raise InputError(f"{refused} is a link or a special entry, not a plain file")
+    name = member.name.removeprefix("./")
+    return ("", name) if re.fullmatch(FILE_NAME_PATTERN, name) else name.partition("/")[::2]

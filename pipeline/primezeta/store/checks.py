@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from primezeta._util.chunks import row_chunks
+from primezeta.census.model import cell_figures
 from primezeta.errors import DamagedFileError, InputError, VerificationError
 from primezeta.store.contents import Contents
 from primezeta.store.layout import CENSUS, MANIFEST, ORDINATES, PARQUET, TENSORS
 from primezeta.tables.assign.aliases import count_distinct_rows
-from primezeta.tables.assign.roots import CELLS, ROOTS, Roots, Table, cells_of, table_from_roots
+from primezeta.tables.assign.roots import ROOTS, Roots, Table, table_from_roots
 from primezeta.tables.data import Data
 from primezeta.tables.inputs import Inputs
 from primezeta.tables.recipe import DIGEST_FIELDS
@@ -24,12 +26,8 @@ def checked_rows(contents: Contents) -> Rows:
     rows, census, location = contents.rows(), contents.census_fields(), contents.location
     if rows.roots is not None:
         check_roots(rows.roots, rows.table, location / TENSORS)
-    check_digest(rows, contents.manifest.table_sha256, location / MANIFEST)
-    if census.get("table_sha256") != rows.digest:
-        raise DamagedFileError(
-            f"{location / CENSUS} is not the census of this table: its table_sha256 differs"
-        )
-    check_counts(rows, census, location / CENSUS)
+    check_declared({"table_sha256": rows.digest}, dict(contents.manifest), location / MANIFEST)
+    check_declared(checked_counts(rows, location / TENSORS), census, location / CENSUS)
     return rows
 
 
@@ -38,50 +36,34 @@ def check_roots(roots: Roots, table: Table, shown: object) -> None:
     for some in row_chunks(len(roots), roots.shape[1], _CHUNK_BLOCKS):
         numbers, values = roots[some], table[some]
         wrong = table_from_roots(numbers & np.uint8(15)).view(np.uint64) != values.view(np.uint64)
-        if numbers.max() < len(ROOTS) and not wrong.any():
-            continue
-        row, block = np.argwhere(wrong | (numbers >= len(ROOTS)))[0]
-        vector = values[row, 8 * block : 8 * block + 8].tolist()
-        problem = (
-            f"is root {ROOTS.tolist().index(vector)}, but 'roots' says {numbers[row, block]}"
-            if vector in ROOTS.tolist()
-            else f"is {vector}, which is not one of the 16 roots"
-        )
-        raise DamagedFileError(f"{shown}: token {some.start + row}, block {block} {problem}")
-
-
-def check_digest(rows: Rows, declared: str, shown: object) -> None:
-    if rows.digest != declared:
-        raise DamagedFileError(
-            f"{shown} declares table_sha256 {declared}, but the table's digest is {rows.digest}"
-        )
-
-
-def check_counts(
-    rows: Rows, declared: Mapping[str, object], shown: object, *, declares_cells: bool = True
-) -> None:
-    """Recount the `declared` figures, and hold the table to what its arm promises."""
-    recipe, distinct, fullest = rows.recipe, count_distinct_rows(rows.compact), 0
-    counted = {"distinct_vectors": distinct}
-    if rows.roots is not None:
-        cells = np.bincount(cells_of(rows.roots), minlength=CELLS)
-        pairs, fullest = int((cells * (cells - 1) // 2).sum()), int(cells.max())
-        if declares_cells:
-            counted.update(cell_collision_pairs=pairs, min_cell=int(cells.min()), max_cell=fullest)
-    for name, figure in counted.items():
-        if declared.get(name) != figure:
+        if numbers.max() >= len(ROOTS) or wrong.any():
+            row, block = np.argwhere(wrong | (numbers >= len(ROOTS)))[0]
             raise DamagedFileError(
-                f"{shown} declares {name} {declared.get(name)!r:.40}, but the table has {figure}"
+                f"{shown}: token {some.start + row}, block {block} is not one of the 16 roots, or "
+                "not the one that its number names"
             )
-    unlike = f"{shown} is not of a table of {recipe.arm}"
+
+
+def checked_counts(rows: Rows, shown: object) -> dict[str, object]:
+    """The figures that are counted at every load. Raises if they break a promise of the arm."""
+    recipe, distinct = rows.recipe, count_distinct_rows(rows.compact)
+    cells = {} if rows.roots is None else cell_figures(rows.roots)
+    unlike = f"{shown} is not a table of {recipe.arm}"
     if recipe.is_injective and distinct < recipe.vocabulary:
         raise DamagedFileError(
             f"{unlike}: only {distinct:,} of its {recipe.vocabulary:,} rows are distinct"
         )
-    if recipe.keeps_quota and fullest > recipe.quota:
-        raise DamagedFileError(
-            f"{unlike}: a cell holds {fullest:,} tokens, over the quota of {recipe.quota:,}"
-        )
+    if recipe.keeps_quota and cells["max_cell"] > recipe.quota:
+        raise DamagedFileError(f"{unlike}: a cell is over the quota of {recipe.quota:,} tokens")
+    return {"table_sha256": rows.digest, "distinct_vectors": distinct, **cells}
+
+
+def check_declared(found: Mapping[str, object], stated: Mapping[str, object], shown: Path) -> None:
+    for name, figure in found.items():
+        if stated.get(name) != figure:
+            raise DamagedFileError(
+                f"{shown} declares {name} {stated.get(name)!s:.64}, not the table's {figure!s:.64}"
+            )
 
 
 def check_rebuild(rows: Rows, contents: Contents | None, data: Data, shown: object) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, TypeAlias
 from primezeta._util.atomic import scratch_beside
 from primezeta.errors import InputError
 from primezeta.inputs.tokenizer.token_map import TokenMap
+from primezeta.store.contents import Files
 from primezeta.store.layout import CHECKSUMS
 from primezeta.store.locating import from_home
 from primezeta.store.manifest import check_folder
@@ -31,8 +32,8 @@ class Codebook(Rows):
     _: KW_ONLY
     tokens: TokenMap | None = field(default=None, repr=False)
     """The tokenizer that it was constructed for."""
-    copy_files: Callable[[Path], None] | None = field(default=None, repr=False)
-    """Copies the files that it was loaded from, which hold more than is kept in memory."""
+    read_files: Callable[[], Files] | None = field(default=None, repr=False)
+    """Reads the files that it was loaded from, which hold more than is kept in memory."""
 
     @classmethod
     def of(cls, rows: Rows, **more: Any) -> Self:
@@ -54,8 +55,10 @@ class Codebook(Rows):
         if type(recipe) is not Recipe or not recipe.names_its_data:
             raise InputError(f"only part of the recipe is known ({recipe}), so it cannot be saved")
         with scratch_beside(folder.resolve()) as scratch:
-            if self.copy_files:
-                self.copy_files(scratch)
+            if self.read_files:
+                scratch.mkdir()
+                for name, content in self.read_files().items():
+                    (scratch / name).write_bytes(content)
             else:
                 # A uor-r4 file, or a table put together by hand, comes without its ordinates.
                 ordinates = self.ordinates or recipe_ordinates(recipe)

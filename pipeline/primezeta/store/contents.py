@@ -6,21 +6,23 @@ import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from primezeta._util.file_checks import HEAD_BYTES, check_size, damage, parse_json_object
+from primezeta._util.file_checks import HEAD_BYTES, check_size, parse_json_object, refuse_damaged
 from primezeta._util.validation import validating
 from primezeta.census.model import Census
 from primezeta.errors import DamagedFileError
 from primezeta.inputs.tokenizer.token_map import fingerprint
 from primezeta.store.layout import CENSUS, ORDINATES, PARQUET, TENSORS
 from primezeta.store.manifest import FileRecord, Manifest, read_manifest
+from primezeta.tables.assign.roots import Roots, Table
 from primezeta.tables.limits import MAX_ORDINATE
 from primezeta.tables.rows import Rows
 from primezeta.tables.sources.zeta.ordinates import format_ordinates, pinned_ordinates
+
+Files: TypeAlias = dict[str, bytes | memoryview]
 
 # Small enough that a piece is hashed while it is still in the processor's cache.
 _PIECE_BYTES = 2**18
@@ -29,7 +31,7 @@ _ORDINATE_LINE = re.compile(r"^(\d{1,9}) (\d{1,8}\.\d{9})$", re.MULTILINE | re.A
 
 @dataclass(frozen=True)
 class Contents:
-    """A manifest, and those of its files that the reader was asked to keep."""
+    """A manifest, and its files. Those that the reader was not asked to keep are empty."""
 
     location: Path
     manifest: Manifest
@@ -37,9 +39,8 @@ class Contents:
 
     def rows(self) -> Rows:
         """table.safetensors and ordinates.txt. The table's values are not checked here."""
-        tensors = self._tensors()
         ordinates = self._ordinates() if self.manifest.ordinates else {}
-        return Rows(self.manifest.recipe, tensors.get("roots"), tensors["table"], ordinates)
+        return Rows(self.manifest.recipe, *self._tensors(), ordinates)
 
     def census_fields(self) -> dict[str, Any]:
         return parse_json_object(bytes(self.files[CENSUS]), self.location / CENSUS)
@@ -62,34 +63,34 @@ class Contents:
             )
         return texts
 
-    def _tensors(self) -> dict[str, NDArray[Any]]:
+    def bundle(self, added: Mapping[str, bytes]) -> Files:
+        """The codebook's own files and `added`, after a manifest that declares just those."""
+        records = {name: self.manifest.files[name] for name in self.manifest.codebook_files}
+        for name, text in added.items():
+            records[name] = FileRecord(sha256=hashlib.sha256(text).hexdigest(), bytes=len(text))
+        manifest = self.manifest.model_copy(update={"files": dict(sorted(records.items()))})
+        files = {name: added.get(name) or self.files[name] for name in manifest.files}
+        return {**manifest.index_files(), **files}
+
+    def _tensors(self) -> tuple[Roots | None, Table]:
         """Views of the bytes that were hashed. The library would copy them, or read them again."""
         content, recipe, shown = self.files[TENSORS], self.manifest.recipe, self.location / TENSORS
         start = 8 + int.from_bytes(content[:8], "little")
-        if start > min(len(content), 2**16):
-            raise DamagedFileError(f"{shown} is not a safetensors file")
-        header = parse_json_object(bytes(content[8:start]), f"the header of {shown}")
+        header = parse_json_object(bytes(content[8 : min(start, 2**16)]), f"the header of {shown}")
         header.pop("__metadata__", None)
-        wanted = {"roots": ("U8", recipe.blocks)} if recipe.has_roots else {}
-        wanted["table"] = ("I8", recipe.width)
-        if header.keys() != wanted.keys():
-            raise DamagedFileError(f"{shown} holds {sorted(header)[:4]}, not {list(wanted)}")
-        values, tensors = np.frombuffer(content, np.uint8, offset=start), {}
-        for name, (dtype, columns) in wanted.items():
-            entry = header[name] if isinstance(header[name], dict) else {}
+        # In the order that the format's library writes them, which goes by type.
+        layout = [("table", "I8", recipe.width), ("roots", "U8", recipe.blocks)]
+        wanted, end = {}, 0
+        for name, dtype, columns in layout[: 1 + recipe.has_roots]:
             shape, size = [recipe.vocabulary, columns], recipe.vocabulary * columns
-            if (entry.get("dtype"), entry.get("shape")) != (dtype, shape):
-                raise DamagedFileError(
-                    f"{shown}: {name!r} has type {entry.get('dtype')} and shape "
-                    f"{entry.get('shape')}, but the manifest's recipe needs {dtype} and {shape}"
-                )
-            place = entry.get("data_offsets")
-            if place not in ([0, size], [len(values) - size, len(values)]) or size > len(values):
-                raise DamagedFileError(f"{shown}: its tensors are not where its header says")
-            tensors[name] = values[int(place[0]) :][:size].reshape(shape)
-        if sum(tensor.size for tensor in tensors.values()) != len(values):
-            raise DamagedFileError(f"{shown} has bytes that are in none of its tensors")
-        return tensors | {"table": tensors["table"].view(np.int8)}
+            wanted[name] = {"dtype": dtype, "shape": shape, "data_offsets": [end, end + size]}
+            end += size
+        if header != wanted or start + end != len(content):
+            raise DamagedFileError(f"{shown} holds {header!s:.200}, but its recipe needs {wanted}")
+        values = np.frombuffer(content, np.int8, offset=start)
+        table, roots = np.split(values, [recipe.vocabulary * recipe.width])
+        roots = roots.view(np.uint8).reshape(recipe.vocabulary, -1)
+        return roots if recipe.has_roots else None, table.reshape(recipe.vocabulary, -1)
 
     def _ordinates(self) -> dict[int, str]:
         shown, numbers = self.location / ORDINATES, self.manifest.recipe.zero_numbers
@@ -129,7 +130,7 @@ def read_checked(
         head = head or bytes(piece[:HEAD_BYTES])
         done += len(piece)
     if done < record.bytes or digest.hexdigest() != record.sha256:
-        raise damage(shown, head, done, record.bytes)
+        refuse_damaged(shown, head, done, record.bytes)
     return buffer.toreadonly() if keep else memoryview(b"")
 
 
@@ -138,10 +139,7 @@ def read_folder(folder: Path, keep: Container[str]) -> Contents:
     manifest = read_manifest(folder)
     files = {}
     for name, record in manifest.files.items():
-        path = folder / name
-        check_size(path, record.bytes)
+        check_size(path := folder / name, record.bytes)
         with path.open("rb") as stream:
-            content = read_checked(stream, record, path, keep=name in keep)
-        if name in keep:
-            files[name] = content
+            files[name] = read_checked(stream, record, path, keep=name in keep)
     return Contents(folder, manifest, files)

@@ -14,12 +14,11 @@ from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.store.archive import read_archive
 from primezeta.store.checks import check_rebuild, checked_rows
 from primezeta.store.codebook import Authority, Codebook
-from primezeta.store.contents import Contents, read_folder
+from primezeta.store.contents import Contents, Files, read_folder
 from primezeta.store.layout import CENSUS, ORDINATES, PARQUET, TENSORS
 from primezeta.store.locating import form_of, from_home
 from primezeta.store.pins import check_pin, pins_for
 from primezeta.store.uor_r4 import check_rebuildable, read_uor_r4, recorded_tokenizer
-from primezeta.store.writer import copy_codebook
 from primezeta.tables.data import Data
 
 
@@ -56,17 +55,15 @@ def load_with_contents(
         check_rebuildable(rows.recipe, location)
         check_rebuild(rows, contents, data or Data(), location)
         vouched.append("rebuild")
-    copy = partial(_copy, location.absolute(), rows.digest) if contents else None
-    book = Codebook.of(rows, checked_against=tuple(vouched), source=str(location), copy_files=copy)
+    again = partial(_files_of, location.absolute(), rows.digest) if contents else None
+    book = Codebook.of(rows, checked_against=tuple(vouched), source=str(location), read_files=again)
     return book, contents
 
 
-def _copy(location: Path, digest: str, folder: Path) -> None:
-    if not location.exists():
-        raise InputError(f"the codebook was loaded from {location}, whose files are gone")
+def _files_of(location: Path, digest: str) -> Files:
     _, contents = load_with_contents(location, digest, keep_all=True)
     assert contents is not None
-    copy_codebook(folder, contents)
+    return contents.bundle({})
 
 
 def load_token_texts(path: str | os.PathLike[str]) -> list[str | None] | None:

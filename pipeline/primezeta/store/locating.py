@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
-from primezeta._util.file_checks import HEAD_BYTES, refuse_placeholder
+from primezeta._util.file_checks import head_of, refuse_placeholder
 from primezeta.errors import InputError
 from primezeta.store.layout import CENSUS, PARQUET, TENSORS, UOR_R4_SCHEMA
 from primezeta.tables.arms import Arm
@@ -23,13 +23,13 @@ def is_codebook(path: Path) -> bool:
     """Whether it is meant as one, even if damaged. A file is judged by content, not by name."""
     if path.is_dir():
         return any((path / name).exists() for name in (TENSORS, PARQUET, CENSUS))
-    head = _head(path) if path.is_file() else b""
+    head = head_of(path) if path.is_file() else b""
     return _is_gzip(head) or UOR_R4_SCHEMA.encode() in head
 
 
 def form_of(path: Path) -> Literal["folder", "archive", "uor-r4"]:
     if is_codebook(path):
-        return "folder" if path.is_dir() else "archive" if _is_gzip(_head(path)) else "uor-r4"
+        return "folder" if path.is_dir() else "archive" if _is_gzip(head_of(path)) else "uor-r4"
     if not path.exists():
         raise InputError(f"{path} does not exist: {_suggestion(path.parent, path.name) or _FORMS}")
     # Three levels reach from stages/<stage>/<shard>.parquet.
@@ -37,18 +37,13 @@ def form_of(path: Path) -> Literal["folder", "archive", "uor-r4"]:
         raise InputError(f"{path} is only part of a codebook: give the folder, {folder}")
     if not path.is_file():
         raise InputError(f"{path} is not a codebook: {_suggestion(path) or _FORMS}")
-    refuse_placeholder(path, head := _head(path))
+    refuse_placeholder(path, head := head_of(path))
     # Some browsers take the gzip layer off a download. A tar header has this word at byte 257.
     if head.startswith(b"ustar", 257):
         raise InputError(f"{path} is a tar file without gzip: unpack it, and give the folder")
     if head.decode("utf-8-sig", "replace").lstrip().startswith("{"):
         return "uor-r4"
     raise InputError(f"{path} is not a codebook, or its first bytes are corrupted: {_FORMS}")
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(HEAD_BYTES)
 
 
 def _is_gzip(head: bytes) -> bool:

@@ -3,38 +3,30 @@
 import hashlib
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias, get_args
 
 from pydantic import Field, model_validator
 
 from primezeta._util.file_checks import (
-    HEAD_BYTES,
     check_file,
-    damage,
     parse_json_object,
     read_limited,
+    refuse_damaged,
     refuse_placeholder,
 )
 from primezeta._util.validation import Sha256, StoredModel, validating
 from primezeta.errors import DamagedFileError, InputError
-from primezeta.store.layout import (
-    CENSUS,
-    CHECKSUMS,
-    FILE_NAME_PATTERN,
-    FORMAT_VERSION,
-    MANIFEST,
-    ORDINATES,
-    PARQUET,
-    TENSORS,
-)
+from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, ORDINATES, PARQUET, TENSORS
 from primezeta.tables.recipe import Recipe
 from primezeta.tables.stored_recipe import FormatVersion, StoredRecipe, format_of
 
 OrdinateOrigin: TypeAlias = Literal["certified", "user"]
 
+FILE_NAME_PATTERN = r"^(schemas/)?[A-Za-z0-9][A-Za-z0-9._-]{0,79}$"
+"""What a manifest may list: nothing that could lead out of the folder."""
 MAX_FILES = 32
 _MAX_TEXT_BYTES = 2**28
-_CHECKSUM_LINE = re.compile(r"([0-9a-fA-F]{64})[ \t]+\*?(?:\./)?(\S+)")
+_CHECKSUM_LINE = re.compile(r"^\s*([0-9a-fA-F]{64})[ \t]+\*?(?:\./)?(\S+)", re.MULTILINE)
 
 
 class FileRecord(StoredModel):
@@ -104,15 +96,16 @@ class Manifest(StoredModel):
         """What a pin is compared with."""
         return self.table_sha256, self.phases_sha256, self.spinors_sha256
 
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
+    def index_files(self) -> dict[str, bytes]:
+        """The bytes of manifest.json and SHA256SUMS."""
+        own = (self.model_dump_json(indent=2) + "\n").encode()
+        sums = "".join(f"{digest}  {name}\n" for name, digest in sorted(self.hashes(own)))
+        return {MANIFEST: own, CHECKSUMS: sums.encode()}
 
-    def checksums(self) -> str:
-        """The SHA256SUMS that goes with `to_json`."""
-        own = hashlib.sha256(self.to_json().encode()).hexdigest()
-        hashes = {name: record.sha256 for name, record in self.files.items()}
-        hashes[MANIFEST] = own
-        return "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes))
+    def hashes(self, own: bytes) -> set[tuple[str, str]]:
+        """Each file's name and SHA-256, given the bytes of manifest.json."""
+        listed = {(name, record.sha256) for name, record in self.files.items()}
+        return listed | {(MANIFEST, hashlib.sha256(own).hexdigest())}
 
 
 def ordinate_origin(recipe: Recipe) -> OrdinateOrigin | None:
@@ -134,55 +127,33 @@ def read_manifest(folder: str | Path) -> Manifest:
     return parse_manifest(folder, read_limited(folder / MANIFEST), read_limited(folder / CHECKSUMS))
 
 
-def check_folder(folder: str | Path) -> Manifest:
-    """Check that a codebook's files, SHA256SUMS among them, are still as they were written."""
-    manifest, sums = read_manifest(folder), Path(folder, CHECKSUMS)
+def check_folder(folder: Path) -> Manifest:
+    """Check that a codebook's files are still as they were written."""
+    manifest = read_manifest(folder)
     for name, record in manifest.files.items():
-        check_file(Path(folder, name), record.sha256, record.bytes)
-    if sums.read_bytes() != manifest.checksums().encode():
-        raise DamagedFileError(f"{sums} was altered: it is not as the build wrote it")
+        check_file(folder / name, record.sha256, record.bytes)
     return manifest
-
-
-def _parse_checksums(content: bytes, shown: Path) -> dict[str, str]:
-    refuse_placeholder(shown, content)
-    hashes: dict[str, str] = {}
-    for number, line in enumerate(content.decode("utf-8-sig", "replace").split("\n"), start=1):
-        if not line.strip() or line.startswith("#"):
-            continue
-        entry = _CHECKSUM_LINE.fullmatch(line.strip())
-        if entry is None or not re.fullmatch(FILE_NAME_PATTERN, entry[2]) or entry[2] in hashes:
-            raise DamagedFileError(
-                f"{shown} is truncated or corrupted: line {number} is not the checksum of "
-                "one more file in its folder"
-            )
-        hashes[entry[2]] = entry[1].lower()
-    return hashes
 
 
 def parse_manifest(folder: Path, content: bytes, checksums: bytes) -> Manifest:
     """The manifest in `content`, if it and the SHA256SUMS in `checksums` vouch for each other."""
     fields, sums = parse_json_object(content, folder / MANIFEST), folder / CHECKSUMS
     # Before anything else: a later format may keep its checksums in another way.
-    version = fields.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    version, latest = fields.get("format_version"), max(get_args(FormatVersion))
+    if isinstance(version, int) and version > latest:
         raise InputError(
             f"{folder / MANIFEST} has format version {version}, and this primezeta reads up to "
-            f"version {FORMAT_VERSION}: upgrade primezeta"
+            f"version {latest}: upgrade primezeta"
         )
-    listed = _parse_checksums(checksums, sums)
-    if MANIFEST not in listed:
-        raise DamagedFileError(f"{sums} is truncated or altered: it lacks {MANIFEST}")
-    if listed.pop(MANIFEST) != hashlib.sha256(content).hexdigest():
-        error = damage(folder / MANIFEST, content[:HEAD_BYTES], len(content))
-        raise DamagedFileError(f"{error} (or {CHECKSUMS} is damaged)")
+    refuse_placeholder(sums, checksums)
+    lines = _CHECKSUM_LINE.findall(checksums.decode("utf-8-sig", "replace"))
+    listed, own = {(name, digest.lower()) for digest, name in lines}, hashlib.sha256(content)
+    if dict(listed).get(MANIFEST) not in (None, own.hexdigest()):
+        refuse_damaged(f"{folder / MANIFEST} (or else {CHECKSUMS})", content, len(content))
     with validating(folder / MANIFEST):
         manifest = Manifest.model_validate(fields)
-    for name, record in manifest.files.items():
-        if listed.pop(name, None) != record.sha256:
-            raise DamagedFileError(
-                f"{sums} is truncated or altered: it lacks {name} with the checksum in {MANIFEST}"
-            )
-    if listed:
-        raise DamagedFileError(f"{sums} was altered: it lists {min(listed)}, a file too many")
+    if odd := listed ^ manifest.hashes(content):
+        raise DamagedFileError(
+            f"{sums} is truncated or altered: it disagrees with {MANIFEST} on {min(odd)[0]!r:.50}"
+        )
     return manifest

@@ -4,16 +4,15 @@ import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, StrictInt
+from pydantic import Field, StrictInt, model_validator
 
-from primezeta._util.atomic import write_atomically
-from primezeta._util.file_checks import parse_json_object, read_limited, sha256_file
+from primezeta._util.file_checks import parse_json_object, read_limited
 from primezeta._util.validation import Sha256, StoredModel, validating
 from primezeta.errors import CodebookWarning, DamagedFileError, InputError
-from primezeta.store.checks import check_counts, check_digest, check_roots
+from primezeta.store.checks import check_declared, check_roots, checked_counts
 from primezeta.store.layout import UOR_R4_SCHEMA
 from primezeta.tables.assign.aliases import count_distinct_rows
 from primezeta.tables.assign.roots import ROOTS
@@ -31,24 +30,18 @@ _MODE = re.compile(
 
 
 class _Spec(StoredModel):
-    vocabulary: StrictInt
-    blocks: StrictInt
-    context: StrictInt
-    kept_cells: StrictInt
+    """The ranges are those of uor-r4's loader."""
 
-    def check_ranges(self, subject: object) -> None:
-        ranges = {
-            "vocabulary": (2, 8192),
-            "blocks": (2, 16),
-            "context": (1, 243),
-            "kept_cells": (1, min(16, self.vocabulary)),
-        }
-        for name, (least, most) in ranges.items():
-            if not least <= getattr(self, name) <= most:
-                raise InputError(
-                    f"{subject}: uor-r4 takes {name} from {least} to {most}, "
-                    f"not {getattr(self, name)}"
-                )
+    vocabulary: StrictInt = Field(ge=2, le=8192)
+    blocks: StrictInt = Field(ge=2, le=16)
+    context: StrictInt = Field(ge=1, le=243)
+    kept_cells: StrictInt = Field(ge=1, le=16)
+
+    @model_validator(mode="after")
+    def _has_enough_tokens(self) -> Self:
+        if self.kept_cells > self.vocabulary:
+            raise ValueError(f"kept_cells should be at most the vocabulary, {self.vocabulary}")
+        return self
 
 
 class _TableFile(StoredModel):
@@ -93,33 +86,24 @@ def check_rebuildable(recipe: Recipe, shown: Path) -> None:
         )
 
 
-def write_uor_r4(
-    book: Rows, path: str | Path, *, context: int = 192, kept_cells: int | None = None
-) -> str:
-    """Write `book` for uor-r4, and return the file's SHA-256, which its loader is pinned to."""
-    path, recipe = Path(path), book.recipe
+def uor_r4_text(book: Rows, context: int = 192, kept_cells: int | None = None) -> str:
+    recipe = book.recipe
     if book.roots is None:
         raise InputError(
             f"cannot export {recipe.arm}: uor-r4 takes only tables whose blocks are its 16 roots, "
             "such as context and prime_zeta"
         )
-    spec = _Spec(
-        vocabulary=recipe.vocabulary,
-        blocks=recipe.blocks,
-        context=context,
-        kept_cells=min(8, recipe.vocabulary) if kept_cells is None else kept_cells,
-    )
-    spec.check_ranges("cannot export")
-    document = _TableFile(
-        schema=UOR_R4_SCHEMA,
-        spec=spec,
-        mode=recipe.label + recipe.suffix,
-        table=book.table.ravel().tolist(),
-        table_sha256=book.digest,
-        distinct_vectors=count_distinct_rows(book.roots),
-    )
-    write_atomically(path, document.model_dump_json(by_alias=True))
-    return sha256_file(path)
+    spec = {"vocabulary": recipe.vocabulary, "blocks": recipe.blocks, "context": context}
+    spec["kept_cells"] = min(8, recipe.vocabulary) if kept_cells is None else kept_cells
+    with validating("cannot export within uor-r4's limits"):
+        return _TableFile(
+            schema=UOR_R4_SCHEMA,
+            spec=_Spec(**spec),
+            mode=recipe.label + recipe.suffix,
+            table=book.table.ravel().tolist(),
+            table_sha256=book.digest,
+            distinct_vectors=count_distinct_rows(book.roots),
+        ).model_dump_json(by_alias=True)
 
 
 def read_uor_r4(path: Path) -> Rows:
@@ -130,7 +114,6 @@ def read_uor_r4(path: Path) -> Rows:
     with validating(path):
         document = _TableFile.model_validate(fields)
     spec = document.spec
-    spec.check_ranges(path)
     if len(document.table) != 8 * spec.blocks * spec.vocabulary:
         raise DamagedFileError(
             f"{path} has {len(document.table):,} table values, but {spec.vocabulary:,} tokens of "
@@ -141,8 +124,8 @@ def read_uor_r4(path: Path) -> Rows:
     roots = matches.argmax(axis=-1).astype(np.uint8)
     check_roots(roots, table, path)
     book = Rows(_recipe(document, path), roots, table)
-    check_digest(book, document.table_sha256, path)
-    check_counts(book, {"distinct_vectors": document.distinct_vectors}, path, declares_cells=False)
+    counted = checked_counts(book, path)
+    check_declared({name: counted[name] for name in counted if name in fields}, fields, path)
     return book
 
 

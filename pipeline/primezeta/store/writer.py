@@ -12,7 +12,6 @@ from primezeta._util.file_checks import sha256_file
 from primezeta._util.threads import available_cores
 from primezeta.errors import InputError
 from primezeta.inputs.tokenizer.token_map import TokenMap
-from primezeta.store.contents import Contents
 from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, ORDINATES, PARQUET, TENSORS
 from primezeta.store.manifest import FileRecord, Manifest, TokenizerRecord, ordinate_origin
 from primezeta.tables.rows import PER_TOKEN_VALUES, Rows, channels_of, stage_digest
@@ -81,19 +80,8 @@ def write_codebook(
         )
         if approve:
             approve(manifest)
-        partial[MANIFEST].write_bytes(manifest.to_json().encode())
-        partial[CHECKSUMS].write_bytes(manifest.checksums().encode())
-
-
-def copy_codebook(folder: Path, contents: Contents) -> None:
-    """Write the codebook's own files as they were read, without a release's card and schemas."""
-    names = sorted(contents.manifest.codebook_files)
-    records = {name: contents.manifest.files[name] for name in names}
-    manifest = contents.manifest.model_copy(update={"files": records})
-    index = {MANIFEST: manifest.to_json().encode(), CHECKSUMS: manifest.checksums().encode()}
-    for name, content in ({name: contents.files[name] for name in names} | index).items():
-        with atomic_path(folder / name) as partial:
-            partial.write_bytes(content)
+        for name, content in manifest.index_files().items():
+            partial[name].write_bytes(content)
 
 
 def _write_tensors(path: Path, book: Rows) -> None:

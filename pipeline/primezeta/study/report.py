@@ -10,8 +10,9 @@ from statistics import fmean
 import matplotlib
 from matplotlib.figure import Figure
 
+from primezeta._util.atomic import write_atomically
+from primezeta._util.templates import render
 from primezeta._util.terminal import printable
-from primezeta.census.report.page import write_page
 from primezeta.study import summary
 from primezeta.study.results import Results
 from primezeta.study.summary import ROLE_TITLES
@@ -30,8 +31,8 @@ def write_report(results: Results, path: Path) -> None:
     with matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "primezeta"}):
         pictures = [_draw_differences(results)]
         pictures += [_draw_curves(results)] if results.curves else []
-    write_page(
-        path,
+    page = render(
+        "primezeta.census.report",
         "study.html.j2",
         name=results.name,
         question=results.study.question,
@@ -46,6 +47,7 @@ def write_report(results: Results, path: Path) -> None:
         design=results.study.to_json(),
         colours=VERDICT_COLOURS,
     )
+    write_atomically(path, page)
 
 
 def _draw_differences(results: Results) -> tuple[str, str]:

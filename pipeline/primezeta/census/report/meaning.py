@@ -6,8 +6,8 @@ import numpy as np
 
 from primezeta._util.chunks import row_chunks
 from primezeta.census.corpus import Admission, admission_of_counts
-from primezeta.census.cosines import lengths
 from primezeta.census.model import Texts, Token
+from primezeta.census.neighbours import lengths
 from primezeta.tables.inputs import Inputs
 from primezeta.tables.rows import Rows
 from primezeta.tables.sources.similarity import SimilarityKept, similarity_kept

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from primezeta._util.atomic import write_atomically
+from primezeta._util.templates import render
 from primezeta.census.advice import has_near_duplicates
 from primezeta.census.comparison import compare
 from primezeta.census.model import Census
 from primezeta.census.report import findings, plots
 from primezeta.census.report.meaning import Meaning
-from primezeta.census.report.page import write_page
-from primezeta.errors import InputError
 from primezeta.tables.arms import ARMS
 from primezeta.tables.recipe import Recipe
 from primezeta.tables.rows import Rows
@@ -36,8 +35,6 @@ class ArmView:
 
 def write_report(name: str, arms: Sequence[ArmView], report: Path, comparison: Path) -> None:
     """Write both files. The arm that comes first in the registry leads."""
-    if not arms:
-        raise InputError("a report needs at least one arm")
     lead = min(arms, key=lambda arm: list(ARMS).index(arm.recipe.parsed_arm.kind))
     arms = [lead, *(arm for arm in arms if arm is not lead)]
     # Further seeds of an arm look alike, so they appear in the tables and get no plots.
@@ -46,8 +43,8 @@ def write_report(name: str, arms: Sequence[ArmView], report: Path, comparison: P
         plotted.setdefault(arm.recipe.parsed_arm.kind, arm)
     compared = compare([arm.book for arm in arms], [arm.census for arm in arms])
     write_atomically(comparison, compared.to_json())
-    write_page(
-        report,
+    page = render(
+        "primezeta.census.report",
         "tables.html.j2",
         name=name,
         arms=arms,
@@ -57,6 +54,7 @@ def write_report(name: str, arms: Sequence[ArmView], report: Path, comparison: P
         figures=plots,
         findings=findings,
     )
+    write_atomically(report, page)
 
 
 def _verdict(arms: list[ArmView], plotted: list[ArmView]) -> Iterator[tuple[str, str, str]]:

@@ -8,7 +8,7 @@ import mpmath
 from primezeta._util.terminal import progress, say
 from primezeta.errors import VerificationError
 from primezeta.store.manifest import read_manifest
-from primezeta.store.release.packing import write_release
+from primezeta.store.release import write_release
 from primezeta.tables.data import Data
 from primezeta.tables.sources.zeta.ordinates import pinned_ordinates
 from primezeta.text.pair_counts import read_counts, read_counts_digest

@@ -64,7 +64,7 @@ def copy_table(settings: TableSettings, base: Path, data: Path) -> dict[str, str
         raise InputError(f"{name} has {rows:,} rows, but `vocabulary` is {settings.vocabulary}")
     if book:
         _check_codebook(book, settings, base, data)
-    if book and book.copy_files:  # A uor-r4 file has none, and is kept as its values.
+    if book and book.read_files:  # A uor-r4 file has none, and is kept as its values.
         book.save(copy)
         fact = f"{book.recipe}, with table_sha256 {book.digest}"
     elif 0 < (size := root_mean_square(matrix)) < np.inf:

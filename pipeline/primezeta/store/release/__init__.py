@@ -1,1 +1,0 @@
-"""Release archives and their card."""
