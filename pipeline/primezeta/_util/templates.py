@@ -17,6 +17,7 @@ def render(package: str, template: str, **values: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         finalize=_inert,
+        optimized=False,  # A template is filled once, which takes less time than optimizing it.
     )
     environment.filters["n"] = lambda number: "" if number is None else f"{number:,}"
     environment.filters["percent"] = "{:.1%}".format

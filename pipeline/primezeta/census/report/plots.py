@@ -69,12 +69,14 @@ def phase_charts(book: Rows) -> tuple[dict[int, Chart], Chart]:
     shown = min(vocabulary, PHASE_TOKENS)
     tokens = np.arange(shown) * vocabulary // shown
     phases = PER_TOKEN_VALUES["phases"](channels_of(book.recipe, book.ordinates).tokens(tokens))
-    xs = np.rint(tokens / (vocabulary - 1) * WIDTH).astype(int).tolist()
+    xs = np.rint(tokens / (vocabulary - 1) * WIDTH).astype(int)
     ticks = [(round(t / (vocabulary - 1) * WIDTH), f"{t:,}") for t in _ticks(vocabulary - 1, 4)]
     scatters = {}
     for channel in (0, phases.shape[1] - 1):
-        ys = np.rint((0.5 - phases[:, channel] / (2 * _PI_Q29)) * HEIGHT).astype(int).tolist()
-        dots = {"dots": "".join(f"M{x} {y}h0" for x, y in sorted(set(zip(xs, ys, strict=True))))}
+        ys = np.rint((0.5 - phases[:, channel] / (2 * _PI_Q29)) * HEIGHT).astype(int)
+        covered = np.zeros((WIDTH + 1, HEIGHT + 1), np.bool_)
+        covered[xs, ys] = True
+        dots = {"dots": "".join(f"M{x} {y}h0" for x, y in np.argwhere(covered).tolist())}
         scatters[channel] = Chart(dots, ticks, [(HEIGHT, "−π"), (HEIGHT // 2, "0"), (0, "π")])
     counts, _ = np.histogram(phases, _PHASE_BINS, (-_PI_Q29 - 1, _PI_Q29 + 1))
     density = counts * _PHASE_BINS / phases.size
