@@ -11,7 +11,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 
 def test_the_manuals_arm_is_built_saved_and_released(tmp_path, cli, monkeypatch):
     monkeypatch.setitem(arms.ARMS, "mirrored", None)
-    names = dict(vars(arms))
+    names = {}
     for code in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
         exec(code, names)
     book = primezeta.construct(300, 4, "mirrored:3")

@@ -23,6 +23,8 @@ from pathlib import Path
 
 import pytest
 
+from primezeta.tables.arms import ARMS
+
 REPOSITORY = Path(__file__).parents[2]
 BLOCK = re.compile(r"^(?:<!-- (file|not run): ([^\n]+) -->\n+)?```(\w*)\n(.*?)^```", re.M | re.S)
 EXAMPLES = {
@@ -46,7 +48,9 @@ def run_commands(script, cli):
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_a_pages_examples_run(page, names, cli):
+def test_a_pages_examples_run(page, names, cli, request):
+    # One page adds an arm, which other tests must not see.
+    request.addfinalizer(lambda: ARMS.pop("mirrored", None))
     for mark, remark, language, code in EXAMPLES[page]:
         if mark == "file":
             Path(remark).write_text(code, encoding="utf-8")
