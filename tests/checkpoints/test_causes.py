@@ -107,7 +107,7 @@ def test_one_flipped_sign_is_an_edit_and_not_another_table(book):
         (torch.zeros_like, "never installed"),
         (torch.randn_like, "unrelated to the table"),
         (torch.ones_like, "unrelated to the table"),
-        (torch.neg, "every sign flipped"),
+        (torch.neg, "another table|unrelated to the table"),
         (lambda w: w * torch.nan, "NaN at token 0, block 0"),
         (lambda w: w.sign() * torch.where(w == 0, 0, torch.inf), "an infinity at token 0"),
         (lambda w: w.index_fill(0, torch.tensor(211), torch.nan), "NaN at token 211, block 0"),

@@ -265,7 +265,7 @@ def write_zip(path):
     [
         ("a.npz", lambda path: np.savez(path, np.ones(3)), r"NumPy \.npz archive"),
         ("a.npy", lambda path: np.save(path, np.ones(3)), "NumPy array"),
-        ("a.zip", write_zip, "zip archive.*unpack"),
+        ("a.zip", write_zip, "zip.*unpack"),
         ("a.pt.gz", lambda path: path.write_bytes(gzip.compress(b"")), "gzip"),
         ("a.pkl", lambda path: path.write_bytes(pickle.dumps({})), "torch.save did not write"),
         ("a.gguf", lambda path: path.write_bytes(b"GGUF\3\0\0\0{"), "GGUF"),

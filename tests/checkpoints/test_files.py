@@ -395,13 +395,12 @@ def test_other_tensors_are_not_read(book, tmp_path):
 
 
 class TestCheckpoint0:
-    def test_the_receipt_is_the_same_anywhere_and_nothing_is_left(self, book, tmp_path):
+    def test_the_receipt_is_the_same_anywhere(self, book, tmp_path):
         draws = torch.get_rng_state()
         first, second = (checkpoint0.prove_checkpoint0(book, tmp_path / name) for name in "ab")
         assert first == second
         assert (first.verdict, first.table_sha256) == ("matches", book.digest)
         assert first.step_counters == {"step": 0}
-        assert not list(tmp_path.glob("*/*"))
         assert torch.equal(torch.get_rng_state(), draws)
 
     def test_a_table_without_roots_is_proved(self, tmp_path, rootless_arms):  # noqa: F811
@@ -424,14 +423,14 @@ class TestCheckpoint0:
 
     def test_it_imports_nothing_heavy_but_torch(self, codebook, tmp_path):
         script = """
-import sys, primezeta
+import pathlib, sys, primezeta
 from primezeta.cli.app import main
 try:
     main(["verify", sys.argv[1]])
 except SystemExit as stopped:
     assert stopped.code == 0 and "torch" not in sys.modules
 from primezeta.torch.checkpoint0 import prove_checkpoint0
-prove_checkpoint0(primezeta.load(sys.argv[1]), sys.argv[2])
+prove_checkpoint0(primezeta.load(sys.argv[1]), pathlib.Path(sys.argv[2]))
 heavy = "numba snakemake transformers torch._dynamo torch.distributed.tensor sympy".split()
 print([name for name in heavy if name in sys.modules])
 """

@@ -127,7 +127,7 @@ def test_a_shard_of_a_model_brings_its_tokenizer(tmp_path, name, is_the_models):
         (np.ones(5), "shape .5., not a matrix"),
         (np.ones((0, 5)), "not a matrix"),
         (np.ones((5, 5), complex), "complex128"),
-        (np.array([[print]]), "pickled objects"),
+        (np.array([[print]]), "no array of numbers.*objects"),
     ],
 )
 def test_an_array_that_is_no_matrix(tmp_path, array, cause):

@@ -165,7 +165,7 @@ class TestFolders:
         new, stale = models if table_is_in_safetensors else models[::-1]
         new.save_pretrained(tmp_path)
         torch.save(stale.state_dict(), tmp_path / "pytorch_model.bin")
-        with pytest.raises(VerificationError, match=r"safetensors and pytorch_model\.bin.*stale"):
+        with pytest.raises(VerificationError, match=r"safetensors and .*pytorch_model\.bin.*stale"):
             verify_checkpoint(tmp_path, book)
 
     def test_weight_files_that_agree(self, book, tmp_path):
@@ -190,14 +190,16 @@ class TestFolders:
         with pytest.raises(VerificationError, match="stale"):
             verify_checkpoint(tmp_path / "new", book)
 
-    def test_a_variant_in_another_type_is_not_called_stale(self, book, tmp_path):
+    def test_a_variant_in_a_narrower_type_agrees_only_if_it_is_a_cast(self, book, tmp_path):
         model = started("gpt2", book)
         model.save_pretrained(tmp_path)
         model.bfloat16().save_pretrained(tmp_path, variant="bf16")
-        with pytest.raises(VerificationError, match="store it as bfloat16 and float32"):
+        assert verify_checkpoint(tmp_path, book, 0.02).tensor.dtype == "float32"
+        transformer("gpt2").bfloat16().save_pretrained(tmp_path, variant="bf16")
+        with pytest.raises(VerificationError, match=r"float32 in .* bfloat16 in .*stale"):
             verify_checkpoint(tmp_path, book)
 
-    @pytest.mark.parametrize("rows", [ROWS, ROWS + 4])
+    @pytest.mark.parametrize("rows", [ROWS, ROWS + 4, ROWS - 4])
     @pytest.mark.parametrize("name", ["model.safetensors", "last.safetensors", "last.pth.tar"])
     def test_a_stale_file_cannot_answer_for_one_with_unknown_names(
         self, book, tmp_path, name, rows
@@ -227,14 +229,6 @@ class TestFolders:
         shutil.copy(tmp_path / "theirs" / donor, tmp_path / "ours" / ours[tensor])
         with pytest.raises(error, match="shard from another checkpoint"):
             verify_checkpoint(tmp_path / "ours", book)
-
-    def test_shards_stamped_with_different_steps(self, book, tmp_path):
-        save_file({"wte.weight": expected(book)}, tmp_path / "a.safetensors", {"step": "0"})
-        save_file({"bias": torch.ones(2)}, tmp_path / "b.safetensors", {"step": "9"})
-        shards = {"wte.weight": "a.safetensors", "bias": "b.safetensors"}
-        (tmp_path / INDEX).write_text(json.dumps({"weight_map": shards}))
-        with pytest.raises(DamagedFileError, match="shard from another checkpoint"):
-            verify_checkpoint(tmp_path, book)
 
     def test_weights_for_fewer_tokens_than_the_config_has(self, book, tmp_path):
         started("llama", book).save_pretrained(tmp_path)

@@ -1,8 +1,6 @@
 """The build's last rule: a table goes into a model, onto disk, and is verified from there."""
 
-import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import torch
 from safetensors import SafetensorError
@@ -20,22 +18,17 @@ from primezeta.torch.verify import verify_checkpoint
 _MOST_FLOAT32_VALUES = 2**26
 
 
-def prove_checkpoint0(book: Codebook, scratch_dir: str | os.PathLike[str]) -> Receipt:
-    """Save a fresh model that starts from `book`, verify the file, and delete it."""
-    Path(scratch_dir).mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".checkpoint0.", dir=scratch_dir) as folder:
-        path = Path(folder) / "checkpoint0.safetensors"
-        _save_fresh_model(book, path)
-        return verify_checkpoint(path, book, DEFAULT_SCALE)
-
-
-def _save_fresh_model(book: Codebook, path: Path) -> None:
+def prove_checkpoint0(book: Codebook, scratch: Path) -> Receipt:
+    """Save a fresh model that starts from `book` in the folder `scratch`, and verify the file."""
     dtype = torch.float32 if book.table.size <= _MOST_FLOAT32_VALUES else torch.bfloat16
     # No random draw for weights that are about to be overwritten.
     layer = nn.Embedding.from_pretrained(torch.zeros(book.table.shape, dtype=dtype), freeze=False)
-    model = nn.ModuleDict({"token_embedding": layer})
-    initialize(model, book, DEFAULT_SCALE)
+    initialize(layer, book, DEFAULT_SCALE)
+    scratch.mkdir(exist_ok=True)
+    path = scratch / "checkpoint0.safetensors"
     try:
-        save_file(model.state_dict(), path, metadata={"step": "0"})
+        save_file(layer.state_dict(prefix="token_embedding."), path, metadata={"step": "0"})
     except SafetensorError as error:
-        raise InputError(f"cannot write checkpoint 0 in {path.parents[1]}: {error}") from None
+        raise InputError(f"cannot write checkpoint 0 in {scratch.parent}: {error}") from None
+    del layer  # Or the table would be in memory twice.
+    return verify_checkpoint(path, book, DEFAULT_SCALE)

@@ -46,7 +46,7 @@ class Pairing:
 
     def holds_table(self, scale: float) -> bool:
         """Whether every row is there. A scale that the type cannot hold would pass on zeros."""
-        held = can_hold(self.table, abs(scale), self.rounded_to or self.embedding.dtype)
+        held = can_hold(self.table, scale, self.rounded_to or self.embedding.dtype)
         return held and self.first_difference(scale) is None
 
     def sample(self) -> list[int]:
@@ -56,7 +56,8 @@ class Pairing:
         """The scale that gives the embedding, if any does; else one that gives most of a sample."""
         rows = self.sample()
         # A row that differs may only have a value which the sample lacks, and narrow the choice.
-        while scale := scale_of(self.table[rows], self.embedding[rows]):
+        dtype = self.rounded_to or self.embedding.dtype
+        while scale := scale_of(self.table[rows], self.embedding[rows].to(dtype)):
             token = self.first_difference(scale)
             if token is None or token in rows:
                 break

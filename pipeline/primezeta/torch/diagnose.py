@@ -1,6 +1,5 @@
 """Say why an embedding is not the table, and how far from it it is."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from primezeta.census.model import Texts
-from primezeta.census.movement import Movement, estimate_scale, movement_from, snapping_blocks
+from primezeta.census.movement import estimate_scale, movement_from, snapping_blocks
 from primezeta.census.report.movement import movement_lines
 from primezeta.errors import InputError
 from primezeta.inputs.weights.tensors import type_name
@@ -35,15 +34,15 @@ def diagnose(pairing: Pairing, book: Codebook, scale: float | None) -> MismatchE
         return MismatchError(f"{subject} is zero where the table is not: it was never installed")
     given = scale if scale and can_hold(table, scale, dtype) else None
     likeliest = pairing.likeliest_scale()
-    if scale and (story := _other_scale(pairing, scale, likeliest)):
-        drift = _drift(pairing, book, scale, estimated=False)[0] if given else None
+    if story := _other_scale(pairing, scale, likeliest):
+        drift = _drift(pairing, book, given, estimated=False)[0] if given else None
         return MismatchError(f"{subject} holds the table at scale {story}", drift)
     reference = given or _estimate(pairing, likeliest)
     if pairing.first_difference(reference) is None:
         return MismatchError(f"{subject} is at a scale that {type_name(dtype)} cannot hold")
 
     drift, first = _drift(pairing, book, reference, estimated=given is None)
-    cause, other_digest = _cause(pairing, book, drift, likeliest)
+    cause, other_digest = _cause(pairing, book, drift)
     lines = [
         f"{subject} {cause}",
         f"  first difference: {first}",
@@ -54,36 +53,33 @@ def diagnose(pairing: Pairing, book: Codebook, scale: float | None) -> MismatchE
     if drift.rows_snapping is not None:
         lines += [f"  rows that still snap to their roots: {drift.rows_snapping} of {drift.rows}"]
     lines += movement_lines(drift.movement, _TOKENS_SHOWN) if drift.movement else ()
-    if other_digest and book.source:
-        lines += [f"  it is the table of: {name}" for name in _owners(other_digest, book.source)][
-            :1
-        ]
+    if other_digest and book.source and (owner := _owner(other_digest, book.source)):
+        lines += [f"  it is the table of: {owner}"]
     return MismatchError("\n".join(lines), drift, other_digest)
 
 
-def _owners(digest: str, codebook: str) -> Iterator[str]:
-    """The recipes with this digest, among those that were built beside `codebook`."""
+def _owner(digest: str, codebook: str) -> str | None:
+    """The recipe with this digest, if it was built beside `codebook`."""
     arms = Path(codebook).resolve().parent
     for path in [*arms.glob(f"*/{MANIFEST}"), *arms.parent.glob(f"*/*/{MANIFEST}")]:
         with suppress(InputError, OSError):
             if (manifest := read_manifest(path.parent)).table_sha256 == digest:
-                yield str(manifest.recipe)
+                return str(manifest.recipe)
+    return None
 
 
-def _other_scale(pairing: Pairing, scale: float, likeliest: float | None) -> str | None:
-    """The scale that the embedding holds the table at, if any, and why it is not `scale`."""
-    stored, is_rescaled = pairing.embedding.dtype, likeliest and pairing.holds_table(likeliest)
-    found = f"{likeliest}, not {scale}" if is_rescaled else f"{scale}, but not exactly"
+def _other_scale(pairing: Pairing, scale: float | None, likeliest: float | None) -> str | None:
+    """The scale that the embedding holds the table at, if any, and why that is no pass."""
+    stored = type_name(pairing.embedding.dtype)
+    other = f"{likeliest}, not {scale}" if likeliest and pairing.holds_table(likeliest) else None
     for narrow in (torch.bfloat16, torch.float16, torch.float32):
-        if replace(pairing, rounded_to=narrow).holds_table(scale):
-            return (
-                f"{found}: it was rounded to {type_name(narrow)} and stored as {type_name(stored)}"
-            )
-    if not is_rescaled:
-        return None
-    if not can_hold(pairing.table, scale, stored):
-        return f"{found}, which {type_name(stored)} cannot hold"
-    return f"{found}: it was installed at another scale, rescaled, or shrunk by weight decay"
+        rounded = replace(pairing, rounded_to=narrow)
+        if (at := scale or rounded.likeliest_scale()) and rounded.holds_table(at):
+            found = other or f"{at}, but not exactly"
+            return f"{found}: it was rounded to {type_name(narrow)} and stored as {stored}"
+    if other and scale and not can_hold(pairing.table, scale, pairing.embedding.dtype):
+        return f"{other}, which {stored} cannot hold"
+    return other and f"{other}: it was installed so, rescaled, or shrunk by weight decay"
 
 
 def _estimate(pairing: Pairing, likeliest: float | None) -> float:
@@ -109,6 +105,10 @@ def _drift(pairing: Pairing, book: Codebook, scale: float, estimated: bool) -> t
         largest = max(largest, (found - expected).abs_().max().item())
         if book.roots is not None:
             lost += int((~snapping_blocks(found.numpy(), expected.numpy()).all(axis=1)).sum())
+    movement, matrix = None, pairing.embedding.as_matrix()
+    with suppress(InputError):  # Values too large to be squared must be reported all the same.
+        movement = movement_from(book, matrix, scale, token_texts(book), pairing.padding_row)
+        movement = movement.model_copy(update={"start_estimated": estimated})
     drift = Drift(
         scale=scale,
         rows=len(pairing.table),
@@ -117,17 +117,9 @@ def _drift(pairing: Pairing, book: Codebook, scale: float, estimated: bool) -> t
         largest_change=largest,
         first_token=token,
         first_block=column // 8,
-        movement=_movement(pairing, book, scale, estimated),
+        movement=movement,
     )
     return drift, f"token {token}, block {column // 8} has {first}"
-
-
-def _movement(pairing: Pairing, book: Codebook, scale: float, estimated: bool) -> Movement | None:
-    matrix = pairing.embedding.as_matrix()
-    with suppress(InputError):  # Values too large to be squared must be reported all the same.
-        movement = movement_from(book, matrix, scale, token_texts(book), pairing.padding_row)
-        return movement.model_copy(update={"start_estimated": estimated})
-    return None
 
 
 def token_texts(book: Codebook) -> Texts:
@@ -138,9 +130,7 @@ def token_texts(book: Codebook) -> Texts:
     return book.tokens.texts if book.tokens else None
 
 
-def _cause(
-    pairing: Pairing, book: Codebook, drift: Drift, likeliest: float | None
-) -> tuple[str, str | None]:
+def _cause(pairing: Pairing, book: Codebook, drift: Drift) -> tuple[str, str | None]:
     """The likeliest story and, if the embedding is another table, that table's digest."""
     token, table = drift.first_token, pairing.table
     if drift.rows_changed == 1 and not pairing.embedding[[token]].any():
@@ -148,15 +138,10 @@ def _cause(
             f"has zeros in row {token}: if that is the padding row, declare it with "
             f"--padding-row {token} (padding_row={token} in Python)"
         ), None
-    if likeliest and pairing.holds_table(-likeliest):
-        return "holds the table with every sign flipped: the scale must be positive", None
     other = _other_table(pairing, unit=1 if book.roots is None else 2)
     if other is not None and (changed := (other != table).any(axis=1)).sum() > 1:
         if sorted(map(bytes, other[changed])) == sorted(map(bytes, table[changed])):
-            return (
-                "holds the table's rows in another order: check the tokenizer's ids and the "
-                "reserved tokens"
-            ), None
+            return "holds the table's rows in another order: check the tokens' ids", None
         story = "holds another table: a control arm's, or another seed's or recipe's"
         if pairing.padding_row is not None and pairing.padding_row < len(table):
             return story, None

@@ -52,14 +52,19 @@ def scaled(table: NDArray[np.int8], scale: float | Tensor, dtype: torch.dtype) -
 
 def can_hold(table: NDArray[np.int8], scale: float, dtype: torch.dtype) -> bool:
     """Whether no scaled value overflows, flushes to zero or, in an integer type, is cut off."""
+
+    def holds(least: int, most: int) -> bool:
+        if not dtype.is_floating_point:
+            limit = min(torch.iinfo(dtype).max, _LARGEST_EXACT_INTEGER)
+            return (least * scale).is_integer() and most * scale <= limit
+        small, large = scaled(np.array([least, most]), scale, dtype).tolist()
+        return bool(small > 0 and large < math.inf)
+
+    if holds(1, 128):  # Any table, so this one need not be read.
+        return True
     # Every value is a multiple of the lowest bit that is set in any.
     bits = int(np.bitwise_or.reduce(table, axis=None)) or 1
-    unit, largest = bits & -bits, max(int(table.max()), -int(table.min()))
-    if not dtype.is_floating_point:
-        limit = min(torch.iinfo(dtype).max, _LARGEST_EXACT_INTEGER)
-        return (unit * scale).is_integer() and largest * scale <= limit
-    least, most = scaled(np.array([unit, largest]), scale, dtype).tolist()
-    return bool(least > 0 and most < math.inf)
+    return holds(bits & -bits, max(int(table.max()), -int(table.min())))
 
 
 def required_scale(table: NDArray[np.int8], scale: object, dtype: torch.dtype) -> float:
@@ -92,19 +97,19 @@ def scale_of(table: NDArray[np.int8], values: Tensor) -> float | None:
     dtype = values.dtype if values.is_floating_point() else torch.float64
     bounds = np.stack([pairs.imag, np.nextafter(pairs.imag, math.inf)], axis=1)
     low, high = 0.0, math.inf
-    for start, end in _least_scales(pairs.real.repeat(2).reshape(-1, 2), bounds, dtype).tolist():
+    for start, end in _least_scales(pairs.real[:, None], bounds, dtype).tolist():
         if max(low, start) < min(high, end):
             low, high = max(low, start), min(high, end)
     roundings = (float(f"{low + (high - low) / 2:.{digits}g}") for digits in range(1, 18))
     return next((scale for scale in roundings if low <= scale < high), low or None)
 
 
-def _least_scales(table: NDArray[Any], sizes: NDArray[Any], dtype: torch.dtype) -> Tensor:
+def _least_scales(table: NDArray[Any], sizes: NDArray[Any], dtype: torch.dtype) -> NDArray[Any]:
     """For each value, the least scale that takes it to its size or beyond."""
-    # Positive floats are in the order of their bits, so the answer is found one bit at a time.
-    below = torch.zeros(table.shape, dtype=torch.int64, device="cpu")
-    for bit in reversed(range(63)):
-        trial = below + (1 << bit)
-        short = scaled(table, trial.view(torch.float64), dtype) < torch.from_numpy(sizes)
-        below = torch.where(short, trial, below)
-    return (below + 1).view(torch.float64)
+    # Positive floats are in the order of their bits, so the answer is found seven bits at a time.
+    below, digits = np.zeros(sizes.shape, np.int64), np.arange(1, 128)[:, None, None]
+    for shift in range(56, -1, -7):
+        trials = torch.from_numpy((below + (digits << shift)).view(np.float64))
+        reached = scaled(np.broadcast_to(table, trials.shape), trials, dtype).double().numpy()
+        below += (reached < sizes).sum(axis=0) << shift
+    return (below + 1).view(np.float64)

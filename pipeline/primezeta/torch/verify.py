@@ -85,7 +85,7 @@ def verify_checkpoint(
     wanted = wanted_for(book, allow_extra_rows)
     checkpoint = open_checkpoint(Path(path), wanted, key)
     embedding, counters = checkpoint.embedding, checkpoint.step_counters
-    row = _padding_row(embedding, book, padding_row, checkpoint.padding_index)
+    row = _padding_row(embedding, book, padding_row, checkpoint.setting("pad_token_id"))
     pairing = Pairing(embedding, book.table, row)
     try:
         tensor = _verify(pairing, checkpoint.entries, book, wanted, scale)

@@ -1,11 +1,11 @@
 """Pick the input embedding by name and shape. Nothing here reads a value.
 
-A tensor is a candidate if it has a usual name, or if it is of about the table's size and its name
-gives it no other job. There must be exactly one, tied names aside; otherwise the user gives a key.
+The embedding is the tensor with a usual name, and the user gives a key whenever another could be
+the one: any with a usual name too, or of about the table's size whose name gives it no other job.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from torch import Tensor
@@ -17,10 +17,6 @@ from primezeta.inputs.weights.names import Role
 
 KEY_OPTION = "--key (key= in Python)"
 _MOST_LISTED = 6
-
-
-class NoEmbeddingError(InputError):
-    """No tensor is the input embedding by its name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +39,12 @@ class Entry:
         return f"{printable(self.name)} {list(self.shape)}"
 
     def why_no_matrix(self) -> str | None:
-        if self.shape == (0,):
-            return (
-                f"{self} is empty, as DeepSpeed's ZeRO-3 leaves a weight that is spread over the "
-                "ranks: gather the weights first, for a checkpoint with its zero_to_fp32.py"
-            )
-        if len(self.shape) == 1:
-            return f"{self} is not a matrix: it is flat, as one rank's part under FSDP is"
-        if len(self.shape) != 2 or 0 in self.shape:
-            return f"{self} is not a matrix with values"
-        return None
+        if len(self.shape) == 2 and all(self.shape):
+            return None
+        return (
+            f"{self} is not a matrix with values. If it is flat, as under FSDP, or empty, as under "
+            "DeepSpeed's ZeRO-3, gather the weights from all ranks first (zero_to_fp32.py does)"
+        )
 
 
 @dataclass(frozen=True)
@@ -69,11 +61,7 @@ class Wanted:
             return problem
         rows, width = entry.shape
         if width != self.width:
-            how = (
-                "is transposed:"
-                if (width, rows) == (self.rows, self.width)
-                else "has another width than"
-            )
+            how = "is transposed:" if width == self.rows else "has another width than"
             return f"{entry} {how} the table [{self.rows}, {self.width}]"
         if rows == self.rows or (rows > self.rows and self.allow_extra_rows):
             return None
@@ -103,8 +91,7 @@ def choose(
 ) -> list[Entry]:
     """The input embedding, under each name that it has. Its shape may still be wrong.
 
-    Without a key, `entries` must be lookup layers, of which any may be chosen. Other tensors go
-    in `loose`: they are never chosen, but as candidates they leave the choice open.
+    Tensors in `loose` are never chosen, but as candidates they leave the choice open.
     """
     if key is None:
         found = _candidates([*entries, *loose], wanted) or _candidates(entries, None)
@@ -112,27 +99,32 @@ def choose(
         found = [entry for entry in entries if entry.name == key]
         found = found or [entry for entry in entries if names.answers_to(entry.name, key)]
     if set(found) <= set(loose):
-        raise not_found(entries, where, wanted, key)
-    return [entry for entry in _only_one(found, where) if entry not in loose]
+        raise not_found(entries, where, key)
+    first, *others = found = sorted(found, key=lambda e: (e.role.value, len(e.name), e.name))
+    # ZeRO-3 empties every weight, and reading the first says so.
+    if first.shape != (0,) and not all(_is_tied(first, other) for other in others):
+        raise InputError(
+            f"{where} has several candidates for the input embedding: {_listed(found)}. "
+            f"Name one with {KEY_OPTION}"
+        )
+    return [entry for entry in found if entry not in loose]
 
 
 def choose_in_file(
     entries: Sequence[Entry], where: str, wanted: Wanted | None, *, head_is_tied: bool
 ) -> list[Entry]:
     """A file does not show which tensors are lookup layers, so the one needs a usual name too."""
-    found = _candidates(entries, wanted)
     matrices = [e for e in entries if len(e.shape) > 1 and not names.is_optimizer_state(e.name)]
-    if head_is_tied and all(entry.role is not Role.TOKENS for entry in found):
+    if head_is_tied and all(entry.role is not Role.TOKENS for entry in entries):
         heads = [entry for entry in matrices if entry.role is Role.HEAD]
-        if heads := _resembling(heads, wanted, heads):
-            return _only_one(heads + _resembling(found, wanted, heads), where)
-    if not found:
-        raise not_found(entries, where, wanted)
-    first, *_ = found = _only_one(found, where)
-    others = [entry.name for entry in matrices if entry not in found]
+        heads = list(filter((wanted or _like_longest(heads)).resembles, heads))
+        # The matrices alone, since a bias beside the head would rule it out.
+        entries = [replace(e, role=Role.TOKENS) if e in heads else e for e in matrices]
+    first, *_ = found = choose(entries, where, wanted, None)
+    others = {entry.name for entry in matrices} - {entry.name for entry in found}
     is_usual = first.role is Role.TOKENS and not names.lies_apart(first.name, others)
-    if not is_usual and others and not first.why_no_matrix():
-        raise not_found(entries, where, wanted)
+    if others and not is_usual and not first.why_no_matrix():
+        raise not_found(entries, where)
     return found
 
 
@@ -141,24 +133,13 @@ def _candidates(entries: Sequence[Entry], wanted: Wanted | None) -> list[Entry]:
     outer = [entry for entry in entries if entry.shape and entry.name not in inner]
     usual = [entry for entry in outer if entry.role is Role.TOKENS]
     unknown = [entry for entry in outer if entry.role is Role.UNKNOWN]
-    return usual + _resembling(unknown, wanted, usual or unknown)
+    return usual + list(filter((wanted or _like_longest(usual or unknown)).resembles, unknown))
 
 
-def _resembling(entries: list[Entry], wanted: Wanted | None, guides: list[Entry]) -> list[Entry]:
-    """Those that resemble the table or, without one, the longest matrix among `guides`."""
-    rows, width = max((e.shape for e in guides if len(e.shape) == 2), default=(0, 0))
-    return list(filter((wanted or Wanted(rows, width)).resembles, entries))
-
-
-def _only_one(found: list[Entry], where: str) -> list[Entry]:
-    first, *others = sorted(found, key=lambda e: (e.role.value, len(e.name), e.name))
-    # ZeRO-3 empties every weight, and reading the first says so.
-    if first.shape != (0,) and not all(_is_tied(first, other) for other in others):
-        raise InputError(
-            f"{where} has several candidates for the input embedding: {_listed(found)}. "
-            f"Name one with {KEY_OPTION}"
-        )
-    return [first, *others]
+def _like_longest(entries: Sequence[Entry]) -> Wanted:
+    """What to look for when there is no table to go by."""
+    rows, width = max((e.shape for e in entries if len(e.shape) == 2), default=(0, 0))
+    return Wanted(rows, width)
 
 
 def _is_tied(first: Entry, other: Entry) -> bool:
@@ -169,14 +150,11 @@ def _is_tied(first: Entry, other: Entry) -> bool:
     return names.unwrapped(other.name) != name == names.shared_name(other.name)
 
 
-def not_found(
-    entries: Sequence[Entry], where: str, wanted: Wanted | None, key: str | None = None
-) -> NoEmbeddingError:
+def not_found(entries: Sequence[Entry], where: str, key: str | None = None) -> InputError:
     what = "input embedding under a known name" if key is None else f"tensor {key!r}"
     matrices = sorted((e for e in entries if len(e.shape) == 2), key=lambda e: -e.shape[0])
-    likely = _resembling(matrices, wanted, matrices) or matrices
-    advice = f". If it is one of these, name it with {KEY_OPTION}: {_listed(likely)}"
-    return NoEmbeddingError(f"{where} has no {what}{advice if likely else ''}")
+    advice = f". If it is one of these, name it with {KEY_OPTION}: {_listed(matrices)}"
+    return InputError(f"{where} has no {what}{advice if matrices else ''}")
 
 
 def _listed(entries: Sequence[Entry]) -> str:

@@ -23,7 +23,6 @@ from primezeta.inputs.weights.choose import Entry
 from primezeta.inputs.weights.listing import Weights, is_step_name, shard_path, step_counters
 from primezeta.inputs.weights.names import role_of
 from primezeta.inputs.weights.pickles import load_safely, stand_in
-from primezeta.inputs.weights.weight_file import is_safetensors
 
 METADATA_NAME = ".metadata"
 _LARGEST_COUNTER_BYTES = 1 << 14
@@ -71,22 +70,17 @@ def open_distributed(path: Path) -> Weights:
     except Exception:  # A damaged pickle can fail in any way, or hold anything.
         raise DamagedFileError(f"{path} is truncated or damaged") from None
     _check_file_sizes([chunk for parts in chunks.values() for chunk in parts])
-    entries = [
-        Entry(
-            name,
-            shape,
-            role_of(name),
-            partial(_assemble, name, shape, chunks[name], path),
-            tuple(sorted({chunk.path.name for chunk in chunks[name]})),
-        )
-        for name, shape in shapes.items()
-    ]
+    entries = []
+    for name, shape in shapes.items():
+        files = tuple(sorted({chunk.path.name for chunk in chunks[name]}))
+        read = partial(_assemble, name, shape, chunks[name], path)
+        entries.append(Entry(name, shape, role_of(name), read, files))
     counters = step_counters(
         (name, parts[0].load())
         for name, parts in chunks.items()
         if is_step_name(name) and len(parts) == 1 and parts[0].length <= _LARGEST_COUNTER_BYTES
     )
-    return Weights(path, entries, counters, sharded=True)
+    return Weights(path, entries, counters)
 
 
 def _parse(
@@ -125,20 +119,13 @@ def _whole_numbers(values: Any) -> tuple[int, ...]:
 
 
 def _check_file_sizes(chunks: list[_Chunk]) -> None:
-    ends: defaultdict[Path, int] = defaultdict(int)
-    for chunk in chunks:
-        ends[chunk.path] = max(ends[chunk.path], chunk.start + chunk.length)
+    ends = {c.path: c.start + c.length for c in sorted(chunks, key=lambda c: c.start + c.length)}
     for path, end in ends.items():
         if (size := path.stat().st_size) != end:
-            with path.open("rb") as file:
-                if is_safetensors(file.read(64)):
-                    raise InputError(
-                        f"{path} was written with SerializationFormat.SAFETENSORS: save in the "
-                        "default format, or with HuggingFaceStorageWriter"
-                    )
             raise DamagedFileError(
                 f"{path} has {size:,} bytes and {METADATA_NAME} describes {end:,}: it is "
-                f"truncated or a shard from another checkpoint, or {METADATA_NAME} is stale"
+                "truncated or a shard from another checkpoint, or was saved with "
+                "SerializationFormat.SAFETENSORS in place of the default format"
             )
 
 
@@ -146,26 +133,19 @@ def _assemble(name: str, shape: tuple[int, ...], chunks: list[_Chunk], path: Pat
     chunks = [chunk for chunk in chunks if math.prod(chunk.sizes)]
     if not _tile(shape, chunks):
         raise DamagedFileError(f"the chunks that {path} lists for {name!r} do not add up to it")
-    whole = None
     for chunk in chunks:
-        part = chunk.load()
-        dtype = getattr(part if whole is None else whole, "dtype", None)
+        part: Tensor = chunk.load()
         plain = type(part) in (Tensor, torch.nn.Parameter) and part.layout == torch.strided
-        if not plain or part.is_meta or (part.shape, part.dtype) != (chunk.sizes, dtype):
+        if plain and chunk is chunks[0]:
+            whole = part if len(chunks) == 1 else part.new_zeros(shape)
+        if not plain or part.is_meta or (part.shape, part.dtype) != (chunk.sizes, whole.dtype):
             raise DamagedFileError(
                 f"{chunk.path} is a shard from another checkpoint: its part of {name!r} is not "
                 f"the one that {METADATA_NAME} describes"
             )
-        if len(chunks) == 1:
-            whole = part
-            break
-        if whole is None:
-            whole = torch.zeros(shape, dtype=part.dtype, device="cpu")
-        box = tuple(
-            slice(at, at + size) for at, size in zip(chunk.corner, chunk.sizes, strict=True)
-        )
-        whole[box] = part.detach()
-    assert isinstance(whole, Tensor)
+        if part is not whole:
+            (top, left), (height, width) = chunk.corner, chunk.sizes
+            whole[top : top + height, left : left + width] = part.detach()
     return whole
 
 

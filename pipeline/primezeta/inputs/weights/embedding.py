@@ -14,7 +14,7 @@ from primezeta._util.terminal import printable, progress
 from primezeta.errors import InputError, VerificationError
 from primezeta.inputs.weights.choose import KEY_OPTION, Entry
 from primezeta.inputs.weights.matrix import Matrix
-from primezeta.inputs.weights.tensors import check_type, is_sharded, type_name
+from primezeta.inputs.weights.tensors import ONE_RANKS_PART, check_type, is_sharded, type_name
 
 _CHUNK_VALUES = 1 << 18
 """Few enough to stay in the processor's cache."""
@@ -44,10 +44,7 @@ class Embedding:
         if tensor.is_meta:
             raise InputError(f"{self.label} is a meta tensor, which has no values")
         if is_sharded(tensor):
-            raise InputError(
-                f"{self.label} is a DTensor, and its file has only one rank's shards: save the "
-                "model with torch.distributed.checkpoint"
-            )
+            raise InputError(f"{self.label} is {ONE_RANKS_PART}")
         # A subclass, such as a quantized weight, may define its own equality.
         if type(tensor) not in (Tensor, nn.Parameter) or tensor.layout != torch.strided:
             raise InputError(f"{self.label} is not a plain dense tensor")
@@ -59,12 +56,11 @@ class Embedding:
         if codes.dtype not in (torch.uint8, torch.int8):
             codes = codes.float().round()
         if not least <= codes.min().item() <= codes.max().item() < least + count:
-            bad = (codes != codes.int().clamp(least, least + count - 1)).nonzero()
-            token, column = bad[0].tolist()
-            what, block = ("value", column // 8) if least else ("root number", column)
+            outside = codes != codes.int().clamp(least, least + count - 1)
+            token, column = outside.nonzero()[0].tolist()
             raise VerificationError(
-                f"{self.label} has {what} {codes[token, column].item():g} at token {token}, "
-                f"block {block}, which no table has"
+                f"{self.label} has {codes[token, column].item():g} at token {token}, "
+                f"block {column // 8 if least else column}, which no table has"
             )
         return codes.to(torch.int8)
 
@@ -102,14 +98,20 @@ class Embedding:
             digest.update(_bytes(self._stored[rows]).numpy().data)
         return digest.hexdigest()
 
-    def agrees_with(self, other: "Embedding") -> bool:
-        if self.entry.memory is not None and self.entry.memory == other.entry.memory:
+    def gives(self, copy: "Embedding") -> bool:
+        """Whether `copy` has these values, or these values cast to its floating type."""
+        if self.entry.memory is not None and self.entry.memory == copy.entry.memory:
             return True
+        dtype = copy.dtype if copy.dtype.is_floating_point else self.dtype
         # As bytes, so that two copies of a NaN agree and the NaN is what gets reported.
-        return (self.entry.shape, self.dtype) == (other.entry.shape, other.dtype) and all(
-            torch.equal(_bytes(self[rows]), _bytes(other[rows]))
+        return (self.entry.shape, dtype) == (copy.entry.shape, copy.dtype) and all(
+            torch.equal(_bytes(self[rows].to(dtype)), _bytes(copy[rows]))
             for rows in self.chunks("Comparing copies")
         )
+
+    def __str__(self) -> str:
+        place = f" in {printable(self.entry.files[0])}" if self.entry.files else ""
+        return f"{self.entry} of type {type_name(self.dtype)}{place}"
 
 
 def _bytes(values: Tensor) -> Tensor:
@@ -117,12 +119,12 @@ def _bytes(values: Tensor) -> Tensor:
 
 
 def read_tied(entries: Sequence[Entry]) -> Embedding:
-    """Read the first entry, and make sure that its supposed copies are copies."""
-    first = Embedding(entries[0])
-    for entry in entries[1:]:
-        if not first.agrees_with(Embedding(entry)):
+    """The most precise of these supposed copies of one embedding, which must agree."""
+    best, *copies = sorted(map(Embedding, entries), key=lambda each: -each.dtype.itemsize)
+    for copy in copies:
+        if not best.gives(copy):
             raise VerificationError(
-                f"{first.entry} and {entry} should be one tied embedding, but they disagree. "
-                f"If they are separate on purpose, name one with {KEY_OPTION}"
+                f"{best} and {copy} should be one embedding, but they disagree, so one is stale. "
+                f"If they are separate on purpose, give one file's path or {KEY_OPTION}"
             )
-    return first
+    return best

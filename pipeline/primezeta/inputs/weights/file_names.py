@@ -15,20 +15,21 @@ _MODEL_FILE = re.compile(
     r"(pytorch_)?model(\.[\w-]+)?(-\d+-of-\d+)?(\.\w+)?\.\w+(\.index(\.\w+)?\.json)?"
 )
 _TOKENIZER_FILE = re.compile(r"tokenizer\.json|vocab\.(json|txt)|.*\.(model|tiktoken)")
-_CONVERT, _UNPACK = "save the embedding as safetensors", "unpack it, and give what it holds"
 OTHER_FORMATS = {
-    ".npy": f"a NumPy array, which only census and diff read: to verify it, {_CONVERT}",
-    ".npz": f"a NumPy .npz archive: {_CONVERT}",
-    ".gguf": "a GGUF file: give the checkpoint that it was converted from",
-    ".onnx": "an ONNX model: give the checkpoint that it was exported from",
-    ".h5": f"an HDF5 file, as Keras writes: {_CONVERT}",
-    ".keras": f"a Keras archive: {_CONVERT}",
-    ".msgpack": f"a Flax checkpoint: {_CONVERT}",
-    ".pkl": "a pickle that torch.save did not write: save the weights with torch.save",
-    ".zip": f"a zip archive that torch.save did not write: {_UNPACK}",
-    ".gz": f"a gzip file: {_UNPACK}",
-    ".tar": f"a tar archive: {_UNPACK}",
+    ".npy": "a NumPy array",
+    ".npz": "a NumPy .npz archive",
+    ".gguf": "a GGUF file",
+    ".onnx": "an ONNX model",
+    ".msgpack": "a Flax checkpoint",
+    ".pkl": "a pickle that torch.save did not write",
+    **dict.fromkeys((".h5", ".keras"), "a Keras or HDF5 file"),
+    **dict.fromkeys((".zip", ".gz", ".tar"), "a zip, gzip or tar archive"),
 }
+
+
+def unreadable(path: Path) -> str:
+    what = OTHER_FORMATS.get(path.suffix.lower(), "neither a safetensors file nor torch.save's")
+    return f"{what}: unpack or convert it to safetensors, or save the weights with torch.save"
 
 
 def is_weight_file(name: str) -> bool:

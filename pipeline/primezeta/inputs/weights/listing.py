@@ -2,17 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor
 
-from primezeta._util.file_checks import parse_json_object, read_limited
 from primezeta.errors import DamagedFileError
-from primezeta.inputs.weights.choose import Entry, Wanted, choose, choose_in_file
-from primezeta.inputs.weights.compact import by_token, with_frozen_tables
-from primezeta.inputs.weights.names import role_of
+from primezeta.inputs.weights.choose import Entry
 
 _STEP_NAME = re.compile(
     r"((global|current|completed)_)?steps?|(train|training|optimizer)_step|step_(count|num)"
@@ -33,28 +29,8 @@ class Weights:
     step_counters: dict[str, int]
     tensor_bytes: int | None = None
     """The size of all its tensors, where the format states it."""
-    sharded: bool = False
     ties: Mapping[str, object] = field(default_factory=dict)
     """Metadata, in which a name that was left out as tied points to the name that was kept."""
-
-    def embedding(
-        self, where: str, wanted: Wanted | None, key: str | None, *, lone_matrix: bool
-    ) -> list[Entry]:
-        """The input embedding under each of its names. `lone_matrix`: take a sole matrix as it."""
-        stored = {entry.name: entry for entry in self.entries}
-        restored = [
-            replace(stored[kept], name=name, role=role_of(name))
-            for name, kept in self.ties.items()
-            if isinstance(kept, str) and kept in stored and name not in stored
-        ]
-        entries = with_frozen_tables(self.entries + restored)
-        found = [entry for entry in entries if len(entry.shape) == 2]
-        if key is not None:
-            found = choose(entries, where, wanted, key)
-        elif not (lone_matrix and len(found) == 1 and all(all(e.shape) for e in entries)):
-            tied = text_setting(json_beside(self.path, "config.json"), "tie_word_embeddings")
-            found = choose_in_file(entries, where, wanted, head_is_tied=tied is True)
-        return [by_token(entry, entries) for entry in found]
 
 
 def is_step_name(name: str) -> bool:
@@ -76,25 +52,9 @@ def step_counters(values: Iterable[tuple[str, object]]) -> dict[str, int]:
 def _count(value: object) -> int | None:
     if type(value) is Tensor and value.numel() == 1 and not (value.is_meta or value.is_sparse):
         value = value.item()
-    if isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value):
-        return int(value)
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return None
-    return int(value) if 0 <= value < 2**63 and value == int(value) else None
-
-
-def read_json_object(path: Path) -> dict[str, Any]:
-    return parse_json_object(read_limited(path), path)
-
-
-def json_beside(path: Path, name: str) -> dict[str, Any]:
-    return read_json_object(path.with_name(name)) if path.with_name(name).is_file() else {}
-
-
-def text_setting(config: dict[str, Any], name: str) -> object:
-    """Multimodal models keep their text settings one level down."""
-    text, outer = config.get("text_config"), config.get(name)
-    return text.get(name) if outer is None and isinstance(text, dict) else outer
+    is_plain = isinstance(value, str | int | float)
+    digits = re.fullmatch(r"([0-9]{1,18})(\.0)?", f"{value}" if is_plain else "")
+    return int(digits[1]) if digits else None
 
 
 def shard_path(listing: Path, name: object) -> Path:

@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 
 from primezeta.errors import DamagedFileError, InputError, VerificationError
 from primezeta.inputs.hub import fetch, is_hub_name
-from primezeta.inputs.weights.checkpoint import open_checkpoint
+from primezeta.inputs.weights.checkpoint import Checkpoint, open_checkpoint
 from primezeta.inputs.weights.choose import Wanted
-from primezeta.inputs.weights.embedding import Embedding, read_tied
+from primezeta.inputs.weights.embedding import Embedding
 from primezeta.inputs.weights.file_names import tokenizer_folder
 from primezeta.inputs.weights.listing import Weights
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.inputs.weights.names import Role, answers_to, role_of
-from primezeta.inputs.weights.shard_index import read_index
-from primezeta.inputs.weights.weight_file import open_file
+from primezeta.inputs.weights.weight_file import open_file, read_index
 
 # In the order in which transformers looks for them.
 _HUB_WEIGHTS = [
@@ -58,7 +57,7 @@ def open_matrix(
             if inline and revision not in (None, inline):
                 raise InputError(f"{source} names a revision, and so does {revision!r}: give one")
             weights = _download(model, inline or revision, key)
-            embedding = read_tied(weights.embedding(model, wanted, key, lone_matrix=True))
+            embedding = Checkpoint([weights], wanted, key, any_name=True).embedding
             commit = weights.path.parent.name
         elif not path.exists():
             raise DamagedFileError(f"{path} does not exist")
@@ -67,7 +66,7 @@ def open_matrix(
         elif path.is_file() and _is_npy(path):
             return _open_npy(path, key)
         else:
-            embedding = open_checkpoint(path, wanted, key, lone_matrix=True).embedding
+            embedding = open_checkpoint(path, wanted, key, any_name=True).embedding
             model = tokenizer_folder(path)
     except VerificationError as error:
         # Files that contradict each other are unusable, but nothing was being verified.
@@ -109,14 +108,13 @@ def _download(name: str, revision: str | None, key: str | None) -> Weights:
     likely = [n for n in shard_of if (answers_to(n, key) if key else role_of(n) is Role.TOKENS)]
     likely = likely or [n for n in shard_of if answers_to(n, "lm_head")] or [min(shard_of)]
     layers = tuple(tensor.rpartition(".")[0] + "." for tensor in likely)
+    files = {file for n, file in shard_of.items() if n in likely or n.startswith(layers)}
     entries = []
-    for file in sorted(
-        {file for n, file in shard_of.items() if n in likely or n.startswith(layers)}
-    ):
+    for file in sorted(files):
         if (shard := fetch(name, file, commit)) is None:
             raise InputError(f"{name} lacks {file!r}, which its index names")
         entries += open_file(shard).entries
-    return Weights(path, entries, {}, ties=ties, sharded=True)
+    return Weights(path, entries, {}, ties=ties)
 
 
 def _is_npy(path: Path) -> bool:
@@ -130,7 +128,5 @@ def _open_npy(path: Path, key: str | None) -> Matrix:
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     except Exception as error:  # A damaged header can fail in any way.
-        if "Python objects" in str(error):
-            raise InputError(f"{path} holds pickled objects: save an array of floats") from None
-        raise DamagedFileError(f"{path} is truncated or damaged: {error}") from None
+        raise DamagedFileError(f"{path} is truncated or no array of numbers: {error}") from None
     return Matrix.of(path.name, array)

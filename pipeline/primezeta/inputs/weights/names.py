@@ -27,7 +27,7 @@ _HEAD_WORD = re.compile(
 _UNRELATED_WORD = re.compile(
     r"wpe|pe|pos(emb.*|itions?|itional)?|types?|segments?|rel|relative|rotary|patch|time|rope|freqs"
     r"|cos|sin|alibi|mask|tril|causal|bias|mlp|ffn?|attn|attention|router|gate|up|down|dense|qkv"
-    r"|ih|hh|per"  # A recurrent layer's `weight_ih`, and Gemma's `embed_tokens_per_layer`.
+    r"|lora|ih|hh|per"  # A recurrent layer's `weight_ih`, and Gemma's `embed_tokens_per_layer`.
 )
 _OPTIMIZER_STATE = re.compile(
     r"(^|\.)(state\.(\d+|.+\.weight)\.(?!weight$)\w+|(max_)?exp_avg(_sq)?|momentum_buffer)$"

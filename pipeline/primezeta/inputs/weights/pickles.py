@@ -12,6 +12,7 @@ import torch
 
 from primezeta._util.terminal import printable
 from primezeta.errors import DamagedFileError, InputError
+from primezeta.inputs.weights.tensors import ONE_RANKS_PART
 
 _MOST_NAMES = 256
 _UNKNOWN_NAME = re.compile(r"GLOBAL (.+?) (was not an allowed|whose module)", re.DOTALL)
@@ -119,29 +120,17 @@ def load_safely(source: Path | BytesIO, where: object, *, mmap: bool = False) ->
 
 def _explained(error: Exception, where: object, replaced: list[str]) -> InputError:
     text = str(error)
-    if isinstance(error, pickle.UnpicklingError):
-        if "DTensor" in text:
-            return InputError(
-                f"{where} holds DTensors, which are one rank's shards: save the model with "
-                "torch.distributed.checkpoint"
-            )
-        if f"Unsupported operand {pickle.FRAME[0]}" in text:
-            return InputError(
-                f"{where} uses pickle protocol 4 or later, which torch cannot load safely: "
-                "save it with torch.save and its default protocol"
-            )
-        if "unrecognized function" in text and "builtins.getattr" in replaced:
-            return _refusal(where, "builtins.getattr")
-    # A stand-in cannot play a tensor's subclass, or a container with code of its own.
-    if blamed := [name for name in replaced if name in text]:
-        return _refusal(where, blamed[-1])
+    if "DTensor" in text:
+        return InputError(f"{where} holds {ONE_RANKS_PART}")
+    if f"Unsupported operand {pickle.FRAME[0]}" in text:
+        return InputError(f"{where} uses pickle protocol 4 or later: save it with torch's default")
     if isinstance(error, MemoryError):
         return InputError(f"{where} is damaged, or needs more memory than there is")
     if "TorchScript" in text:
         return InputError(f"{where} is a TorchScript program: save its state_dict instead")
-    if replaced:
-        return InputError(
-            f"{where} is truncated or damaged, or refers to a class that cannot be read without "
-            f"running its code, such as {printable(replaced[-1])}"
-        )
-    return DamagedFileError(f"{where} is truncated or damaged, or torch.save did not write it")
+    # A stand-in cannot play a method, a tensor's subclass, or a container with code of its own.
+    text = text.replace("unrecognized function", "builtins.getattr")
+    if blamed := [name for name in replaced if name in text]:
+        return _refusal(where, blamed[-1])
+    maybe = f", or refers to {printable(replaced[-1])}, which needs its code" if replaced else ""
+    return DamagedFileError(f"{where} is truncated, damaged or not from torch.save{maybe}")

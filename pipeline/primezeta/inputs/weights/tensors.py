@@ -9,6 +9,7 @@ from primezeta.errors import InputError
 
 FLOAT_TYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 _INTEGER_TYPES = (torch.int8, torch.int16, torch.int32, torch.int64)
+ONE_RANKS_PART = "a DTensor, with only one rank's shards: save with torch.distributed.checkpoint"
 
 
 def is_sharded(tensor: Tensor) -> bool:

@@ -1,21 +1,21 @@
-"""One weight file, safetensors or `torch.save`, told apart by its first bytes."""
+"""A safetensors or `torch.save` file, told apart by its first bytes, or an index of such shards."""
 
 import pickle
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from primezeta._util.file_checks import refuse_placeholder
+from primezeta._util.file_checks import parse_json_object, read_limited, refuse_placeholder
 from primezeta._util.terminal import printable
 from primezeta.errors import DamagedFileError, InputError
 from primezeta.inputs.weights.choose import Entry
-from primezeta.inputs.weights.file_names import OTHER_FORMATS
-from primezeta.inputs.weights.listing import Weights, is_step_name, step_counters
+from primezeta.inputs.weights.file_names import OTHER_FORMATS, unreadable
+from primezeta.inputs.weights.listing import Weights, is_step_name, shard_path, step_counters
 from primezeta.inputs.weights.names import role_of
 from primezeta.inputs.weights.pickles import Inert, float_array_shape, load_safely
 
@@ -25,23 +25,50 @@ _DEEPEST_NESTING = 16
 def open_file(path: Path) -> Weights:
     with path.open("rb") as file:
         start = file.read(512)
-    if is_safetensors(start):
+    if start[4:9] == b"\0\0\0\0{":  # The header's length, far below 2^32, and its first byte.
         return _open_safetensors(path, header_bytes=8 + int.from_bytes(start[:8], "little"))
     refuse_placeholder(path, start)
-    what = OTHER_FORMATS.get(path.suffix.lower())
+    # The format of torch 1.5 and earlier is no zip archive, and has to be read whole.
     try:
-        # The format of torch 1.5 and earlier is no zip archive, and has to be read whole.
         if start.startswith((b"PK", pickle.PROTO)):
             return _list_tensors(path, load_safely(path, path, mmap=start.startswith(b"PK")))
     except DamagedFileError:
-        if what is None or path.name.endswith(".pth.tar"):
+        if path.suffix.lower() not in OTHER_FORMATS or path.name.endswith(".pth.tar"):
             raise
-    raise InputError(f"{path} is {what or 'neither a safetensors file nor one from torch.save'}")
+    raise InputError(f"{path} is {unreadable(path)}")
 
 
-def is_safetensors(start: bytes) -> bool:
-    """The header's length, which is far below 2^32, and then its first byte."""
-    return start[4:9] == b"\0\0\0\0{"
+def read_index(path: Path) -> tuple[dict[str, str], dict[str, Any]]:
+    """Each tensor's shard, and the index's metadata."""
+    index = parse_json_object(read_limited(path), path)
+    weight_map, metadata = index.get("weight_map"), index.get("metadata")
+    if not isinstance(weight_map, dict) or not weight_map:
+        raise DamagedFileError(f"{path} has no weight_map, so it is not an index of shards")
+    shard_of = {name: str(file) for name, file in weight_map.items()}
+    return shard_of, metadata if isinstance(metadata, dict) else {}
+
+
+def open_index(path: Path) -> Weights:
+    """List every shard's tensors, and make sure that the shards belong to this index."""
+    shard_of, metadata = read_index(path)
+    shards = {file: open_file(shard_path(path, file)) for file in sorted(set(shard_of.values()))}
+    held = {(entry.name, file) for file, shard in shards.items() for entry in shard.entries}
+    sizes = [shard.tensor_bytes for shard in shards.values() if shard.tensor_bytes is not None]
+    # Some writers count the files' headers too.
+    totals = None, sum(sizes), sum(shard.path.stat().st_size for shard in shards.values())
+    if disputed := held ^ set(shard_of.items()):
+        problem = "and its shards disagree on whether {!r} is in {!r}".format(*min(disputed))
+    elif len(sizes) == len(shards) and (total := metadata.get("total_size")) not in totals:
+        problem = f"declares {total!r:.30} bytes of tensors and its shards hold {sum(sizes)}"
+    else:
+        entries = [entry for shard in shards.values() for entry in shard.entries]
+        counters = step_counters(c for s in shards.values() for c in s.step_counters.items())
+        ties = {name: kept for shard in shards.values() for name, kept in shard.ties.items()}
+        return Weights(path, entries, counters, ties=ties | metadata)
+    raise DamagedFileError(
+        f"{path} {problem}: the index may be stale, or there is a shard from another checkpoint. "
+        "To leave the index out, give the path of the shard that holds the embedding"
+    )
 
 
 def _open_safetensors(path: Path, header_bytes: int) -> Weights:
