@@ -156,6 +156,21 @@ def test_another_scale_is_named_for_any_table(tables):
     assert "rounded to bfloat16" in str(failure(expected(book).bfloat16().float(), book, 0.02))
 
 
+@any_table
+@pytest.mark.parametrize("dtype", FLOAT_TYPES)
+def test_a_table_that_was_scaled_in_numpy_passes(tables, dtype):
+    book, _ = tables
+    layer = nn.Embedding.from_pretrained(torch.from_numpy(book.table * 0.02).to(dtype))
+    assert verify_model(layer, book, 0.02).verdict == "matches"
+    assert verify_model(layer, book).tensor.scale == 0.02
+
+
+@pytest.mark.parametrize("tables", [False], indirect=True)
+def test_a_rounding_is_not_taken_for_training_without_a_scale(tables):
+    book, _ = tables
+    assert "rounded to bfloat16" in str(failure(expected(book).bfloat16().float(), book))
+
+
 def test_an_integer_that_wrapped_around_does_not_pass(book):
     wrapped = (torch.tensor(book.table) != 0).to(torch.int8) * -128
     assert failure(wrapped, book).drift.rows_changed > 0

@@ -109,6 +109,13 @@ def test_a_whole_copy_does_not_answer_for_a_model_that_saved_only_its_tied_head(
         check(content | {live + name: tensor for name, tensor in model.items()})
 
 
+def test_a_deeper_teacher_does_not_answer_for_a_student_that_saved_only_its_tied_head(check, book):
+    layers = {f"h.{n}.attn.qkv.weight": noise(96) for n in range(2)}
+    student = {"lm_head.weight": noise(), "h.0.attn.qkv.weight": noise(96)}
+    with pytest.raises(InputError, match="--key"):
+        check({"teacher": layers | {"wte.weight": expected(book)}, "student": student})
+
+
 @pytest.mark.parametrize("under", ["model", "state_dict", "best_model"])
 def test_what_trainers_keep_beside_a_model_needs_no_key(check, book, under):
     model = PlainModel()
@@ -153,6 +160,8 @@ def test_a_usual_name_is_no_proof(check, book, tmp_path, live):
         ["embedding_mapping_in.weight", "embedding_mapping_in.bias"],
         ["rnn.weight_ih_l0", "freqs_cos"],
         ["opt.state.0.exp_avg", "opt.state.0.square_avg"],
+        ["opt.state.0.GG.0", "opt.state.0.Q.0"],
+        ["pos_emb.emb.weight"],
         ["lm_head.weight"],
     ],
 )

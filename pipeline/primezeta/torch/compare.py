@@ -21,8 +21,8 @@ class Pairing:
     embedding: Embedding
     table: NDArray[np.int8]
     padding_row: int | None
-    rounded_to: torch.dtype | None = None
-    """A narrower type than the embedding's, which its values may have passed through."""
+    via: torch.dtype | None = None
+    """Another type than the embedding's, in which the table was scaled."""
     _first_differences: dict[float, int | None] = field(default_factory=dict, init=False)
 
     def differences(self, scale: float) -> Iterator[tuple[NDArray[np.intp], Tensor, Tensor]]:
@@ -31,7 +31,7 @@ class Pairing:
             found = self.embedding[rows]
             # As floats, since an integer that wraps around or is cut off could pass for equal.
             found = found if found.is_floating_point() else found.double()
-            expected = scaled(self.table[rows], scale, self.rounded_to or found.dtype).to(found)
+            expected = scaled(self.table[rows], scale, self.via or found.dtype).to(found)
             if self.padding_row is not None and rows.start <= self.padding_row < rows.stop:
                 expected[self.padding_row - rows.start] = 0
             if not torch.equal(found, expected):
@@ -44,10 +44,13 @@ class Pairing:
             self._first_differences[scale] = next(tokens, None)
         return self._first_differences[scale]
 
-    def holds_table(self, scale: float) -> bool:
-        """Whether every row is there. A scale that the type cannot hold would pass on zeros."""
-        held = can_hold(self.table, scale, self.rounded_to or self.embedding.dtype)
-        return held and self.first_difference(scale) is None
+    def exact_scale(self, given: float | None = None) -> float | None:
+        """The scale at which every row is there, if there is one. Only `given` is tried, if set."""
+        scale, types = given or self.likeliest_scale(), (self.embedding.dtype, self.via)
+        # A scale that a type cannot hold would pass on zeros.
+        if scale and all(can_hold(self.table, scale, dtype) for dtype in types if dtype):
+            return scale if self.first_difference(scale) is None else None
+        return None
 
     def sample(self) -> list[int]:
         return list(range(0, len(self.table), max(1, len(self.table) // _SAMPLED_ROWS)))
@@ -56,8 +59,7 @@ class Pairing:
         """The scale that gives the embedding, if any does; else one that gives most of a sample."""
         rows = self.sample()
         # A row that differs may only have a value which the sample lacks, and narrow the choice.
-        dtype = self.rounded_to or self.embedding.dtype
-        while scale := scale_of(self.table[rows], self.embedding[rows].to(dtype)):
+        while scale := scale_of(self.table[rows], self.embedding[rows], self.via):
             token = self.first_difference(scale)
             if token is None or token in rows:
                 break

@@ -33,11 +33,10 @@ def diagnose(pairing: Pairing, book: Codebook, scale: float | None) -> MismatchE
     if not any(embedding[rows].any() for rows in embedding.chunks("Reading", stop=len(table))):
         return MismatchError(f"{subject} is zero where the table is not: it was never installed")
     given = scale if scale and can_hold(table, scale, dtype) else None
-    likeliest = pairing.likeliest_scale()
-    if story := _other_scale(pairing, scale, likeliest):
+    if story := _other_scale(pairing, scale):
         drift = _drift(pairing, book, given, estimated=False)[0] if given else None
         return MismatchError(f"{subject} holds the table at scale {story}", drift)
-    reference = given or _estimate(pairing, likeliest)
+    reference = given or _estimate(pairing)
     if pairing.first_difference(reference) is None:
         return MismatchError(f"{subject} is at a scale that {type_name(dtype)} cannot hold")
 
@@ -68,23 +67,23 @@ def _owner(digest: str, codebook: str) -> str | None:
     return None
 
 
-def _other_scale(pairing: Pairing, scale: float | None, likeliest: float | None) -> str | None:
+def _other_scale(pairing: Pairing, scale: float | None) -> str | None:
     """The scale that the embedding holds the table at, if any, and why that is no pass."""
-    stored = type_name(pairing.embedding.dtype)
-    other = f"{likeliest}, not {scale}" if likeliest and pairing.holds_table(likeliest) else None
+    stored, exact = pairing.embedding.dtype, pairing.exact_scale()
     for narrow in (torch.bfloat16, torch.float16, torch.float32):
-        rounded = replace(pairing, rounded_to=narrow)
-        if (at := scale or rounded.likeliest_scale()) and rounded.holds_table(at):
-            found = other or f"{at}, but not exactly"
-            return f"{found}: it was rounded to {type_name(narrow)} and stored as {stored}"
-    if other and scale and not can_hold(pairing.table, scale, pairing.embedding.dtype):
-        return f"{other}, which {stored} cannot hold"
-    return other and f"{other}: it was installed so, rescaled, or shrunk by weight decay"
+        if near := replace(pairing, via=narrow).exact_scale(scale):
+            found = f"{exact}, not {scale}" if exact else f"{near}, but not exactly"
+            return f"{found}: it was rounded to {type_name(narrow)}, then to {type_name(stored)}"
+    if not (exact and scale):
+        return None
+    if not can_hold(pairing.table, scale, stored):
+        return f"{exact}, not {scale}, which {type_name(stored)} cannot hold"
+    return f"{exact}, not {scale}: it was installed so, rescaled, or shrunk by weight decay"
 
 
-def _estimate(pairing: Pairing, likeliest: float | None) -> float:
+def _estimate(pairing: Pairing) -> float:
     """The scale of the rows that have not moved, if there are any; else the best fit."""
-    rows, embedding = pairing.sample(), pairing.embedding
+    rows, embedding, likeliest = pairing.sample(), pairing.embedding, pairing.likeliest_scale()
     expected = scaled(pairing.table[rows], likeliest or 1, embedding.dtype)
     if likeliest and (embedding[rows] == expected).all(dim=1).any():
         return likeliest
@@ -171,7 +170,5 @@ def _other_table(pairing: Pairing, unit: int) -> NDArray[np.int8] | None:
         other[rows] = numbers.clamp_(max=127).numpy()
     if (row := pairing.padding_row) is not None and row < len(other):
         other[row] = pairing.table[row]
-    exact = Pairing(embedding, other, pairing.padding_row)
-    scale = exact.likeliest_scale()
-    has_zero_row = not other.any(axis=1).all()
-    return other if scale and exact.holds_table(scale) and not has_zero_row else None
+    is_exact = Pairing(embedding, other, pairing.padding_row).exact_scale()
+    return other if is_exact and other.any(axis=1).all() else None

@@ -2,7 +2,6 @@
 
 import math
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import torch
@@ -82,11 +81,14 @@ def required_scale(table: NDArray[np.int8], scale: object, dtype: torch.dtype) -
     raise InputError(f"at scale {scale:g} the table would {fate} in {type_name(dtype)}")
 
 
-def scale_of(table: NDArray[np.int8], values: Tensor) -> float | None:
+def scale_of(
+    table: NDArray[np.int8], values: Tensor, via: torch.dtype | None = None
+) -> float | None:
     """The shortest decimal scale that turns `table`, a few rows, into the sizes of `values`.
 
     If none gives them all, the commonest pairs of a table's value and a size decide, so that one
-    wrong value is blamed on its own token. None if all that should not be zero is.
+    wrong value is blamed on its own token. None if all that should not be zero is. `via` is a type
+    that the values passed through.
     """
     sizes = values.detach().cpu().double().abs().numpy()
     usable = (table != 0) & (sizes > 0) & np.isfinite(sizes)
@@ -95,21 +97,17 @@ def scale_of(table: NDArray[np.int8], values: Tensor) -> float | None:
     pairs = pairs[np.argsort(-counts, kind="stable")]
     pairs = pairs[np.sort(np.unique(pairs.real, return_index=True)[1])]
     dtype = values.dtype if values.is_floating_point() else torch.float64
-    bounds = np.stack([pairs.imag, np.nextafter(pairs.imag, math.inf)], axis=1)
+    # For each pair, find the least scale that reaches its size and the least that exceeds it.
+    # Positive floats are in the order of their bits, so that can be done seven bits at a time.
+    goals = np.stack([pairs.imag, np.nextafter(pairs.imag, math.inf)], axis=1)
+    below, steps = np.zeros(goals.shape, np.int64), np.arange(1, 128)[:, None, None]
+    for shift in range(56, -1, -7):
+        trials = torch.from_numpy((below + (steps << shift)).view(np.float64))
+        reached = scaled(np.broadcast_to(pairs.real[:, None], trials.shape), trials, via or dtype)
+        below += (reached.to(dtype).double().numpy() < goals).sum(axis=0) << shift
     low, high = 0.0, math.inf
-    for start, end in _least_scales(pairs.real[:, None], bounds, dtype).tolist():
+    for start, end in (below + 1).view(np.float64).tolist():
         if max(low, start) < min(high, end):
             low, high = max(low, start), min(high, end)
     roundings = (float(f"{low + (high - low) / 2:.{digits}g}") for digits in range(1, 18))
     return next((scale for scale in roundings if low <= scale < high), low or None)
-
-
-def _least_scales(table: NDArray[Any], sizes: NDArray[Any], dtype: torch.dtype) -> NDArray[Any]:
-    """For each value, the least scale that takes it to its size or beyond."""
-    # Positive floats are in the order of their bits, so the answer is found seven bits at a time.
-    below, digits = np.zeros(sizes.shape, np.int64), np.arange(1, 128)[:, None, None]
-    for shift in range(56, -1, -7):
-        trials = torch.from_numpy((below + (digits << shift)).view(np.float64))
-        reached = scaled(np.broadcast_to(table, trials.shape), trials, dtype).double().numpy()
-        below += (reached < sizes).sum(axis=0) << shift
-    return (below + 1).view(np.float64)

@@ -3,10 +3,12 @@
 import os
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Final
 
+import torch
 from torch import Tensor, nn
 
 from primezeta._util.terminal import printable
@@ -151,14 +153,13 @@ def _verify(
     embedding, row = pairing.embedding, pairing.padding_row
     if misfit := wanted.misfit(embedding.entry):
         raise VerificationError(misfit)
-    scale = given or pairing.likeliest_scale()
-    holds = scale is not None and pairing.holds_table(scale)
-    _check_finite(embedding, start=wanted.rows if holds else 0)
-    if row is not None and embedding[[row]].any():
-        unpadded = Pairing(embedding, book.table, None)
-        if holds or (scale and unpadded.holds_table(scale)):
-            raise MismatchError(f"{embedding.label} is not zero in padding row {row}")
-    if scale is None or not holds:
+    # NumPy's `table * scale` is float64, and may round to a neighbour of the float32 product.
+    scale = pairing.exact_scale(given) or replace(pairing, via=torch.float64).exact_scale(given)
+    _check_finite(embedding, start=wanted.rows if scale else 0)
+    is_unpadded = row is not None and embedding[[row]].any()
+    if is_unpadded and (scale or replace(pairing, padding_row=None).exact_scale(given)):
+        raise MismatchError(f"{embedding.label} is not zero in padding row {row}")
+    if scale is None:
         raise diagnose(pairing, book, given)
     name = embedding.entry.name
     coded: Final = "roots" if name.endswith("roots") else "integers"

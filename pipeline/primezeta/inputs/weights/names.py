@@ -30,12 +30,13 @@ _UNRELATED_WORD = re.compile(
     r"|lora|ih|hh|per"  # A recurrent layer's `weight_ih`, and Gemma's `embed_tokens_per_layer`.
 )
 _OPTIMIZER_STATE = re.compile(
-    r"(^|\.)(state\.(\d+|.+\.weight)\.(?!weight$)\w+|(max_)?exp_avg(_sq)?|momentum_buffer)$"
+    r"(^|\.)(state\.(\d+|.+\.weight)\.(?!weight$)\w+(\.\d+)?"
+    r"|(max_)?exp_avg(_sq)?|momentum_buffer)$"
 )
 _MODEL_KEYS = {"model", "state_dict", "model_state_dict", "model_state"}
 _USUAL_PARENT = re.compile(
     r"model(_state(_dict)?)?|state_dict|transformer|decoder|backbone|net|bert|gpt_neox"
-    rf"|language_model|\d+|{_TOKEN_LAYER.pattern}"
+    rf"|(language|text)_model|\d+|{_TOKEN_LAYER.pattern}"
 )
 _BLOCK_NUMBER = re.compile(r"(?<=\.)\d+(?=\.(?!weight$))")
 _SEQ2SEQ_COPY = re.compile(r"(^|\.)(en|de)coder\.embed_tokens\.(?=\w+$)")
@@ -60,7 +61,7 @@ def answers_to(name: str, key: str) -> bool:
 def role_of(name: str) -> Role:
     """Only the layer's own name gives it a job: a parent's may be a model's, as `pos_tagger` is."""
     parent, layer = ["", "", *_layers(name)][-2:]
-    if _has(_UNRELATED_WORD, layer) or is_optimizer_state(name):
+    if _has(_UNRELATED_WORD, layer) or is_optimizer_state(name) or parent == "pos_emb":
         return Role.UNRELATED
     if _has(_HEAD_WORD, layer) or layer == "decoder":
         return Role.HEAD
@@ -91,7 +92,7 @@ def lies_apart(name: str, others: Collection[str]) -> bool:
     """Whether `name` is kept beside the model that has the matrices `others`.
 
     It is if it lies outside their `model` or `state_dict`, or under a key such as `ema` that has
-    none of them except for copies.
+    none of them, or one whose name recurs elsewhere, as in a second model.
     """
     path, paths = _layers(name.removesuffix(".table")), [_layers(other) for other in others]
     if _MODEL_KEYS.isdisjoint(path[:1]) and any(_MODEL_KEYS.intersection(p[:1]) for p in paths):
@@ -99,7 +100,7 @@ def lies_apart(name: str, others: Collection[str]) -> bool:
     for depth, parent in enumerate(path[:-1], start=1):
         inside = {p[depth:] for p in paths if p[:depth] == path[:depth]}
         outside = {p[at:] for p in paths if p[:depth] != path[:depth] for at in range(len(p))}
-        if inside <= outside and not _USUAL_PARENT.fullmatch(parent):
+        if (not inside or inside & outside) and not _USUAL_PARENT.fullmatch(parent):
             return True
     return False
 
