@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed import checkpoint as dcp
 from torch.distributed.checkpoint.state_dict import (
     StateDictOptions,
     get_model_state_dict,
@@ -57,6 +58,14 @@ def every_layer_trains_saves_and_loads(name, mesh):
     assert half[0].weight.grad.full_tensor().isfinite().all()
 
 
+def an_old_distributed_checkpoint_loads_into_shards(mesh, folder):
+    old = {"alpha": torch.tensor(0.5), "log_tau": torch.tensor(0.25)}
+    dcp.save(old, checkpoint_id=folder)
+    layer = fully_shard(pz.ResidualPESiLU(learn_tau=True), mesh=mesh)
+    dcp.load({key: layer.state_dict()[key] for key in old}, checkpoint_id=folder)
+    assert [layer.alpha.full_tensor().item(), layer.log_tau.full_tensor().item()] == [0.5, 0.25]
+
+
 def ranks_that_open_other_experts_agree(wrap):
     torch.manual_seed(0)
     alone, x = pz.PrimeMoE(experts(), mode="attenuation", top_k=1), torch.randn(2, 5, 4)
@@ -71,6 +80,7 @@ if __name__ == "__main__":
     mesh = init_device_mesh("cpu", (2,))
     for name in LAYERS:
         every_layer_trains_saves_and_loads(name, mesh)
+    an_old_distributed_checkpoint_loads_into_shards(mesh, Path(sys.argv[2], "old"))
     ranks_that_open_other_experts_agree(lambda model: fully_shard(model, mesh=mesh))
     ranks_that_open_other_experts_agree(DistributedDataParallel)
     dist.destroy_process_group()

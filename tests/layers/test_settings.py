@@ -9,6 +9,8 @@ import pytest
 import torch
 from safetensors.torch import load, save
 from torch import nn
+from torch.distributed import checkpoint as dcp
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 
 import primezeta.nn as pz
 from layers.helpers import LAYERS, build, experts
@@ -121,24 +123,61 @@ def test_scalars_that_were_saved_without_an_axis_gain_one(assign):
     assert (layer.alpha.tolist(), layer.log_tau.tolist(), layer.tau.tolist()) == ([2], [0], 1)
 
 
-@pytest.mark.parametrize("make", [torch.optim.AdamW, partial(torch.optim.SGD, momentum=0.9)])
-def test_the_changelogs_step_lets_an_old_optimizer_state_train_on(make):
-    def step(layer, optimizer):
-        optimizer.zero_grad()
-        layer(torch.ones(3)).sum().backward()
-        optimizer.step()
+def old_and_new():
+    """A model whose scalars have no axis, as in the first two releases, and one of today's."""
+    old, new = (nn.Sequential(nn.Linear(3, 1), pz.ResidualPESiLU(learn_tau=True)) for _ in "ab")
+    old[1].alpha, old[1].log_tau = nn.Parameter(torch.tensor(0.5)), nn.Parameter(torch.tensor(0.2))
+    return old, new
 
-    old, new = pz.ResidualPESiLU(), pz.ResidualPESiLU()
-    old.alpha = nn.Parameter(torch.tensor(0.5))
+
+def step(model, optimizer):
+    optimizer.zero_grad()
+    (loss := model(torch.ones(3)).sum()).backward()
+    optimizer.step()
+    return loss.item()
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+@pytest.mark.parametrize(
+    "name", ["AdamW", "SGD", "NAdam", "ASGD", "RMSprop", "Rprop", "Adagrad", "Adafactor"]
+)
+def test_an_old_optimizer_state_trains_on(name, foreach):
+    make = partial(getattr(torch.optim, name), foreach=foreach)
+    make = partial(make, momentum=0.9) if name == "SGD" else make
+    old, new = old_and_new()
     step(old, unbroken := make(old.parameters()))
     new.load_state_dict(old.state_dict())
     (optimizer := make(new.parameters())).load_state_dict(copy.deepcopy(unbroken.state_dict()))
-    for weight, state in optimizer.state.items():
-        if weight.shape == (1,):
-            state.update({key: value.reshape(1) for key, value in state.items() if key != "step"})
-    step(old, unbroken)
-    step(new, optimizer)
-    assert new.alpha.tolist() == [old.alpha.item()]
+    for _ in range(3):
+        assert step(new, optimizer) == pytest.approx(step(old, unbroken))
+    assert new[1].alpha.tolist() == pytest.approx([old[1].alpha.item()])
+    shapes = [
+        [value.shape for value in each.state[model[0].bias].values()]
+        for each, model in ((optimizer, new), (unbroken, old))
+    ]
+    assert shapes[0] == shapes[1]
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_an_old_distributed_checkpoint_trains_on(tmp_path):
+    old, new = old_and_new()
+    step(old, unbroken := torch.optim.AdamW(old.parameters()))
+    dcp.save(dict(enumerate(get_state_dict(old, unbroken))), checkpoint_id=tmp_path)
+    optimizer = torch.optim.AdamW(new.parameters())
+    dcp.load(state := dict(enumerate(get_state_dict(new, optimizer))), checkpoint_id=tmp_path)
+    set_state_dict(new, optimizer, model_state_dict=state[0], optim_state_dict=state[1])
+    for _ in range(3):
+        assert step(new, optimizer) == pytest.approx(step(old, unbroken))
+    assert new[1].alpha.tolist() == pytest.approx([old[1].alpha.item()])
+
+
+@pytest.mark.parametrize("place", ["cpu", "disk"])
+def test_accelerate_loads_an_old_file(tmp_path, place):
+    (old, new), path = old_and_new(), tmp_path / "model.safetensors"
+    path.write_bytes(save(old.state_dict(), {"format": "pt"}))
+    places = {"0": "cpu", "1": place}
+    accelerate.load_checkpoint_and_dispatch(new, str(path), places, offload_folder=tmp_path)
+    assert torch.equal(new(torch.ones(3)), old(torch.ones(3)))
 
 
 @pytest.mark.filterwarnings("error:.*_extra_state")

@@ -19,6 +19,8 @@ from primezeta.nn._torch_internals import FollowsDevice
 Layer = TypeVar("Layer", bound=nn.Module)
 
 MARK = "_placed_by_primezeta"
+SCALARS = {"alpha", "log_tau"}
+"""The parameters that are one number. They have an axis, since FSDP2 shards nothing without."""
 _KEY = "_extra_state"
 _LONGEST_LIST = 32
 
@@ -135,16 +137,9 @@ class Recorded(Tracked, FollowsDevice):
     def _before_loading(self, state: dict[str, Any], prefix: str) -> None:
         # Older files have no record. Checking here leaves the layer's weights as they are.
         self.set_extra_state(state.setdefault(prefix + _KEY, self.get_extra_state()), prefix)
-        for name, _ in self.named_parameters(recurse=False):
+        for name in SCALARS:
             if prefix + name in state:
-                state[prefix + name] = self._upgraded(name, state[prefix + name])
-
-    def _upgraded(self, name: str, saved: Tensor) -> Tensor:
-        """Older files hold these without an axis, which FSDP2 cannot shard."""
-        if name not in ("alpha", "log_tau") or saved.dim() >= (own := getattr(self, name)).dim():
-            return saved
-        # A sharded layer needs a tensor that is sharded as its own is.
-        return saved[None] if own.is_meta else torch.zeros_like(own) + saved.to(own.device)
+                state[prefix + name] = with_axis(self, name, state[prefix + name])
 
     def set_extra_state(self, state: Tensor, prefix: str = "") -> None:
         """Refuse the record of another layer."""
@@ -165,6 +160,18 @@ class Recorded(Tracked, FollowsDevice):
                 f"the state_dict for {name} was saved with {found}: build the layer as it was "
                 f"saved, or leave out the key {_KEY} to load it all the same"
             )
+
+
+def with_axis(model: nn.Module, key: str, saved: Tensor) -> Tensor:
+    """`saved`, with the axis that it lacks if it is one of `SCALARS` from an older file."""
+    path, _, name = key.rpartition(".")
+    if name not in SCALARS or saved.dim() or not isinstance(model.get_submodule(path), Recorded):
+        return saved
+    own = getattr(model.get_submodule(path), name, None)
+    if own is None or own.dim() == 0:  # As in a layer that was pickled whole.
+        return saved
+    # A sharded layer needs a tensor that is sharded as its own is.
+    return saved[None] if own.is_meta else torch.zeros_like(own) + saved.to(own.device)
 
 
 def differences(saved: dict[str, Any], here: dict[str, Any]) -> str:

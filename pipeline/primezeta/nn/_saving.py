@@ -1,23 +1,33 @@
-"""Keep transformers from loading a model with our layers as a model without them.
+"""Keep other libraries from loading a model with our layers as another, or refusing an older one.
 
 transformers builds a model from its config and only logs the weights that do not fit. It has no
-hook for saving, and a layer does not know which model it is in. So a few of its functions are
-wrapped, if and when it is imported. They do nothing for a model or checkpoint without our layers.
+hook for saving, and a layer does not know which model it is in. So a few functions are wrapped, if
+and when their module is imported. They do nothing for a model or checkpoint without our layers.
 """
 
 import inspect
 import json
+import sys
 from collections import Counter
 from collections.abc import Callable
-from functools import partial, wraps
+from contextlib import suppress
+from functools import wraps
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
-from wrapt import register_post_import_hook
 
 from primezeta.nn._architecture import factor_of, is_within, native_layers, own_class, same_factor
-from primezeta.nn._record import MARK, Recorded, SettingsError, Tracked, describe, differences
+from primezeta.nn._record import (
+    MARK,
+    SCALARS,
+    SettingsError,
+    Tracked,
+    describe,
+    differences,
+    with_axis,
+)
 
 RECORD_KEY = "primezeta_record"
 # This key of config.json names the file of weights. An error message takes the file name's place,
@@ -27,19 +37,49 @@ _REFUSAL = "this model has layers from primezeta: load it with primezeta.torch.f
 _RESUME = "build the model as it was saved, or get it from primezeta.torch.from_pretrained"
 OUR_KEYS = (".root_vectors", ".table_values", ".lora_A", ".log_tau", "._extra_state")
 """How the names of weights end that only our layers have."""
+_HUB_OPTIONS = {"cache_dir", "local_files_only", "proxies", "revision", "subfolder", "token"}
+
+Wrapper = Callable[..., Any]
+_waiting: dict[str, dict[str, Wrapper]] = {}
 
 
-def _wraps(module: str, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Run the decorated function in place of transformers' own, which is its first argument."""
+def _wraps(module: str, name: str) -> Callable[[Wrapper], Wrapper]:
+    """Run the decorated function in place of a library's own, which is its first argument."""
 
-    def patch(wrapper: Callable[..., Any], loaded: Any) -> None:
+    def register(wrapper: Wrapper) -> Wrapper:
+        _waiting.setdefault(module, {})[name] = wrapper
+        if module in sys.modules:
+            _wrap_waiting(sys.modules[module])
+        return wrapper
+
+    return register
+
+
+def _wrap_waiting(module: Any) -> None:
+    def wrapped(original: Any, wrapper: Wrapper) -> Any:
+        if isinstance(original, classmethod):
+            return classmethod(wrapped(original.__func__, wrapper))
+        return wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+
+    for name, wrapper in _waiting.pop(module.__name__, {}).items():
         owner_name, _, attribute = name.rpartition(".")
-        owner = getattr(loaded, owner_name, loaded)
-        if original := getattr(owner, attribute, None):  # Never break another version's import.
-            call = wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs))
-            setattr(owner, attribute, call)
+        owner = getattr(module, owner_name, module)
+        if original := vars(owner).get(attribute):  # Never break another version's import.
+            setattr(owner, attribute, wrapped(original, wrapper))
 
-    return lambda wrapper: register_post_import_hook(partial(patch, wrapper), module)
+
+class _WrapOnImport:
+    """Waits for those modules, since they take seconds to import and may not be installed."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        spec: Any = PathFinder.find_spec(name, path, target) if name in _waiting else None
+        if spec is not None:
+            execute = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: execute(module) or _wrap_waiting(module)
+        return spec
+
+
+sys.meta_path.insert(sys.meta_path.index(PathFinder), _WrapOnImport())
 
 
 def _is_native(layer: nn.Module, native: nn.Module | None) -> bool:
@@ -101,22 +141,32 @@ def _add_refusal(original: Any, config: Any) -> Any:
     return written
 
 
-@_wraps("transformers.core_model_loading", "set_param_for_module")
-def _upgrade(original: Any, *args: Any, **kwargs: Any) -> Any:
-    """transformers' loader goes round `load_state_dict`."""
-    match args:
-        case (nn.Module() as model, str(key), Tensor() as value, *rest):
-            path, _, name = key.rpartition(".")
-            if isinstance(layer := model.get_submodule(path), Recorded):
-                args = (model, key, layer._upgraded(name, value), *rest)
-    return original(*args, **kwargs)
+@_wraps("transformers.modeling_utils", "PreTrainedModel.from_pretrained")
+def _load(
+    original: Any, kind: Any, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Given a `config`, transformers would not read the refusal in the folder's own."""
+    path, saved = pretrained_model_name_or_path, None
+    if path is not None and kwargs.get("config") is not None:
+        from transformers.utils.hub import cached_file
+
+        hub = {name: kwargs[name] for name in kwargs.keys() & _HUB_OPTIONS}
+        folder = Path(path).parent if Path(path).is_file() else path
+        with suppress(OSError, ValueError):  # Weights may well be kept without a config.
+            saved = _saved_record(Path(cached_file(folder, "config.json", **hub) or ""))
+    if saved and saved["layers"]:
+        raise SettingsError(f"{path}: {_REFUSAL}")
+    return original(kind, path, *args, **kwargs)
+
+
+def _saved_record(config: Path) -> Any:
+    return json.loads(config.read_bytes()).get(RECORD_KEY) if config.is_file() else None
 
 
 @_wraps("transformers.trainer", "Trainer._load_from_checkpoint")
 def _resume(original: Any, trainer: Any, resume_from_checkpoint: str, model: Any = None) -> Any:
     config = Path(resume_from_checkpoint, "config.json")
-    saved = json.loads(config.read_bytes()).get(RECORD_KEY) if config.is_file() else None
-    if saved:
+    if saved := _saved_record(config):
         current = trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False)
         layers = dict(current.named_modules(remove_duplicate=False))
         absent: dict[str, Any] = {"type": "none", "settings": {}}
@@ -140,3 +190,45 @@ def _check_resumed(original: Any, trainer: Any, result: Any) -> Any:
         if key.rpartition(".")[0] in ours and not key.endswith("._extra_state"):
             raise SettingsError(f"the checkpoint lacks the model's {key}: {_RESUME}")
     return original(trainer, result)
+
+
+# The first two releases saved `SCALARS` without an axis, and these loaders would refuse them.
+
+
+@_wraps("transformers.core_model_loading", "set_param_for_module")
+def _set_in_transformers(original: Any, *args: Any, **kwargs: Any) -> Any:
+    match args:
+        case (nn.Module() as model, str(key), Tensor() as value, *rest):
+            args = (model, key, with_axis(model, key, value), *rest)
+    return original(*args, **kwargs)
+
+
+@_wraps("accelerate.hooks", "set_module_tensor_to_device")
+@_wraps("accelerate.utils.modeling", "set_module_tensor_to_device")
+def _set_in_accelerate(original: Any, *args: Any, **kwargs: Any) -> Any:
+    match args, kwargs.get("value"):
+        case (nn.Module() as model, str(key), *_), Tensor() as value:
+            kwargs["value"] = with_axis(model, key, value)
+    return original(*args, **kwargs)
+
+
+@_wraps("torch.distributed.checkpoint.default_planner", "create_default_local_load_plan")
+def _plan_loading(original: Any, state_dict: Any, metadata: Any, *args: Any, **kwargs: Any) -> Any:
+    for key, saved in metadata.state_dict_metadata.items():
+        lacks_axis = getattr(saved, "size", None) == () and SCALARS & set(key.split("."))
+        if lacks_axis and getattr(state_dict.get(key), "shape", None) == (1,):
+            own = state_dict.pop(key)
+            own = own.to_local() if hasattr(own, "to_local") else own
+            if own.numel():  # Of a sharded one, only one process has the value.
+                state_dict[key] = own.view(())
+    return original(state_dict, metadata, *args, **kwargs)
+
+
+@_wraps("torch.optim.optimizer", "Optimizer.load_state_dict")
+def _load_optimizer(original: Any, optimizer: Any, *args: Any, **kwargs: Any) -> None:
+    original(optimizer, *args, **kwargs)
+    for weight, state in optimizer.state.items():
+        if getattr(weight, "shape", None) == (1,):
+            tensors = {k: v for k, v in state.items() if isinstance(v, Tensor) and k != "step"}
+            if all(value.dim() == 0 for value in tensors.values()):
+                state.update({key: value[None] for key, value in tensors.items()})
