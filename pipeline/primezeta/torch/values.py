@@ -106,7 +106,7 @@ def scale_of(
         reached = scaled(np.broadcast_to(pairs.real[:, None], trials.shape), trials, via or dtype)
         below += (reached.to(dtype).double().numpy() < goals).sum(axis=0) << shift
     low, high = 0.0, math.inf
-    for start, end in (below + 1).view(np.float64).tolist():
+    for start, end in (below + 1).view(np.float64).reshape(-1, 2).tolist():
         if max(low, start) < min(high, end):
             low, high = max(low, start), min(high, end)
     roundings = (float(f"{low + (high - low) / 2:.{digits}g}") for digits in range(1, 18))

@@ -1,19 +1,18 @@
 """From a path to its input embedding, whatever else lies in the folder."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from primezeta._util.file_checks import parse_json_object, read_limited
 from primezeta.errors import DamagedFileError, InputError, VerificationError
 from primezeta.inputs.weights import file_names
-from primezeta.inputs.weights.choose import Entry, Wanted, choose, choose_in_file, not_found
-from primezeta.inputs.weights.compact import by_token, with_frozen_tables
+from primezeta.inputs.weights.choose import Entry, Wanted, choose, choose_in_file
+from primezeta.inputs.weights.compact import by_token
 from primezeta.inputs.weights.distributed import METADATA_NAME, open_distributed
 from primezeta.inputs.weights.embedding import read_tied
 from primezeta.inputs.weights.listing import Weights, step_counters
-from primezeta.inputs.weights.names import Role, answers_to, role_of
+from primezeta.inputs.weights.names import Role, answers_to
 from primezeta.inputs.weights.weight_file import open_file, open_index
 
 _SHARD = re.compile(r".*-\d+-of-\d+\.\w+")
@@ -29,27 +28,23 @@ class Checkpoint:
     def __init__(
         self, sets: list[Weights], wanted: Wanted | None, key: str | None, *, any_name: bool = False
     ) -> None:
-        self._folder = sets[0].path.parent
-        listed = [(weights, _layers(weights)) for weights in sets]
-        listed = [(w, ls) for w, ls in listed if _may_hold(w.path, ls, wanted, key)] or listed[:1]
+        self._folder, is_alone = sets[0].path.parent, len(sets) == 1
+        sets = [weights for weights in sets if _may_hold(weights, wanted, key)] or sets[:1]
+        matrices = [e.name for e in sets[0].layers if len(e.shape) > 1 or 0 in e.shape]
+        if any_name and key is None and is_alone and len(matrices) == 1:
+            key = matrices[0]
         self.entries: list[Entry] = []
-        for weights, layers in listed:
-            where, found = (
-                str(weights.path),
-                [e for e in layers if len(e.shape) > 1 or 0 in e.shape],
-            )
+        for weights in sets:
+            where, layers = str(weights.path), weights.layers
             if key is not None:
                 found = choose(layers, where, wanted, key)
-            elif not (any_name and len(sets) == len(found) == 1):
+            else:
                 is_tied = self.setting("tie_word_embeddings") is True
-                found = choose_in_file(layers, where, wanted, head_is_tied=is_tied)
-            # Among several files, that a matrix is the only one in its own shows nothing.
-            if len(sets) > 1 and key is None and found[0].role is Role.UNKNOWN:
-                raise not_found(found, where)
+                found = choose_in_file(layers, where, wanted, is_tied=is_tied, is_alone=is_alone)
             self.entries += [by_token(entry, layers) for entry in found]
         self.embedding = read_tied(self.entries)
         step = self._json("trainer_state.json").get("global_step")
-        counters = [pair for weights, _ in listed for pair in weights.step_counters.items()]
+        counters = [pair for weights in sets for pair in weights.step_counters.items()]
         self.step_counters = step_counters([("trainer_state.global_step", step), *counters])
 
     def setting(self, name: str) -> object:
@@ -75,26 +70,15 @@ class Checkpoint:
         return parse_json_object(read_limited(path), path) if path.is_file() else {}
 
 
-def _may_hold(path: Path, layers: list[Entry], wanted: Wanted | None, key: str | None) -> bool:
+def _may_hold(weights: Weights, wanted: Wanted | None, key: str | None) -> bool:
     """An adapter may lack the embedding. A model may not, or a stale file would answer for it."""
-    if file_names.is_model_file(path.name) or not file_names.is_weight_file(path.name):
+    name, layers = weights.path.name, weights.layers
+    if file_names.is_model_file(name) or not file_names.is_weight_file(name):
         return True
     if key is not None:
         return any(answers_to(entry.name, key) for entry in layers)
-    sized = filter(wanted.resembles, layers) if wanted else ()
-    is_named = any(entry.role is Role.TOKENS for entry in layers)
-    return is_named or any(entry.role is not Role.UNRELATED for entry in sized)
-
-
-def _layers(weights: Weights) -> list[Entry]:
-    """The tensors as a model would have them, with the tied names that the file left out."""
-    stored = {entry.name: entry for entry in weights.entries}
-    restored = [
-        replace(stored[kept], name=name, role=role_of(name))
-        for name, kept in weights.ties.items()
-        if isinstance(kept, str) and kept in stored and name not in stored
-    ]
-    return with_frozen_tables(weights.entries + restored)
+    sized = [e for e in layers if wanted and wanted.resembles(e) and e.role is not Role.UNRELATED]
+    return bool(sized) or any(entry.role is Role.TOKENS for entry in layers)
 
 
 def open_checkpoint(

@@ -99,10 +99,10 @@ def choose(
         found = [entry for entry in entries if entry.name == key]
         found = found or [entry for entry in entries if names.answers_to(entry.name, key)]
     if set(found) <= set(loose):
-        raise not_found(entries, where, key)
+        raise _not_found(entries, where, key)
     first, *others = found = sorted(found, key=lambda e: (e.role.value, len(e.name), e.name))
     # ZeRO-3 empties every weight, and reading the first says so.
-    if first.shape != (0,) and not all(_is_tied(first, other) for other in others):
+    if first.shape != (0,) and not all(_are_one(first, other) for other in others):
         raise InputError(
             f"{where} has several candidates for the input embedding: {_listed(found)}. "
             f"Name one with {KEY_OPTION}"
@@ -111,11 +111,15 @@ def choose(
 
 
 def choose_in_file(
-    entries: Sequence[Entry], where: str, wanted: Wanted | None, *, head_is_tied: bool
+    entries: Sequence[Entry], where: str, wanted: Wanted | None, *, is_tied: bool, is_alone: bool
 ) -> list[Entry]:
-    """A file does not show which tensors are lookup layers, so the one needs a usual name too."""
+    """A file does not show which tensors are lookup layers, so the one needs a usual name too.
+
+    A head has one if it `is_tied` and no embedding was saved. The only matrix of a file that
+    `is_alone` needs none.
+    """
     matrices = [e for e in entries if len(e.shape) > 1 and not names.is_optimizer_state(e.name)]
-    if head_is_tied and all(entry.role is not Role.TOKENS for entry in entries):
+    if is_tied and all(entry.role is not Role.TOKENS for entry in entries):
         heads = [entry for entry in matrices if entry.role is Role.HEAD]
         heads = list(filter((wanted or _like_longest(heads)).resembles, heads))
         # The matrices alone, since a bias beside the head would rule it out.
@@ -123,8 +127,8 @@ def choose_in_file(
     first, *_ = found = choose(entries, where, wanted, None)
     others = {entry.name for entry in matrices} - {entry.name for entry in found}
     is_usual = first.role is Role.TOKENS and not names.lies_apart(first.name, others)
-    if others and not is_usual and not first.why_no_matrix():
-        raise not_found(entries, where)
+    if not (is_usual or (is_alone and not others) or first.why_no_matrix()):
+        raise _not_found(entries, where)
     return found
 
 
@@ -142,7 +146,7 @@ def _like_longest(entries: Sequence[Entry]) -> Wanted:
     return Wanted(rows, width)
 
 
-def _is_tied(first: Entry, other: Entry) -> bool:
+def _are_one(first: Entry, other: Entry) -> bool:
     if first.memory is not None and first.memory == other.memory:
         return True
     # Most formats forget what was tied. These copies are compared once they are read.
@@ -150,7 +154,7 @@ def _is_tied(first: Entry, other: Entry) -> bool:
     return names.unwrapped(other.name) != name == names.shared_name(other.name)
 
 
-def not_found(entries: Sequence[Entry], where: str, key: str | None = None) -> InputError:
+def _not_found(entries: Sequence[Entry], where: str, key: str | None = None) -> InputError:
     what = "input embedding under a known name" if key is None else f"tensor {key!r}"
     matrices = sorted((e for e in entries if len(e.shape) == 2), key=lambda e: -e.shape[0])
     advice = f". If it is one of these, name it with {KEY_OPTION}: {_listed(matrices)}"

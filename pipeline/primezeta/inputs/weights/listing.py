@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from torch import Tensor
 
 from primezeta.errors import DamagedFileError
 from primezeta.inputs.weights.choose import Entry
+from primezeta.inputs.weights.compact import with_frozen_tables
+from primezeta.inputs.weights.names import role_of
 
 _STEP_NAME = re.compile(
     r"((global|current|completed)_)?steps?|(train|training|optimizer)_step|step_(count|num)"
@@ -31,6 +34,17 @@ class Weights:
     """The size of all its tensors, where the format states it."""
     ties: Mapping[str, object] = field(default_factory=dict)
     """Metadata, in which a name that was left out as tied points to the name that was kept."""
+
+    @cached_property
+    def layers(self) -> list[Entry]:
+        """The tensors as a model would have them, with the tied names that the file left out."""
+        stored = {entry.name: entry for entry in self.entries}
+        restored = [
+            replace(stored[kept], name=name, role=role_of(name))
+            for name, kept in self.ties.items()
+            if isinstance(kept, str) and kept in stored and name not in stored
+        ]
+        return with_frozen_tables(self.entries + restored)
 
 
 def is_step_name(name: str) -> bool:
