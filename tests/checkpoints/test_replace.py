@@ -26,6 +26,7 @@ from primezeta.torch import (
     FrozenCodebookEmbedding,
     ProjectedCodebookEmbedding,
     fold_embedding,
+    from_pretrained,
     initialize,
     replace_embedding,
     verify_checkpoint,
@@ -108,6 +109,13 @@ class TestProjected:
         ):
             optimizer.step()
         model.load_state_dict(model.state_dict())
+        optimizer.step()
+        assert guard.receipt.verdict == "matches"
+
+    def test_the_guard_takes_the_linear_map_of_an_earlier_releases_pickle(self, book):
+        model = PlainModel(tokens=ProjectedCodebookEmbedding(book, WIDTH))
+        model.tok_emb.projection = nn.Linear(WIDTH, WIDTH, bias=False)
+        guard = FirstStepGuard(book).attach(model, optimizer := torch.optim.SGD(model.parameters()))
         optimizer.step()
         assert guard.receipt.verdict == "matches"
 
@@ -224,6 +232,18 @@ def test_tying_the_head_again_is_refused(book, kind, projected):
         model.tie_weights()
     with pytest.raises(VerificationError, match="lm_head is tied to nothing"):
         verify_model(model, book, 0.02)
+
+
+@pytest.mark.parametrize("kind", ["bert", "switch"])
+def test_where_the_switch_stays_on_setting_it_again_fails_verifying(book, tmp_path, kind):
+    replace_embedding(model := transformer(kind), book)
+    model.save_pretrained(tmp_path)
+    for each in (model, from_pretrained(tmp_path)):
+        assert verify_model(each, book).verdict == "matches up to scale"
+        each.config.tie_word_embeddings = True
+        each.tie_weights()
+        with pytest.raises(VerificationError, match=r"(decoder|lm_head) is tied to nothing"):
+            verify_model(each, book)
 
 
 def test_a_folded_table_can_be_tied_again(book):

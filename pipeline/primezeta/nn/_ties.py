@@ -20,6 +20,8 @@ def claimed_ties(part: Any) -> dict[str, str]:
         # Loading strikes out a tie that the checkpoint does not have, but only between weights.
         weights = dict(part.named_parameters(remove_duplicate=False))
         ties = {k: v for k, v in declared.items() if k in ties or v not in weights}
+    if vars(part.config).get("tie_word_embeddings"):
+        ties |= getattr(part, "_ties_undone", {})
     return ties
 
 
@@ -49,6 +51,11 @@ def settle_ties(model: nn.Module, changed: Collection[str]) -> None:
         if not getattr(part.config, "tie_word_embeddings", False):
             # Whoever turns the switch on again gets the ties, or an error where none can be made.
             part._tied_weights_keys = ties
+        elif getattr(type(part.config), "tie_word_embeddings", False):
+            # The switch must stay on, as for BERT's bias. Left to its default, it shows whether
+            # anyone sets it again to ask for ties that `tie_weights` no longer makes.
+            vars(part.config).pop("tie_word_embeddings", None)
+            part._ties_undone = {k: v for k, v in ties.items() if k not in part._tied_weights_keys}
         part.all_tied_weights_keys = part.get_expanded_tied_weights_keys(all_submodels=True)
 
 

@@ -14,7 +14,7 @@ from primezeta.errors import InputError, VerificationError
 from primezeta.store.codebook import Codebook
 from primezeta.store.receipt import Receipt
 from primezeta.torch.live import whole
-from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
+from primezeta.torch.modules import FrozenCodebookEmbedding, Projection
 from primezeta.torch.values import DEFAULT_SCALE, checked_scale
 from primezeta.torch.verify import verify_model
 
@@ -95,7 +95,7 @@ class FirstStepGuard:
             return
         receipt = self._verify(model)
         for name, layer in model.named_modules():
-            if isinstance(layer, ProjectedCodebookEmbedding) and layer.projection.is_fresh:
+            if isinstance(layer, Projection) and layer.is_fresh:
                 _check_projection(name, layer)
         if is_first_rank and (found := receipt.tensor):
             if self._receipt_path is not None:
@@ -104,15 +104,15 @@ class FirstStepGuard:
         self.receipt = receipt
 
 
-def _check_projection(name: str, layer: ProjectedCodebookEmbedding) -> None:
-    weight = whole(layer.projection.weight).detach().float()
-    gain = (weight.square().sum() / layer.embedding_dim).sqrt().item()
-    if weight.numel() and not 1 / 1.5 < gain < 1.5:  # DeepSpeed's ZeRO-3 leaves it empty.
+def _check_projection(name: str, layer: Projection) -> None:
+    # Under DeepSpeed's ZeRO-3 the weight is empty, and this is NaN.
+    gain = whole(layer.weight).detach().float().square().mean().sqrt().item() / layer.std
+    if gain < 1 / 1.5 or gain > 1.5:
         raise VerificationError(
-            f"{name}.projection.weight was re-initialised, and makes the rows {gain:.2g} times as "
-            "large as the table's: call that layer's reset_parameters() after your own code"
+            f"{name}.weight was re-initialised, and is {gain:.2g} times as large as it started: "
+            "call that layer's reset_parameters() after your own code"
         )
-    layer.projection.is_fresh = False
+    layer.is_fresh = False
 
 
 def _has_stepped(optimizer: torch.optim.Optimizer) -> bool:

@@ -7,8 +7,7 @@ from primezeta.errors import InputError
 from primezeta.nn._record import track
 from primezeta.store.codebook import Codebook
 from primezeta.torch.fill import fill_weight
-from primezeta.torch.live import Layer, find_layers, padding_of, stored
-from primezeta.torch.modules import TableLayer
+from primezeta.torch.live import Layer, TableLayer, find_layers, padding_of, stored
 from primezeta.torch.values import DEFAULT_SCALE, required_scale, scaled, wanted_for
 
 

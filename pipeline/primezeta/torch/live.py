@@ -11,15 +11,18 @@ from primezeta.errors import InputError
 from primezeta.inputs.weights.choose import Entry, Wanted, choose
 from primezeta.inputs.weights.names import Role, role_of, shared_name
 from primezeta.inputs.weights.tensors import is_sharded
-from primezeta.torch.modules import FrozenCodebookEmbedding, TableLayer
+from primezeta.torch.modules import CodebookEmbedding, FrozenCodebookEmbedding
 from primezeta.torch.values import checked_padding_row
 
 Layer: TypeAlias = nn.Embedding | nn.EmbeddingBag | FrozenCodebookEmbedding
+TableLayer: TypeAlias = CodebookEmbedding | FrozenCodebookEmbedding
 
 
 def stored(layer: Layer) -> dict[str, Tensor]:
     """The tensors that hold the layer's rows, by saved key. The last has the layer's type."""
-    return layer.stored() if isinstance(layer, TableLayer) else {"weight": layer.weight}
+    if isinstance(layer, FrozenCodebookEmbedding):
+        return layer.stored()
+    return {"weight": layer.weight}
 
 
 def padding_of(layer: Layer, given: int | None) -> int | None:

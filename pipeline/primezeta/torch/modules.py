@@ -1,7 +1,7 @@
 """Embedding layers that are made from a codebook."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -31,17 +31,6 @@ _FORMS = {
     "roots": ("root_vectors", np.pad(ROOTS, ((0, 1), (0, 0))), np.uint8(len(ROOTS))),
     "table": ("table_values", np.arange(-128, 128, dtype=np.int8)[:, None], np.int8(0)),
 }
-
-
-@runtime_checkable
-class TableLayer(Protocol):
-    """A layer that keeps a table in its own way."""
-
-    def stored(self) -> dict[str, Tensor]:
-        """The tensors that hold the table, by saved key. The last has the layer's type."""
-
-    def install(self, book: Codebook, scale: float, padding_row: int | None) -> None:
-        """Hold this table, of the same shape, from now on."""
 
 
 class _ResetsAfterMeta(nn.Module):
@@ -86,9 +75,6 @@ class CodebookEmbedding(_ResetsAfterMeta, nn.Embedding):
         if "_initial_roots" in state:  # Pickled by release 1 or 2.
             state["_table"] = table_from_roots(state.pop("_initial_roots"))
         super().__setstate__(state)
-
-    def stored(self) -> dict[str, Tensor]:
-        return {"weight": self.weight}
 
     def install(self, book: Codebook, scale: float, padding_row: int | None) -> None:
         self.padding_idx = checked_padding_row(padding_row, self.num_embeddings)
@@ -180,6 +166,7 @@ class FrozenCodebookEmbedding(Tracked, HasConstants):
             self.padding_idx = next(iter(rows[(tensor[rows] == zero).all(1)].tolist()), None)
 
     def stored(self) -> dict[str, Tensor]:
+        """The codes and their values, by saved key."""
         codes = "roots" if hasattr(self, "roots") else "table"
         return {name: getattr(self, name) for name in (codes, _FORMS[codes][0])}
 
@@ -284,7 +271,7 @@ class ProjectedCodebookEmbedding(FrozenCodebookEmbedding):
         if not values.is_floating_point():
             raise InputError("a learned projection needs a floating-point type")
         self.embedding_dim = _checks.count("width", width)
-        self.projection = _Projection(values.new_empty(width, codes.shape[1] * values.shape[1]))
+        self.projection = Projection(values.new_empty(width, codes.shape[1] * values.shape[1]))
         return self
 
     def reset_parameters(self) -> None:
@@ -295,7 +282,7 @@ class ProjectedCodebookEmbedding(FrozenCodebookEmbedding):
         return rows
 
 
-class _Projection(_ResetsAfterMeta):
+class Projection(_ResetsAfterMeta):
     """Not an `nn.Linear`, which a model's initialisation would redraw at its own size."""
 
     is_fresh = False
@@ -303,11 +290,11 @@ class _Projection(_ResetsAfterMeta):
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        self.weight = nn.Parameter(weight)
+        self.weight, self.std = nn.Parameter(weight), weight.shape[1] ** -0.5
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        nn.init.normal_(self.weight, std=self.weight.shape[1] ** -0.5)
+        nn.init.normal_(self.weight, std=self.std)
         self.is_fresh = not self.weight.is_meta
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
