@@ -1,6 +1,7 @@
 """`primezeta verify`."""
 
 import json
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -165,3 +166,12 @@ def test_the_tokenizer_saved_with_a_model_must_give_the_tables_ids(cli, abcd, tm
         assert result.status == 1
     (tmp_path / "model/tokenizer.json").write_text("{")
     assert cli("verify", abcd, "--checkpoint", tmp_path / checkpoint).status == 2
+
+
+def test_a_saved_tokenizer_is_not_passed_over_in_a_light_install(cli, abcd, tmp_path, monkeypatch):
+    save_tokenizer("abdc", tmp_path / "model/tokenizer.json")
+    monkeypatch.delitem(sys.modules, "primezeta.inputs.tokenizer.vocabulary")
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    result = cli("verify", abcd, "--checkpoint", tmp_path / "model")
+    assert result.status == 2
+    assert "install tokenizers" in result.err

@@ -12,9 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from primezeta._util.terminal import printable
-from primezeta.errors import VerificationError
+from primezeta.errors import InputError, VerificationError
 from primezeta.inputs.tokenizer.model_files import find_model_files
-from primezeta.inputs.tokenizer.vocabulary import read_vocabulary
 from primezeta.inputs.weights.checkpoint import open_checkpoint
 from primezeta.inputs.weights.choose import Entry, Wanted
 from primezeta.inputs.weights.embedding import Embedding, read_tied
@@ -123,6 +122,10 @@ def _check_saved_tokenizer(book: Codebook, path: Path) -> bool:
     """Whether the model has the table's very tokenizer. One that only adds tokens is no fault."""
     if recorded_tokenizer(book.recipe) is None or (folder := tokenizer_folder(path)) is None:
         return False
+    try:
+        from primezeta.inputs.tokenizer.vocabulary import read_vocabulary
+    except ModuleNotFoundError as error:  # An install with torch alone.
+        raise InputError(f"to check the tokenizer in {folder}, install {error.name}") from None
     if (ours := token_texts(book)) is None:
         check_tokenizer(book, folder)
         return True
