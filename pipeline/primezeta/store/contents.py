@@ -88,8 +88,8 @@ class Contents:
         if header != wanted or start + end != len(content):
             raise DamagedFileError(f"{shown} holds {header!s:.200}, but its recipe needs {wanted}")
         values = np.frombuffer(content, np.int8, offset=start)
-        table, roots = np.split(values, [recipe.vocabulary * recipe.width])
-        roots = roots.view(np.uint8).reshape(recipe.vocabulary, -1)
+        table, rest = np.split(values, [recipe.vocabulary * recipe.width])
+        roots = rest.view(np.uint8).reshape(recipe.vocabulary, -1)
         return roots if recipe.has_roots else None, table.reshape(recipe.vocabulary, -1)
 
     def _ordinates(self) -> dict[int, str]:
