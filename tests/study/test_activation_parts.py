@@ -4,21 +4,30 @@ import numpy as np
 import pytest
 import torch
 
-from primezeta.nn import PrimeEulerGate
+from primezeta.nn import PrimeEulerGate, PrimeMoE
 from primezeta.study.task import Run
-from primezeta.study.tasks.activations import ACTIVATIONS, block_bases, perceptron, product_options
+from primezeta.study.tasks.activations import (
+    ACTIVATIONS,
+    PerceptronSettings,
+    Stream,
+    block_bases,
+    log_error,
+    product_options,
+)
 from primezeta.study.tasks.calibration import measure
-from primezeta.study.tasks.experts import COMPUTED, ExpertSettings, Mixture
-from primezeta.study.tasks.fitting import Stream, log_error
-from primezeta.study.tasks.monotonic import MonotonicSettings, Regressor, Staircase, falls
-from primezeta.study.tasks.pinn.derivatives import exact_jet, network_jet, stencil_jet
-from primezeta.study.tasks.pinn.equations import EQUATIONS
+from primezeta.study.tasks.experts import COMPUTED, EXPERTS, ExpertSettings, Mixture
+from primezeta.study.tasks.monotonic import MonotonicSettings, Regressor, falls, staircase
+from primezeta.study.tasks.pinn import EQUATIONS, Jet, exact_jet, network_jet, stencil_jet
 from primezeta.study.tasks.sparse import CHANNELS, INPUTS, Pruned, SparseNetwork, SparseSettings
 from study.helpers import NoFloat64OnDevice
 
 
 def stream(purpose, seed=0):
     return Stream(Run(None, seed, 0.1, 1, "test"), purpose)
+
+
+def perceptron(name, inputs):
+    return PerceptronSettings(activation=name, width=8).perceptron(inputs, 1)
 
 
 def nested_derivatives(function, points):
@@ -63,7 +72,7 @@ def test_activations_share_initial_weights_and_all_differ():
     x, outputs, weights = torch.randn(16, 3), set(), set()
     for name in ACTIVATIONS:
         torch.manual_seed(1)
-        network = perceptron(name, 3, 8, 2, 1)
+        network = perceptron(name, 3)
         output = network(x).sum()
         assert all(each.any() for each in torch.autograd.grad(output, list(network.parameters())))
         outputs.add(output.item())
@@ -84,9 +93,9 @@ def test_training_gradients_match_double_precision(name):
 @pytest.mark.parametrize("name", EQUATIONS)
 def test_exact_solutions_leave_no_residual(name):
     equation, points = EQUATIONS[name], stream("test").uniform(64, 2).double()
-    slopes, curvatures = nested_derivatives(equation.solution, points)
-    assert equation.residual(points, slopes, curvatures).abs().max() < 1e-12
-    assert equation.residual(points, slopes, 0 * curvatures).abs().max() > 0.1
+    slopes, curvatures = nested_derivatives(lambda p: equation.solution(*p.T), points)
+    assert equation.residual(points, Jet(None, slopes, curvatures)).abs().max() < 1e-12
+    assert equation.residual(points, Jet(None, slopes, 0 * curvatures)).abs().max() > 0.1
     assert (equation.onto_boundary(points).abs().amax(1) == 1).all()
 
 
@@ -96,7 +105,7 @@ def test_the_heat_equation_is_never_told_its_final_state():
 
 @pytest.mark.parametrize("name", ["gelu", "pe_silu", "residual_pe_silu", "sigmoid_silu"])
 def test_jets_agree_with_nested_autograd(name):
-    network, points = perceptron(name, 2, 8, 2, 1), 3 * stream("test").uniform(32, 2)
+    network, points = perceptron(name, 2), 3 * stream("test").uniform(32, 2)
     _, *found = network_jet(network, points, exact_jet)
     torch.testing.assert_close(tuple(found), nested_derivatives(network, points))
 
@@ -110,7 +119,7 @@ def test_the_stencil_is_within_a_thousandth_of_autograd(name):
 
 
 def test_a_relu_network_has_slopes_and_no_curvature():
-    jet = network_jet(perceptron("relu", 2, 8, 2, 1), stream("test").uniform(32, 2), exact_jet)
+    jet = network_jet(perceptron("relu", 2), stream("test").uniform(32, 2), exact_jet)
     assert jet.first.any()
     assert not jet.second.any()
 
@@ -118,7 +127,7 @@ def test_a_relu_network_has_slopes_and_no_curvature():
 def test_falls_add_up_the_negative_slopes():
     x = stream("test").uniform(256, 3)
     assert (falls(lambda x: x @ torch.tensor([-2.0, 5.0, -1.0]), x) - 3).abs().max() < 1e-4
-    assert falls(Staircase(stream("problem")), x).max() < 1e-5
+    assert falls(staircase(stream("problem")), x).max() < 1e-5
 
 
 @pytest.mark.parametrize(("gate", "direction"), [("amplifying", 1), ("closing", -1)])
@@ -145,7 +154,7 @@ def test_calibration_metrics_on_a_worked_example():
 def test_pruning_opens_the_allowed_channels_and_refits(method):
     network = SparseNetwork(SparseSettings(method=method), 0.3).eval()
     x = 3 * stream("train").uniform(256, INPUTS)
-    y = 5 * network(x) + 1
+    y = 5 * network.head(torch.mul(*network.channels(x)))[:, 0] + 1
     with NoFloat64OnDevice():
         few, whole = (Pruned(network, count, x, y) for count in (8, CHANNELS))
     counts = few.is_open(x).sum(1)
@@ -172,9 +181,19 @@ def test_mixtures_compute_the_stated_number_of_experts(router, computed):
     mixture, x = Mixture(ExpertSettings(router=router), 5, computed), torch.randn(32, 5)
     assert ((mixture.route(x) > 0).sum(1) == computed).all()
     assert torch.autograd.grad(mixture(x)[0].sum(), mixture.scores.linear.weight)[0].any()
-    if mixture.moe is not None:
-        rows = []
-        for expert in mixture.moe.experts:
-            expert.register_forward_hook(lambda _, inputs, output: rows.append(len(output)))
-        torch.testing.assert_close(mixture.predict(x), mixture(x)[0])
-        assert sum(rows) == computed * len(x)
+
+
+@pytest.mark.parametrize("router", ["opening", "attenuation"])
+@pytest.mark.parametrize("one_score", [False, True])
+def test_masking_the_experts_gives_what_the_layer_gives_by_skipping_them(router, one_score):
+    mixture = Mixture(ExpertSettings(router=router, one_score=one_score), 5, 2)
+    experts = [
+        torch.nn.Sequential(torch.nn.Linear(5, 6), mixture.activation, torch.nn.Linear(6, 1))
+        for _ in range(EXPERTS)
+    ]
+    for ours, at in ((mixture.hidden, 0), (mixture.heads, 2)):
+        for name, parameter in ours.named_parameters():
+            parameter.data = torch.cat([getattr(expert[at], name) for expert in experts]).detach()
+    layer, x = PrimeMoE(experts, mode=router, top_k=2, renormalize=False), torch.randn(32, 5)
+    v = mixture.scores(x)
+    torch.testing.assert_close(mixture(x)[0], layer(x, v.mean(-1) if one_score else v)[:, 0])

@@ -1,15 +1,12 @@
 """The packaged activation studies keep the promises that their verdicts rest on."""
 
-import shutil
-
 import numpy as np
 import pytest
 
 from primezeta.study.runner import Runner
 from primezeta.study.source import open_study
-from primezeta.study.tasks.activations import ACTIVATIONS
-from primezeta.study.tasks.calibration import prepare_digits, read_digits
-from primezeta.study.tasks.fitting import Stream
+from primezeta.study.tasks import calibration
+from primezeta.study.tasks.activations import ACTIVATIONS, Stream
 from primezeta.study.tasks.sparse import SparseSettings
 
 STUDIES = [
@@ -22,21 +19,14 @@ STUDIES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def digits(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("digits")
-    prepare_digits(folder)
-    return folder
-
-
-def shortened(name, data, steps=3, rate=0.01):
+def shortened(name, steps=3, rate=0.01):
     study = open_study(name).study.model_copy(update={"steps": steps, "learning_rates": [rate]})
-    return Runner(study, data, {})
+    return Runner(study, None, {})
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_every_activation_runs_at_equal_parameters(name, digits):
-    runner = shortened(name, digits)
+def test_every_activation_runs_at_equal_parameters(name):
+    runner = shortened(name)
     study = runner.study
     assert study.seeds >= 10
     used = {study.arm_settings(arm).activation for arm in study.arms}
@@ -54,7 +44,7 @@ def test_every_activation_runs_at_equal_parameters(name, digits):
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_a_search_run_never_meets_test_data(name, digits, tmp_path, monkeypatch):
+def test_a_search_run_never_meets_test_data(name, monkeypatch):
     purposes, start = set(), Stream.__init__
 
     def spy(self, run, purpose):
@@ -62,8 +52,9 @@ def test_a_search_run_never_meets_test_data(name, digits, tmp_path, monkeypatch)
         start(self, run, purpose)
 
     monkeypatch.setattr(Stream, "__init__", spy)
-    shutil.copytree(digits, tmp_path / "data", ignore=shutil.ignore_patterns("test.npy"))
-    assert shortened(name, tmp_path / "data").search("gelu", 0, 10).diverged is None
+    read = calibration.digits
+    monkeypatch.setattr(calibration, "digits", lambda split, _: purposes.add(split) or read(split))
+    assert shortened(name).search("gelu", 0, 10).diverged is None
     assert "train" in purposes
     assert "test" not in purposes
 
@@ -78,20 +69,20 @@ def test_a_search_run_never_meets_test_data(name, digits, tmp_path, monkeypatch)
         ("expert_routing", 0.11, -0.3),
     ],
 )
-def test_each_task_is_learned(name, rate, below, digits):
-    runner = shortened(name, digits, steps=100, rate=rate)
+def test_each_task_is_learned(name, rate, below):
+    runner = shortened(name, steps=100, rate=rate)
     assert runner.test("gelu", 0, []).metrics[runner.study.primary_metric] < below
 
 
 @pytest.mark.parametrize("name", STUDIES[1:])
-def test_an_absurd_rate_is_reported_as_divergence(name, digits):
-    result = shortened(name, digits, rate=1e30).test("pe_silu", 0, [])
+def test_an_absurd_rate_is_reported_as_divergence(name):
+    result = shortened(name, rate=1e30).test("pe_silu", 0, [])
     assert result.diverged
     assert not result.metrics
 
 
-def test_the_digits_are_split_without_overlap(digits):
-    images = [read_digits(digits, split)[0] for split in ("train", "validation", "test")]
+def test_the_digits_are_split_without_overlap():
+    images = [calibration.digits(split)[0] for split in ("train", "validation", "test")]
     assert [len(part) for part in images] == [600, 400, 797]
     assert len(np.unique(np.concatenate(images), axis=0)) == 1797
 

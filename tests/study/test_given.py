@@ -20,11 +20,10 @@ from primezeta.study.runner import Runner
 from primezeta.study.source import open_study
 from primezeta.study.task import Run
 from primezeta.study.tasks.language import TASK
-from primezeta.study.tasks.language.baselines import count_baselines
 from primezeta.study.tasks.language.corpus import measured_windows, read_documents, read_tokens
-from primezeta.study.tasks.language.objective import evaluate
+from primezeta.study.tasks.language.diagnostics import count_baselines
 from primezeta.study.tasks.language.settings import LanguageSettings
-from primezeta.study.tasks.language.training import new_model
+from primezeta.study.tasks.language.training import evaluate, new_model
 from study.test_language import COUNTS, write_corpus
 
 pytestmark = pytest.mark.filterwarnings("ignore::primezeta.errors.CodebookWarning")
@@ -88,7 +87,7 @@ def test_a_matrix_is_scaled_and_keeps_its_own_width(base):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"table": "short.npy"}, "299 rows, but `vocabulary` is 300"),
+        ({"table": "short.npy"}, "299 rows, and `vocabulary` is 300"),
         ({"table": "zero.npy"}, "cannot be scaled"),
         ({"table": "./missing.npy"}, r"^\S*missing.npy does not exist"),
         ({"table": "book"}, r"For a folder, write \./book"),
@@ -100,7 +99,10 @@ def test_a_matrix_is_scaled_and_keeps_its_own_width(base):
         ({"model": {"model_type": "lama"}}, "not 'lama'"),
         ({"model": {"model_type": "llama"}}, "over a study's limit"),
         ({"model": LLAMA | {"model_type": "granite", "logits_scaling": 4.0}}, "scales, caps"),
-        ({"model": LLAMA | {"model_type": "qwen2"}}, "not state: .*num_key_value_heads 32"),
+        (
+            {"model": LLAMA | {"model_type": "qwen2"}},
+            "fails .*num_key_value_heads",
+        ),
     ],
 )
 def test_a_table_or_model_that_does_not_fit_is_refused(base, changes, message):

@@ -14,12 +14,10 @@ from primezeta.store.writer import write_codebook
 from primezeta.study.optimizer import ScheduledAdam
 from primezeta.study.task import DivergedError, Run
 from primezeta.study.tasks.language import TASK
-from primezeta.study.tasks.language.corpus import read_tokens
-from primezeta.study.tasks.language.documents import corpus_files, split_documents
-from primezeta.study.tasks.language.likeness import ContextLikeness, phase_distance
+from primezeta.study.tasks.language.corpus import corpus_files, read_tokens, split_documents
 from primezeta.study.tasks.language.model import LanguageModel, Rotary
-from primezeta.study.tasks.language.objective import TrainingLoss, evaluate
 from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.study.tasks.language.training import TrainingLoss, evaluate
 from study.helpers import NoFloat64OnDevice
 
 POSITIONS = ["rotary", "learned", "zeta_rotary", "zeta_additive"]
@@ -110,7 +108,7 @@ def test_an_unusable_document_is_named(tmp_path, content, message):
 
 @pytest.mark.parametrize("positions", POSITIONS)
 def test_the_model_is_causal_and_sees_order_only_through_positions(positions):
-    model = LanguageModel(settings(positions=positions), 0, COUNTS)
+    model = LanguageModel(settings(positions=positions), 0, COUNTS, 32)
     tokens = torch.arange(8)[None]
     features = model(tokens)
     assert torch.equal(model(tokens.where(tokens < 5, 99))[:5], features[:5])
@@ -125,9 +123,9 @@ def test_rotary_scores_depend_on_the_offset_alone():
 
 
 def test_a_seed_gives_every_arm_the_same_body_and_head():
-    first = LanguageModel(settings(), 3, COUNTS).state_dict()
+    first = LanguageModel(settings(), 3, COUNTS, 32).state_dict()
     other = settings(table="prime_zeta", blocks=8, positions="learned")
-    paired, reseeded = (LanguageModel(other, seed, COUNTS).state_dict() for seed in (3, 4))
+    paired, reseeded = (LanguageModel(other, seed, COUNTS, 64).state_dict() for seed in (3, 4))
     assert all(torch.equal(first[key], paired[key]) for key in first if key != "embedding.weight")
     assert not torch.equal(paired["untied_head"], reseeded["untied_head"])
 
@@ -144,7 +142,7 @@ def test_the_sampled_softmax_estimates_the_denominator_without_bias():
 
 
 def test_evaluation_equals_the_plain_formulas():
-    model = LanguageModel(settings(tied_head=True), 0, COUNTS)
+    model = LanguageModel(settings(tied_head=True), 0, COUNTS, 32)
     windows = torch.randint(280, 300, (40, 9), generator=torch.Generator().manual_seed(0))
     logits = (model(windows[:, :-1]) @ model.embedding.weight.T + model.bias).detach()
     targets = windows[:, 1:].flatten()
@@ -209,31 +207,3 @@ def test_only_tensors_that_were_moved_to_the_cpu_become_float64(data):
     with NoFloat64OnDevice() as mode:
         train(data)
     assert mode.widened
-
-
-def test_phase_distance_goes_round_the_circle():
-    phases = np.round(np.array([[3.1], [-3.1], [0.0]]) * 2**29).astype(np.int32)
-    assert phase_distance(phases)[0] == pytest.approx(1 - np.cos([0, 6.2, 3.1]), abs=1e-6)
-
-
-def test_the_permutation_finds_real_likeness_and_forgives_frequency():
-    """Tokens keep to their topic, `id % 4`, and low ids are much more frequent."""
-    generator = np.random.default_rng(0)
-    weights = 1 / np.arange(3, 67)
-    documents = [
-        4 * generator.choice(64, 30_000, p=weights / weights.sum()) + topic for topic in range(4)
-    ]
-    contexts = ContextLikeness(documents, 256)
-    noise = generator.random((256, 256), np.float32) / 10
-    topic, stratum = contexts.tokens % 4, np.arange(256) // 16
-
-    near, overall = contexts.test((topic[:, None] != topic) + noise, 999)
-    assert near.p == overall.p == 0.002
-    assert near.observed > near.expected
-    assert overall.observed < overall.expected
-
-    # Nearness in frequency alone goes with likeness too, and the null expects just that.
-    _, overall = contexts.test((stratum[:, None] + stratum + noise).astype(np.float32), 999)
-    assert overall.expected < -0.03
-    assert overall.observed == pytest.approx(overall.expected, abs=0.02)
-    assert overall.p > 0.01

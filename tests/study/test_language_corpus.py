@@ -9,7 +9,7 @@ from census.helpers import word_tokenizer
 from primezeta.errors import InputError
 from primezeta.inputs.corpus import batches
 from primezeta.study.source import open_study
-from primezeta.study.tasks.language import TASK, documents
+from primezeta.study.tasks.language import TASK, corpus
 from primezeta.study.tasks.language.corpus import read_documents
 from study.helpers import design
 
@@ -92,8 +92,8 @@ def test_one_file_is_cut_into_pieces_that_lose_no_token(tmp_path):
     ids = np.random.default_rng(0).permutation(np.arange(1, 3001))
     ids.astype("<u2").tofile(tmp_path / "train.bin")
     text = {"input.txt": " ".join(f"w{token}" for token in ids)}
-    for corpus in ("input.txt", "train.bin"):
-        _, splits = prepare(tmp_path, text, tokens=3001, corpus=corpus, tokenizer="words.json")
+    for name in ("input.txt", "train.bin"):
+        _, splits = prepare(tmp_path, text, tokens=3001, corpus=name, tokenizer="words.json")
         joined = {split: np.concatenate(pieces) for split, pieces in splits.items()}
         assert sorted(np.concatenate(list(joined.values()))) == sorted(ids)
         assert np.array_equal(joined["transfer"], ids[-len(joined["transfer"]) :])
@@ -109,7 +109,7 @@ def test_a_large_tokenizer_sets_the_vocabulary_unless_the_file_does(tmp_path):
 
 
 def test_only_the_documents_that_are_kept_count_towards_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "MAX_HELD", 300)
+    monkeypatch.setattr(corpus, "MAX_HELD", 300)
     monkeypatch.setattr(batches, "BLOCK_CHARACTERS", 50)
     files = {"texts/a.jsonl": rows("input_ids", DOCUMENTS)}
     assert prepare(tmp_path, files, max_documents=4)[1]["transfer"] == DOCUMENTS[-1:]

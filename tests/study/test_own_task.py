@@ -99,9 +99,9 @@ def test_a_metric_without_a_direction_takes_that_of_its_name_or_is_refused(
 @pytest.mark.parametrize(
     ("task", "message"),
     [
-        ("nowhere:Mine", "the module nowhere is not in"),
+        ("nowhere:Mine", "importing nowhere from .*No module named"),
         ("own_task:Settings", "not a subclass of"),
-        ("own_broken:Mine", "importing own_broken failed: ModuleNotFoundError"),
+        ("own_broken:Mine", "importing own_broken .* failed: .*no_such_library"),
         ("json:Mine", "another module has the name json"),
     ],
 )
@@ -140,11 +140,16 @@ def run_once(write, tmp_path):
 
 @pytest.mark.parametrize(
     ("value", "message"),
-    [("1.5", "must return a dict of metrics, not 1.5"), ("{'gain': None}", "None for gain")],
+    [("1.5", "returned: .* dictionary"), ("{'gain': None}", "returned: gain: .* number")],
 )
 def test_a_result_that_is_not_a_dict_of_numbers_is_named(run_once, value, message):
     with pytest.raises(InputError, match=message):
         run_once(f"return {value}")
+
+
+@pytest.mark.parametrize("kind", ["numpy.float32", "numpy.int64", "torch.tensor"])
+def test_a_metric_may_be_a_number_of_numpy_or_torch(run_once, kind):
+    assert run_once(f"import numpy, torch; return dict(gain={kind}(2))").metrics == {"gain": 2.0}
 
 
 def test_a_curve_takes_whole_steps_of_any_type(run_once):
@@ -167,5 +172,5 @@ def test_a_fact_is_kept_as_text(run_once):
 
 @pytest.mark.parametrize("name", ["gain", "seed"])
 def test_a_fact_cannot_replace_a_column(run_once, name):
-    with pytest.raises(InputError, match=f"cannot hold {name}"):
+    with pytest.raises(InputError, match=f"fact cannot be called {name}"):
         run_once(f"run.facts['{name}'] = '1'; return {{'gain': 2}}")

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from primezeta.study import summary
-from primezeta.study.results import point_of
+from primezeta.study.search import point_of
 from study.helpers import Scripted, ScriptedSettings, design, finish
 
 
@@ -85,7 +85,7 @@ def test_an_own_rate_is_not_confused_with_a_setting_of_that_name(monkeypatch):
 
     monkeypatch.setattr("study.helpers.TASK", Rated())
     assert len(finish(design(settings={"learning_rate": 2})).tried("other")) == 3
-    with pytest.raises(ValueError, match="condition other could be the rate of its runs, or"):
+    with pytest.raises(ValueError, match="condition other is ambiguous"):
         finish(design({"other": {"learning_rate": 2}}))
 
 

@@ -28,9 +28,8 @@ def test_the_smoke_study_runs_through_snakemake_and_resumes(cli, tmp_path):
         ]
         best = min(searches, key=lambda run: run["loss"])["learning_rate"]
         assert [run["learning_rate"] for run in results.tests(arm)] == [best, best]
-    _, _, zero_updates, likeness = results.about.diagnostics
+    _, _, zero_updates = results.about.diagnostics
     assert zero_updates.rows[0]["Tied rows"] == 0
-    assert len(likeness.rows) == 2
 
     # A lost run is made again, alone, even though the codebook has been written again since.
     (folder / "runs/gaussian/seed_1.json").unlink()

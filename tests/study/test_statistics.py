@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from primezeta.study import summary
-from primezeta.study.metrics import is_lower_better
 from primezeta.study.statistics import interval, judge
+from primezeta.study.task import Metric
 from study.helpers import design, finish
 
 
@@ -62,8 +62,7 @@ def test_a_diverged_run_is_kept_and_leaves_its_contrasts_undecided():
     assert (item.verdict, item.diverged_pairs, item.difference) == ("undecided", 1, None)
     assert results.tests("other")[2]["diverged"] == "the loss was nan at step 2"
     assert "1 of 18 runs diverged" in summary.headline(results)
-    (table,) = [t for t in summary.detail_tables(results) if t.title.startswith("Diverged")]
-    assert table.rows == [["other", "2", "0.1", "test", "the loss was nan at step 2"]]
+    assert summary.detail_tables(results)[0].rows[1][-1] == "seed 2: the loss was nan at step 2"
 
 
 @pytest.mark.parametrize("offset", [0, 0.1, 5])
@@ -83,7 +82,7 @@ def test_differences_that_do_not_vary_give_no_verdict(offset):
     ],
 )
 def test_only_a_usual_name_tells_which_way_is_better(lower, names):
-    assert [name for name in names.split() if is_lower_better(name) is not lower] == []
+    assert [n for n in names.split() if Metric(n).called(n).lower_is_better is not lower] == []
 
 
 @pytest.mark.parametrize(("offset", "broken"), [(1, False), (0, True), (-1, True)])

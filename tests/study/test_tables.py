@@ -7,10 +7,8 @@ import pytest
 
 import primezeta
 from primezeta.errors import InputError
-from primezeta.study.tasks.language import TASK
-from primezeta.study.tasks.language.admission import AdmissionSettings
+from primezeta.study.tasks.language import TASK, admission
 from primezeta.study.tasks.language.corpus import read_documents
-from primezeta.study.tasks.language.likeness import _order
 from rootless import rootless_arms  # noqa: F401
 from study.test_language import settings, train, write_corpus
 
@@ -80,18 +78,15 @@ def test_a_table_without_roots_is_built_trained_and_described(data, rootless_arm
     (baselines,) = TASK.diagnose(settings(), data, {"rootless": folder})
     assert "bigram" in baselines.title
     with pytest.raises(ValueError, match="rootless_data has no cells"):
-        AdmissionSettings(table="rootless_data")
+        admission.TASK.prepare_condition(settings(**changes), data.parent, data)
 
 
 def test_a_run_starts_from_its_table_and_the_diagnostics_take_any_order(data):
     changes = {"table": "prime_zeta", "order": "context"}
     folder = table(data, **changes)
     assert train(data, codebook=folder, **changes)[1].facts["checkpoint0"] == "matches"
-    _, zero_updates, likeness = TASK.diagnose(settings(), data, {"ordered": folder})
+    _, zero_updates = TASK.diagnose(settings(), data, {"ordered": folder})
     assert zero_updates.rows[0]["Tied rows"] == 0
-    assert len(likeness.rows) == 2
-    built = primezeta.construct(300, 4, order="context", corpus=read_documents(data, "train"))
-    assert np.array_equal(_order(primezeta.load(folder)), built.order)
 
 
 def test_near_duplicates_are_found(data):

@@ -2,30 +2,19 @@
 
 import difflib
 import hashlib
-import math
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import (
-    Field,
-    JsonValue,
-    PrivateAttr,
-    RootModel,
-    TypeAdapter,
-    WrapValidator,
-    model_validator,
-)
+from pydantic import Field, JsonValue, RootModel, SkipValidation, TypeAdapter, model_validator
 
 from primezeta._util.terminal import printable
 from primezeta._util.validation import AS_TYPED, StoredModel, validating
 from primezeta.errors import InputError
-from primezeta.study.metrics import Metric, is_lower_better
-from primezeta.study.own_code import OwnCode, import_task, parse_name
+from primezeta.study.own_code import OwnCode, open_task
 from primezeta.study.search import Point
-from primezeta.study.task import Listed, Task
-from primezeta.study.tasks import TASKS, find_task
+from primezeta.study.task import Listed, Metric, Task
+from primezeta.study.tasks import TASKS
 from primezeta.tables.recipe import Recipe
 
 MAX_RUNS = 10_000
@@ -39,18 +28,10 @@ RUN_COLUMNS = (
 Role: TypeAlias = Literal["primary", "secondary", "positive_control"]
 ArmName = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), AS_TYPED]
+# The task checks these. JsonValue would make a plain float of 1.000, which it could not refuse.
+Setting = SkipValidation[JsonValue]
 
 _OWN_RATE = "learning_rate"
-_RATE = TypeAdapter(Positive)
-
-
-def _unconverted(typed: Any, validate: Callable[[Any], Any]) -> Any:
-    """JsonValue would make a plain float of 1.000, and the task could no longer refuse it."""
-    validate(typed)
-    return typed
-
-
-Setting = Annotated[JsonValue, WrapValidator(_unconverted)]
 
 
 class Contrast(StoredModel):
@@ -107,7 +88,8 @@ class Study(_Design):
     one_job_per: Literal["run", "arm"] = "run"
     """`arm`, a job a condition, suits runs that are shorter than starting a process."""
 
-    _own_code: OwnCode | None = PrivateAttr(None)
+    _task: Task[Any] | None = None
+    _own_code: OwnCode | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -120,21 +102,16 @@ class Study(_Design):
             raise InputError("`scales` searches the scale, so leave `scale` out of `settings`")
         if self.extra_searches and not any(map(self.searches, self.arms)):
             raise InputError("extra_searches needs two rates or two scales, to know its step")
-        # A task of the user's own is checked by `with_code`, as merely reading must import nothing.
-        if self.task in TASKS or not parse_name(self.task):
-            self._check_with_task()
+        # Merely reading a design must import no code of the user's.
+        if self.task in TASKS:
+            self.with_code(Path())
         _check_verdicts(self)
         return self
 
     def with_code(self, base: Path) -> Self:
-        """Import the task if it is the user's own. Never for a design from a folder of results."""
-        if self.task not in TASKS:
-            self._own_code = open_task(self.task, base)[1]
-            self._check_with_task()
-        return self
-
-    def _check_with_task(self) -> None:
-        task = self.experiment
+        """Import the task, and check the design by it. Never for one from a folder of results."""
+        task, self._own_code = open_task(self.task, base)
+        self._task = task
         for metric in (self.primary_metric, *self.smallest_difference):
             _check_known("metric", metric, task.metrics)
             if self.metrics[metric].lower_is_better is None:
@@ -142,7 +119,7 @@ class Study(_Design):
                     f"{self.task} does not say which way {metric} is better: give its Metric "
                     "`lower_is_better=True` or `lower_is_better=False`"
                 )
-        _check_metric_names(task.metrics)
+        check_columns("metric", task.metrics)
         budgets = sum(budget is not None for budget in (self.steps, self.passes))
         if not task.trains and (budgets or self.learning_rates):
             raise InputError(f"{self.task} trains nothing: leave out steps and learning_rates")
@@ -163,6 +140,7 @@ class Study(_Design):
                     self.arm_settings(arm, scale)
             # A table that cannot be built is refused now, not when its run is due.
             self.recipe(arm, self.seeds + self.search_seeds - 1)
+        return self
 
     @property
     def own_code(self) -> OwnCode | None:
@@ -171,24 +149,20 @@ class Study(_Design):
     @property
     def experiment(self) -> Task[Any]:
         """The `Task` that the key `task` names."""
-        return self._own_code.task if self._own_code else find_task(self.task)
+        if self._task is None:
+            raise InputError(f"unknown task {self.task!r}: only a study file can name your own")
+        return self._task
 
     @property
     def metrics(self) -> dict[str, Metric]:
         """The task's metrics. One that states no direction gets that of its name, if any."""
-        return {
-            name: replace(metric, lower_is_better=is_lower_better(name))
-            if metric.lower_is_better is None
-            else metric
-            for name, metric in self.experiment.metrics.items()
-        }
+        return {name: metric.called(name) for name, metric in self.experiment.metrics.items()}
 
     @property
     def code_version(self) -> str:
         """Runs of another version are trained again. Only a user's own code counts by its hash."""
-        return f"{self.experiment.version}" + (
-            f"+{own.sha256[:12]}" if (own := self.own_code) else ""
-        )
+        own = f"+{self.own_code.sha256[:12]}" if self.own_code else ""
+        return f"{self.experiment.version}{own}"
 
     @property
     def run_count(self) -> int:
@@ -200,20 +174,15 @@ class Study(_Design):
     def _changes(self, arm: str) -> dict[str, JsonValue]:
         """The task's settings that the condition changes: all of its keys, but for its rate."""
         changes, task = dict(self.arms[arm]), self.experiment
-        if task.trains and _OWN_RATE in changes:
-            if _OWN_RATE in task.settings.model_fields:
-                raise InputError(
-                    f"{_OWN_RATE} in condition {arm} could be the rate of its runs, or the setting "
-                    f"of {self.task}: rename that setting"
-                )
-            del changes[_OWN_RATE]
+        if task.trains and changes.pop(_OWN_RATE, None) and _OWN_RATE in task.settings.model_fields:
+            raise InputError(f"{_OWN_RATE} in condition {arm} is ambiguous: rename that setting")
         return changes
 
     def _rates(self, arm: str) -> Sequence[float]:
         if _OWN_RATE not in self.arms[arm]:
             return self.learning_rates or [0.0]
         with validating(f"condition {arm}: {_OWN_RATE}"):
-            return [_RATE.validate_python(self.arms[arm][_OWN_RATE])]
+            return [TypeAdapter(Positive).validate_python(self.arms[arm][_OWN_RATE])]
 
     def _scales(self, arm: str) -> Sequence[float | None]:
         return self.scales if self.scales and "scale" not in self.arms[arm] else [None]
@@ -240,11 +209,6 @@ class Study(_Design):
     def recipe(self, arm: str, seed: int) -> Recipe | None:
         return self.experiment.recipe(self.arm_settings(arm), seed)
 
-    def steps_of(self, settings: Any, data: Path) -> int:
-        if self.passes:
-            return math.ceil(self.passes * self.experiment.steps_in_a_pass(settings, data))
-        return self.steps or 0
-
 
 class OutsideStudy(_Design):
     """A study of runs that were trained elsewhere, for `primezeta study FILE --results RUNS`."""
@@ -260,7 +224,7 @@ class OutsideStudy(_Design):
     @model_validator(mode="after")
     def _check(self) -> Self:
         _check_verdicts(self)
-        _check_metric_names(self.smallest_difference)
+        check_columns("metric", self.smallest_difference)
         for metric in (*self.higher_is_better, *self.lower_is_better):
             _check_known("judged metric", metric, self.smallest_difference)
             if metric in self.higher_is_better and metric in self.lower_is_better:
@@ -277,14 +241,6 @@ Design: TypeAlias = Study | OutsideStudy
 
 class AnyStudy(RootModel[Design]):
     """A study file."""
-
-
-def open_task(name: str, base: Path) -> tuple[Task[Any], OwnCode | None]:
-    """The task that a study file in the folder `base` names."""
-    if name in TASKS or not (parsed := parse_name(name)):
-        return find_task(name), None
-    code = import_task(*parsed, base)
-    return code.task, code
 
 
 def _check_verdicts(study: Design) -> None:
@@ -304,9 +260,9 @@ def _check_verdicts(study: Design) -> None:
         raise InputError("at least one contrast must be primary")
 
 
-def _check_metric_names(names: Collection[str]) -> None:
-    if taken := [name for name in RUN_COLUMNS if name in names]:
-        raise InputError(f"a metric cannot be called {taken[0]}, which every run has: rename it")
+def check_columns(kind: str, names: Collection[str], taken: Collection[str] = RUN_COLUMNS) -> None:
+    if same := [name for name in taken if name in names]:
+        raise InputError(f"a {kind} cannot be called {same[0]}, which every run has: rename it")
 
 
 def _check_known(kind: str, name: str, known: Collection[str]) -> None:

@@ -1,9 +1,12 @@
-"""The optimizer and schedule that every task shares."""
+"""The optimizer, schedule and training loop that every task shares."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
+
+from primezeta.study.task import Run
 
 
 class ScheduledAdam:
@@ -30,3 +33,21 @@ class ScheduledAdam:
         self._adam.step()
         self._adam.zero_grad()
         self._done += 1
+
+
+def descend(
+    run: Run[Any],
+    model: torch.nn.Module,
+    next_loss: Callable[[Any], torch.Tensor],
+    watch: Callable[[Any], float] | None,
+    curve_points: int,
+) -> None:
+    """Spend the run's steps on `model`. Both functions are given it; `watch` gives the curve."""
+    optimizer = ScheduledAdam(model.parameters(), run.learning_rate, run.steps)
+    marks = {run.steps * point // curve_points for point in range(1, curve_points + 1)}
+    for step in range(1, run.steps + 1):
+        run.check(step, (loss := next_loss(model)).item())
+        optimizer.step(loss)
+        if watch and step in marks:
+            with torch.no_grad():
+                run.record(step, watch(model))

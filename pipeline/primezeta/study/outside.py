@@ -14,12 +14,13 @@ from primezeta._util.validation import validating
 from primezeta._util.yaml_files import read_config
 from primezeta.errors import InputError
 from primezeta.study import layout
-from primezeta.study.design import RUN_COLUMNS, OutsideStudy, Study, hint, open_task
-from primezeta.study.metrics import Metric, is_lower_better
+from primezeta.study.design import RUN_COLUMNS, OutsideStudy, Study, hint
+from primezeta.study.own_code import open_task
 from primezeta.study.report import write_report
 from primezeta.study.results import About, Results, Row
 from primezeta.study.run_table import RunTable, bare, normal, read_run_table
 from primezeta.study.source import read_fixed, study_path
+from primezeta.study.task import Metric
 
 _NAMED = 12
 _STEP = re.compile(r"(.*[./])?(global_|_)?step")
@@ -116,9 +117,8 @@ def _read_design(path: Path) -> tuple[OutsideStudy, dict[str, Metric], object]:
     metrics = {}
     for name, smallest in study.smallest_difference.items():
         decimals = max(3, 1 - math.floor(math.log10(smallest)))
-        usual = of_task.get(bare(name), Metric(name, decimals=decimals))
-        answers = (stated.get(name), usual.lower_is_better, is_lower_better(name))
-        if (lower := next((answer for answer in answers if answer is not None), None)) is None:
+        usual = of_task.get(bare(name), Metric(name, decimals=decimals)).called(name)
+        if (lower := stated.get(name, usual.lower_is_better)) is None:
             raise InputError(
                 f"{path} does not say which way {name} is better: list it under "
                 "`higher_is_better` or `lower_is_better`"

@@ -1,49 +1,47 @@
-"""A task in the user's own module. Only their study file leads here, never a folder of results."""
+"""Finding a task. Only a study file leads to the user's own code, never a folder of results."""
 
 import hashlib
 import inspect
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib import import_module, invalidate_caches
 from modulefinder import Module, ModuleFinder
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from primezeta.errors import InputError
 from primezeta.study.task import Metric, Task, TaskSettings
+from primezeta.study.tasks import TASKS
 
 _imported: dict[str, Path] = {}
 """The folder that each top-level module was last taken from."""
 
 
-@dataclass(frozen=True)
-class OwnCode:
-    task: Task[Any]
+class OwnCode(NamedTuple):
     folder: Path
     """Where its module is imported from."""
     sha256: str
     """Of the module, and of the user's other modules that it imports."""
 
 
-def parse_name(name: str) -> tuple[str, str] | None:
-    """The module and class in `module:Class`, `module.Class` or `folder/file.py:Class`."""
+def open_task(name: str, base: Path) -> tuple[Task[Any], OwnCode | None]:
+    """One of primezeta's tasks, or `module:Class` from the folder `base` or Python's path."""
+    if name in TASKS:
+        return import_module(TASKS[name]).TASK, None
     module, _, member = name.rpartition(":" if ":" in name else ".")
     module = module.removeprefix("./").removesuffix(".py").replace("/", ".")
-    is_valid = all(part.isidentifier() for part in (*module.split("."), member))
-    return (module, member) if is_valid and member != "py" else None
-
-
-def import_task(module: str, member: str, base: Path) -> OwnCode:
-    """Look in `base`, and then on Python's path."""
+    if not all(part.isidentifier() for part in (*module.split("."), member)):
+        raise InputError(
+            f"unknown task {name!r}: the tasks are {', '.join(TASKS)}, or your own as module:Class"
+        )
     invalidate_caches()
     top, base, stem = module.partition(".")[0], base.resolve(), module.replace(".", "/")
     is_beside = (base / f"{stem}.py").is_file() or (base / stem / "__init__.py").is_file()
     if is_beside and (earlier := _imported.setdefault(top, base)) != base:
         # Another study has a module of the same name.
         sys.path[:] = [entry for entry in sys.path if entry != str(earlier)]
-        for name in [name for name in sys.modules if name.partition(".")[0] == top]:
-            del sys.modules[name]
+        for stale in [key for key in sys.modules if key.partition(".")[0] == top]:
+            del sys.modules[stale]
         _imported[top] = base
     if is_beside and str(base) not in sys.path:
         # Last, so that no file beside a study can stand in for a library.
@@ -54,12 +52,10 @@ def import_task(module: str, member: str, base: Path) -> OwnCode:
         folder = file.parents[module.count(".") + (file.name == "__init__.py")].resolve()
         sha256 = _OwnModules(folder, top).fingerprint(module)
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise InputError(f"the module {module} is not in {base}, nor installed") from None
-        raise InputError(f"importing {module} failed: {type(error).__name__}: {error}") from None
+        raise InputError(f"importing {module} from {base} failed: {error!r}") from None
     if is_beside and folder != base:
         raise InputError(f"another module has the name {module}: rename yours")
-    return OwnCode(_instance(getattr(loaded, member, None), f"{module}:{member}"), folder, sha256)
+    return _instance(getattr(loaded, member, None), name), OwnCode(folder, sha256)
 
 
 def _instance(found: object, name: str) -> Task[Any]:

@@ -6,8 +6,10 @@ from base64 import b64encode
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from primezeta._util.atomic import write_atomically
@@ -67,17 +69,15 @@ def _draw_differences(results: Results) -> tuple[str, str]:
                 axes.text(0, row, " unfinished", va="center")
                 continue
             colour = VERDICT_COLOURS[item.verdict]
-            pairs = zip(
-                results.scores[item.arm, name], results.scores[item.against, name], strict=True
-            )
-            dots = [a - b for a, b in pairs if a is not None and b is not None]
+            sides = results.scores[item.arm, name], results.scores[item.against, name]
+            dots = np.subtract(*np.array(sides))
             axes.plot(dots, [row + 0.25] * len(dots), ".", color=colour, alpha=0.4, markersize=4)
             axes.plot([item.low, item.high], [row, row], color=colour, linewidth=2)
             axes.plot(item.difference, row, "o", color=colour)
         axes.set_yticks(range(len(items)), [printable(f"{i.arm} − {i.against}") for i in items])
         axes.set_ylim(len(items) - 0.3, -0.7)
         axes.set_title(ROLE_TITLES[role], loc="left", fontsize=11)
-    metric = results.metrics[name]
+    metric = results.about.metrics[name]
     panels[-1].set_xlabel(printable(f"difference in {metric.label}; {metric.direction}"))
     return _picture(
         figure,
@@ -91,28 +91,23 @@ def _draw_curves(results: Results) -> tuple[str, str]:
     for row in results.curves:
         if row["split"] == "test":
             points[row["arm"]][row["step"]].append(row["value"])
-    means = {arm: {step: fmean(at) for step, at in by.items()} for arm, by in points.items()}
     arms = list(results.study.arms)
-    columns = min(4, len(arms))
-    rows = math.ceil(len(arms) / columns)
+    rows, columns = math.ceil(len(arms) / 4), min(4, len(arms))
     figure = Figure(figsize=(10, 1.8 * rows + 0.6), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for axes, arm in zip(panels, arms, strict=False):
-        for other, curve in means.items():
-            if other != arm:
-                axes.plot(list(curve), list(curve.values()), color="#d5d5d5", linewidth=0.6)
-        if steps := points.get(arm):
-            low, high = ([end(at) for at in steps.values()] for end in (min, max))
-            axes.fill_between(list(steps), low, high, color="#0067a5", alpha=0.3, linewidth=0)
-            axes.plot(list(steps), list(means[arm].values()), color="#0067a5")
+        for other, curve in points.items():
+            style: Any = {"color": "#0067a5", "zorder": 3} if other == arm else {"color": "#dddddd"}
+            axes.plot(list(curve), list(map(fmean, curve.values())), linewidth=1, **style)
+        own = points.get(arm, {})
+        low, high = (list(map(end, own.values())) for end in (min, max))
+        axes.fill_between(list(own), low, high, color="#0067a5", alpha=0.3, linewidth=0)
         axes.set_title(arm, fontsize=8)
     for axes in panels[len(arms) :]:
         axes.set_visible(False)
     figure.supxlabel(results.about.curve_axis, fontsize=10)
     figure.supylabel(results.about.curve_label, fontsize=10)
-    return _picture(
-        figure, "Each condition's mean and range over its seeds, with the others in grey."
-    )
+    return _picture(figure, "Each condition's mean and range over its seeds; the others in grey.")
 
 
 def _picture(figure: Figure, caption: str) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """A finished study as a folder of small tables."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,12 +11,11 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
 from primezeta._util.atomic import atomic_path, write_atomically
-from primezeta._util.file_checks import parse_json_object
 from primezeta.errors import DamagedFileError
 from primezeta.study.design import Design, Role, Study
 from primezeta.study.layout import RESULT_FILES
 from primezeta.study.runner import RunResult
-from primezeta.study.search import Point, Tried
+from primezeta.study.search import Tried, tried_in
 from primezeta.study.source import read_fixed
 from primezeta.study.statistics import Estimate, compare
 from primezeta.study.task import Diagnostic, Metric
@@ -38,10 +37,7 @@ class About(BaseModel):
     curve_label: str = ""
 
     def with_task_of(self, study: Study) -> "About":
-        curves = {
-            "curve_axis": study.experiment.curve_axis,
-            "curve_label": study.experiment.curve_label,
-        }
+        curves = {key: getattr(study.experiment, key) for key in ("curve_axis", "curve_label")}
         return self.model_copy(update={"metrics": study.metrics} | curves)
 
 
@@ -57,7 +53,7 @@ class Results:
         study = self.study
         if {self.about.study_sha256, *(run["study_sha256"] for run in self.runs)} != {study.sha256}:
             raise DamagedFileError(f"the results of {self.name} come from another study file")
-        if missing := study.smallest_difference.keys() - self.metrics.keys():
+        if missing := study.smallest_difference.keys() - self.about.metrics.keys():
             raise DamagedFileError(f"{self.name}: about.json lacks the metric {min(missing)}")
         seeds = sorted({run["seed"] for run in self.runs if not self._is_search(run)})
         planned = list(range(study.seeds)) if isinstance(study, Study) else seeds
@@ -90,16 +86,11 @@ class Results:
             if not (folder / name).is_file():
                 raise DamagedFileError(f"{folder} has no {name}: has the study finished?")
         try:
-            path = folder / "about.json"
-            about = About.model_validate(parse_json_object(path.read_bytes(), path))
-            runs, curves = (
-                pq.ParquetFile(folder / f"{name}.parquet").read().to_pylist()
-                for name in ("runs", "curves")
-            )
+            about = About.model_validate_json((folder / "about.json").read_bytes())
+            runs = pq.ParquetFile(folder / "runs.parquet").read().to_pylist()
+            curves = pq.ParquetFile(folder / "curves.parquet").read().to_pylist()
         except (ValidationError, pa.ArrowException):
-            raise DamagedFileError(
-                f"{folder} holds a damaged table: run the study again, which trains nothing twice"
-            ) from None
+            raise DamagedFileError(f"{folder} has a damaged table: run the study again") from None
         study = read_fixed(folder)
         if isinstance(study, Study) and not about.metrics:  # Release 1 did not record them.
             about = about.with_task_of(study)
@@ -107,22 +98,12 @@ class Results:
 
     def write(self, folder: Path) -> None:
         """Write everything but `study.json`, which was fixed before the runs."""
-        comparisons = [
-            {"study_sha256": self.study.sha256} | asdict(item) for item in self.comparisons
-        ]
+        comparisons = [{"study_sha256": self.study.sha256} | vars(c) for c in self.comparisons]
         tables = {"runs": self.runs, "curves": self.curves, "comparisons": comparisons}
         for name, rows in tables.items():
             with atomic_path(folder / f"{name}.parquet") as partial:
                 pq.write_table(pa.Table.from_pylist(rows), partial, compression="zstd")
         write_atomically(folder / "about.json", self.about.model_dump_json(indent=2) + "\n")
-
-    @property
-    def metrics(self) -> Mapping[str, Metric]:
-        return self.about.metrics
-
-    @property
-    def seeds(self) -> int:
-        return len(self.tests(next(iter(self.study.arms))))
 
     def _is_search(self, run: Row) -> bool:
         """Runs from elsewhere are all judged, whichever split they were measured on."""
@@ -130,11 +111,8 @@ class Results:
 
     def tried(self, arm: str) -> Tried:
         """The condition's search."""
-        tried: dict[Point, list[float | None]] = {}
-        for run in self.runs:
-            if run["arm"] == arm and self._is_search(run):
-                tried.setdefault(point_of(run), []).append(run[self.study.primary_metric])
-        return tried
+        searches = (run for run in self.runs if run["arm"] == arm and self._is_search(run))
+        return tried_in(searches, self.study.primary_metric)
 
     def tests(self, arm: str) -> list[Row]:
         """The condition's test runs, in the order of their seeds."""
@@ -146,12 +124,12 @@ class Results:
         return {
             (arm, metric): [run.get(metric) for run in self.tests(arm)]
             for arm in self.study.arms
-            for metric in self.metrics
+            for metric in self.about.metrics
         }
 
     @cached_property
     def comparisons(self) -> list[Estimate]:
-        return list(compare(self.study, self.scores, self.metrics))
+        return list(compare(self.study, self.scores, self.about.metrics))
 
     def on_primary_metric(self, role: Role) -> list[Estimate]:
         wanted = (role, self.study.primary_metric)
@@ -161,7 +139,3 @@ class Results:
     def failed_controls(self) -> list[str]:
         """The positive controls that did not come out worse."""
         return [c.arm for c in self.on_primary_metric("positive_control") if c.verdict != "worse"]
-
-
-def point_of(run: Row) -> Point:
-    return Point(run.get("learning_rate", 0.0), run.get("scale"))

@@ -1,19 +1,20 @@
 """Making runs, and choosing a condition's learning rate and scale from its search."""
 
+import math
 import platform
 import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import SupportsFloat
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from primezeta._util.terminal import announce
+from primezeta._util.validation import validating
 from primezeta.errors import InputError
-from primezeta.study.design import RUN_COLUMNS, Study
-from primezeta.study.search import Point, Tried, best_point, untried_neighbours
+from primezeta.study.design import RUN_COLUMNS, Study, check_columns
+from primezeta.study.search import Point, best_point, tried_in, untried_neighbours
 from primezeta.study.task import DivergedError, Run, Split, is_finite
 
 
@@ -58,15 +59,14 @@ class Runner:
         """More search runs, until the best point has been surrounded or the budget is spent."""
         added: list[RunResult] = []
         for _ in range(self.study.extra_searches if searches else 0):
-            tried = self._tried([*searches, *added])
-            near = untried_neighbours(self._best(tried), tried)
+            near = untried_neighbours(*self._best_of([*searches, *added]))
             if not (near := [point for point in near if self._allows(arm, point)]):
                 break
             added += [self._run(arm, s, near[0], "validation") for s in self.study.seeds_of_search]
         return added
 
     def test(self, arm: str, seed: int, searches: Sequence[RunResult]) -> RunResult:
-        point = self._best(self._tried(searches)) if searches else self.study.grid(arm)[0]
+        point = self._best_of(searches)[0] if searches else self.study.grid(arm)[0]
         return self._run(arm, seed, point, "test")
 
     def whole_arm(self, arm: str) -> list[RunResult]:
@@ -74,16 +74,11 @@ class Runner:
         searches += self.extend(arm, searches)
         return searches + [self.test(arm, seed, searches) for seed in range(self.study.seeds)]
 
-    def _tried(self, searches: Sequence[RunResult]) -> Tried:
-        tried: dict[Point, list[float | None]] = {}
-        for run in searches:
-            value = run.metrics.get(self.study.primary_metric)
-            tried.setdefault(Point(run.learning_rate, run.scale), []).append(value)
-        return tried
-
-    def _best(self, tried: Tried) -> Point:
-        metric = self.study.metrics[self.study.primary_metric]
-        return best_point(tried, metric.lower_is_better)
+    def _best_of(self, searches: Sequence[RunResult]) -> tuple[Point, list[Point]]:
+        """The best point, and all that were tried."""
+        name = self.study.primary_metric
+        tried = tried_in((dict(run) | run.metrics for run in searches), name)
+        return best_point(tried, self.study.metrics[name].lower_is_better), list(tried)
 
     def _allows(self, arm: str, point: Point) -> bool:
         try:
@@ -95,19 +90,22 @@ class Runner:
     def _run(self, arm: str, seed: int, point: Point, split: Split) -> RunResult:
         import torch
 
-        study, recipe = self.study, self.study.recipe(arm, seed)
-        settings = study.arm_settings(arm, point.scale)
-        device, steps = settings.device, study.steps_of(settings, self.data)
-        device = device.partition(":")[0] if self.gpu_is_allotted else device
-        processor = _processor() if device == "cpu" else _accelerator(device)
-        from_data = study.experiment.table_from_data(settings, seed, self.data)
+        study, task, steps = self.study, self.study.experiment, self.study.steps or 0
+        settings, recipe = study.arm_settings(arm, point.scale), study.recipe(arm, seed)
+        if study.passes:
+            steps = math.ceil(study.passes * task.steps_in_a_pass(settings, self.data))
+        device = settings.device.partition(":")[0] if self.gpu_is_allotted else settings.device
+        hardware = _hardware(device)
+        from_data = task.table_from_data(settings, seed, self.data)
         codebook = self.codebooks[recipe.key] if recipe else from_data
         run = Run(settings, seed, point.rate, steps, split, device, self.data, codebook)
         torch.manual_seed(seed)
         # Gradients that underflow to subnormal numbers slow a CPU several times over.
         torch.set_flush_denormal(True)
         try:
-            metrics, diverged = _as_numbers(study.experiment.train(run), study.task), None
+            returned, diverged = task.train(run), None
+            with validating(f"what `train` of {study.task} returned"):
+                metrics = TypeAdapter(dict[str, float]).validate_python(returned)
             due = study.smallest_difference if split == "test" else [study.primary_metric]
             if missing := [name for name in due if name not in metrics]:
                 raise InputError(f"`train` of {study.task} did not return {', '.join(missing)}")
@@ -118,12 +116,10 @@ class Runner:
             metrics, diverged = {}, str(error)
         finally:
             torch.set_flush_denormal(False)
-        if taken := run.facts.keys() & {*RUN_COLUMNS, *study.experiment.metrics}:
-            raise InputError(f"`run.facts` cannot hold {min(taken)}, a column that every run has")
+        check_columns("fact", run.facts, (*RUN_COLUMNS, *task.metrics))
         outcome = diverged or f"{study.primary_metric} {metrics[study.primary_metric]:.4g}"
-        rate = f", rate {point.rate:g}" if point.rate else ""
-        scale = f", scale {point.scale:g}" if point.scale else ""
-        announce(f"{arm}, seed {seed}{rate}{scale}, {split}: {outcome}")
+        searched = "".join(f", {key} {value:g}" for key, value in point._asdict().items() if value)
+        announce(f"{arm}, seed {seed}{searched}, {split}: {outcome}")
         before, self.charged = self.charged, time.process_time()
         return RunResult(
             study_sha256=study.sha256,
@@ -137,35 +133,21 @@ class Runner:
             curve=run.curve,
             facts={key: str(value) for key, value in run.facts.items()},
             cpu_seconds=round(self.charged - before, 2),
-            hardware=f"{processor}, {torch.get_num_threads()} thread(s), torch {torch.__version__}",
+            hardware=hardware,
         )
 
 
-def _as_numbers(returned: object, task: str) -> dict[str, float]:
-    metrics = {} if returned is None else returned
-    if not isinstance(metrics, Mapping):
-        raise InputError(f"`train` of {task} must return a dict of metrics, not {metrics!r:.40}")
-    for name, value in metrics.items():
-        if not isinstance(value, SupportsFloat):
-            raise InputError(f"`train` of {task} returned {value!r:.40} for {name}: give a number")
-    return {name: float(value) for name, value in metrics.items()}
-
-
-def _accelerator(device: str) -> str:
+def _hardware(device: str) -> str:
     import torch
 
     kind, number = torch.device(device).type, torch.device(device).index or 0
     if number >= (count := getattr(torch, kind).device_count()):
         raise InputError(f"the study asks for device {device}, but torch sees {count} such here")
-    return torch.cuda.get_device_name(device) if kind == "cuda" else kind
-
-
-def _processor() -> str:
-    import torch
-
-    # platform.processor() is empty on Linux.
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    name = found[1] if found else platform.processor() or platform.machine()
-    # Processors of one name can round differently, and a run's figures follow.
-    return f"{name} ({torch.backends.cpu.get_cpu_capability()})"
+    name = torch.cuda.get_device_name(device) if kind == "cuda" else kind
+    if kind == "cpu":
+        info = Path("/proc/cpuinfo")  # platform.processor() is empty on Linux.
+        found = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+        name = found[1] if found else platform.processor() or platform.machine()
+        # Processors of one name can round differently, and a run's figures follow.
+        name += f" ({torch.backends.cpu.get_cpu_capability()})"
+    return f"{name}, {torch.get_num_threads()} thread(s), torch {torch.__version__}"

@@ -1,7 +1,7 @@
 """Choosing a condition's learning rate and scale, and extending a search that ends at an edge."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import fmean
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,8 +17,20 @@ class Point(NamedTuple):
         return ", ".join(f"{value:g}" for value in self if value)
 
 
-Tried: TypeAlias = Mapping[Point, Sequence[float | None]]
+Tried: TypeAlias = dict[Point, list[float | None]]
 """The primary metric for each search seed; None where the run diverged."""
+
+
+def point_of(run: Mapping[str, Any]) -> Point:
+    """`run` is a row of `runs.parquet`."""
+    return Point(run.get("learning_rate", 0.0), run.get("scale"))
+
+
+def tried_in(searches: Iterable[Mapping[str, Any]], metric: str) -> Tried:
+    tried: Tried = {}
+    for run in searches:
+        tried.setdefault(point_of(run), []).append(run.get(metric))
+    return tried
 
 
 def best_point(tried: Tried, lower_is_better: bool | None) -> Point:

@@ -49,10 +49,8 @@ class StudyFile:
 
     def memory_mb(self, arm: str | None, data: Path) -> int:
         """What a run of the condition needs; for None, what preparing and diagnosing need."""
-        settings = map(self.study.arm_settings, [arm] if arm else self.study.arms)
-        return self._source_mb + max(
-            self.study.experiment.memory_mb(each, data) for each in settings
-        )
+        task, arms = self.study.experiment, [arm] if arm else self.study.arms
+        return self._source_mb + max(task.memory_mb(self.study.arm_settings(a), data) for a in arms)
 
 
 def packaged_names() -> list[str]:

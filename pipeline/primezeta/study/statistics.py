@@ -3,23 +3,25 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Literal, TypeAlias
 
 from scipy.special import stdtrit
 
 from primezeta.study.design import Design, Role, Study
-from primezeta.study.task import ALPHA, Metric
+from primezeta.study.task import Metric
 
 Verdict: TypeAlias = Literal["better", "worse", "equivalent", "undecided"]
 Scores: TypeAlias = Mapping[tuple[str, str], Sequence[float | None]]
 """For each (condition, metric), the test value of each seed; None where the run has none."""
 
+_ALPHA = 0.05
+"""The chance of error that a family of intervals is allowed."""
 _FLOAT32_ROUNDING = 2**-22
 
 
-@dataclass(frozen=True)
+@dataclass
 class Estimate:
     """`arm` minus `against`, on one metric. A figure that the runs cannot give is None."""
 
@@ -40,7 +42,7 @@ class Estimate:
 
 def interval(differences: Sequence[float], family_size: int) -> tuple[float, float]:
     """Student's interval for the mean, widened by Bonferroni so the family holds at 95%."""
-    quantile = float(stdtrit(len(differences) - 1, 1 - ALPHA / (2 * family_size)))
+    quantile = float(stdtrit(len(differences) - 1, 1 - _ALPHA / (2 * family_size)))
     reach = quantile * stdev(differences) / math.sqrt(len(differences))
     return fmean(differences) - reach, fmean(differences) + reach
 
@@ -68,11 +70,10 @@ def compare(study: Design, scores: Scores, metrics: Mapping[str, Metric]) -> Ite
             # An interval over the survivors would flatter the condition that lost a run.
             if not found.diverged_pairs:
                 differences = [a - b for a, b in pairs]
-                found = replace(found, difference=fmean(differences), sd=stdev(differences))
+                found.difference, found.sd = fmean(differences), stdev(differences)
                 # Equal differences say nothing of the spread, unless chance has no part in them.
                 rounding = _FLOAT32_ROUNDING * max(abs(value) for pair in pairs for value in pair)
-                if stdev(differences) > rounding or (is_untrained and len(set(pairs)) == 1):
-                    low, high = interval(differences, size)
-                    verdict = judge(low, high, smallest, metrics[metric].lower_is_better)
-                    found = replace(found, low=low, high=high, verdict=verdict)
+                if found.sd > rounding or (is_untrained and len(set(pairs)) == 1):
+                    found.low, found.high = ends = interval(differences, size)
+                    found.verdict = judge(*ends, smallest, metrics[metric].lower_is_better)
             yield found

@@ -6,10 +6,10 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from primezeta.study.design import Role, Study
-from primezeta.study.results import Results, point_of
-from primezeta.study.search import Point, untried_neighbours
+from primezeta.study.results import Results
+from primezeta.study.search import Point, point_of, untried_neighbours
 from primezeta.study.statistics import Estimate
-from primezeta.study.task import Diagnostic, Value
+from primezeta.study.task import Value
 
 ROLE_TITLES: dict[Role, str] = {
     "primary": "Primary contrasts",
@@ -44,7 +44,7 @@ def cautions(results: Results) -> Iterator[str]:
     for diagnostic in results.about.diagnostics:
         for name, least in diagnostic.least_learning.items():
             if means := _short_of(results, name, least):
-                metric = results.metrics[name]
+                metric = results.about.metrics[name]
                 yield (
                     f"The models barely learned, so their verdicts say little: {metric.label} is "
                     f"{means}, short of {least:.{metric.decimals}f} (see “{diagnostic.title}”)."
@@ -56,7 +56,7 @@ def cautions(results: Results) -> Iterator[str]:
 
 def _short_of(results: Results, name: str, least: float) -> str:
     """The conditions of each primary contrast of which neither side reaches `least`."""
-    metric, arms = results.metrics[name], dict[str, float | None]()
+    metric, arms = results.about.metrics[name], dict[str, float | None]()
     for item in results.on_primary_metric("primary"):
         means = {arm: _mean(results.scores[arm, name]) for arm in (item.arm, item.against)}
         if all(m is not None and (m > least) == metric.lower_is_better for m in means.values()):
@@ -72,7 +72,7 @@ def tally(results: Results) -> str:
 
 def outcome(results: Results) -> str:
     """The primary verdicts in a sentence, and how the runs went."""
-    study, metric = results.study, results.metrics[results.study.primary_metric]
+    study, metric = results.study, results.about.metrics[results.study.primary_metric]
     margin = study.smallest_difference[study.primary_metric]
     text = (
         f"Primary contrasts on {metric.label}, where {metric.direction} and the smallest "
@@ -102,8 +102,9 @@ def at_an_edge(results: Results) -> list[str]:
 
 
 def verdict_tables(results: Results) -> list[Section]:
-    metric = results.metrics[results.study.primary_metric]
-    note = f"On {metric.label}, over {results.seeds} pairs. {metric.direction.capitalize()}."
+    metric = results.about.metrics[results.study.primary_metric]
+    pairs = results.comparisons[0].pairs
+    note = f"On {metric.label}, over {pairs} pairs. {metric.direction.capitalize()}."
     header = ["Condition", "Against", "Difference [interval]", "SD of pairs", "Verdict"]
 
     def row(item: Estimate) -> list[str]:
@@ -118,28 +119,19 @@ def verdict_tables(results: Results) -> list[Section]:
 
 
 def detail_tables(results: Results) -> list[Section]:
-    tables = [
-        _arm_table(results),
-        _other_metric_table(results),
-        _diverged_table(results),
-        *map(_diagnostic_table, results.about.diagnostics),
-        _search_table(results),
-        Section("Method", "", ["Item", "Value"], list(map(list, _method_rows(results)))),
-    ]
-    return [table for table in tables if table.rows]
-
-
-def _diagnostic_table(diagnostic: Diagnostic) -> Section:
-    header = list(diagnostic.rows[0]) if diagnostic.rows else []
-    rows = [[_plain(row[key]) for key in header] for row in diagnostic.rows]
-    return Section(diagnostic.title, diagnostic.note, header, rows)
+    tables = [_arm_table(results), _other_metric_table(results)]
+    for found in filter(lambda found: found.rows, results.about.diagnostics):
+        rows = [[_plain(row[key]) for key in found.rows[0]] for row in found.rows]
+        tables.append(Section(found.title, found.note, list(found.rows[0]), rows))
+    method = Section("Method", "", ["Item", "Value"], list(map(list, _method_rows(results))))
+    return [table for table in (*tables, _search_table(results), method) if table.rows]
 
 
 def _other_metric_table(results: Results) -> Section:
     study, headings, rows = results.study, {}, dict[tuple[str, str], list[str]]()
     for item in results.comparisons:
         if item.metric != study.primary_metric:
-            metric = results.metrics[item.metric]
+            metric = results.about.metrics[item.metric]
             margin = f"±{item.smallest_difference:g}"
             headings[item.metric] = f"{metric.label} ({margin}; {metric.direction})"
             cell = f"{_estimate(item, metric.decimals)} {item.verdict}"
@@ -153,7 +145,7 @@ def _other_metric_table(results: Results) -> Section:
 
 
 def _arm_table(results: Results) -> Section:
-    study, metrics, edges = results.study, results.metrics, at_an_edge(results)
+    study, metrics, edges = results.study, results.about.metrics, at_an_edge(results)
     header, rows = ["Condition"], []
     note = "Mean ± standard deviation over the seeds that finished."
     if is_searched := isinstance(study, Study) and bool(study.learning_rates):
@@ -165,13 +157,14 @@ def _arm_table(results: Results) -> Section:
             own = f", at its own scale {s}" if (s := study.arms[arm].get("scale")) else ""
             row.append(f"{point_of(tests[0])}{own}{' (edge)' if arm in edges else ''}")
         row += [_spread(results.scores[arm, name], item.decimals) for name, item in metrics.items()]
-        rows.append([*row, str(sum(run["diverged"] is not None for run in tests))])
+        lost = [f"seed {run['seed']}: {run['diverged']}" for run in tests if run["diverged"]]
+        rows.append([*row, "; ".join(lost) or "0"])
     labels = [item.label for item in metrics.values()]
     return Section("Conditions", note, [*header, *labels, "Diverged"], rows)
 
 
 def _search_table(results: Results) -> Section:
-    decimals = results.metrics[results.study.primary_metric].decimals
+    decimals = results.about.metrics[results.study.primary_metric].decimals
     cells: dict[tuple[str, Point], dict[float, str]] = {}
     for arm in results.study.arms:
         for point, values in sorted(results.tried(arm).items(), key=lambda item: item[0][1:]):
@@ -189,24 +182,11 @@ def _search_table(results: Results) -> Section:
     )
 
 
-def _diverged_table(results: Results) -> Section:
-    return Section(
-        "Diverged and unfinished runs",
-        "Unless it was a search run, such a run leaves the contrasts of its condition undecided.",
-        ["Condition", "Seed", "Rate and scale", "Measured on", "What happened"],
-        [
-            [run["arm"], str(run["seed"]), str(point_of(run)), run["split"], run["diverged"]]
-            for run in results.runs
-            if run["diverged"]
-        ],
-    )
-
-
 def _method_rows(results: Results) -> Iterator[tuple[str, str]]:
     study, about, runs = results.study, results.about, results.runs
     yield "Command", about.command
     yield "Study SHA-256", study.sha256
-    yield "Size", f"{len(study.arms)} conditions, {results.seeds} seeds"
+    yield "Size", f"{len(study.arms)} conditions, {results.comparisons[0].pairs} seeds"
     for key, value in study.model_dump(exclude_defaults=True, exclude=_SHOWN_ELSEWHERE).items():
         yield key, str(value).replace("'", "").removeprefix("{").removesuffix("}")
     yield from about.data.items()
@@ -248,6 +228,6 @@ def _number(value: float | None, decimals: int) -> str:
 
 
 def _plain(value: Value) -> str:
-    if isinstance(value, str):
-        return value
-    return f"{value:,}" if isinstance(value, int) else _number(value, 4)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return value if isinstance(value, str) else _number(value, 4)

@@ -3,16 +3,41 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
+from typing import Annotated, Generic, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, field_validator
 
 from primezeta._util.validation import as_typed
 from primezeta.errors import InputError
-from primezeta.study.metrics import Metric as Metric
 from primezeta.tables.recipe import Recipe
+
+_LOWER = "loss|nll|perplexity|ppl|bpb|bpc|error|err|mse|rmse|mae|wer|cer|ece"
+_HIGHER = "accuracy|acc|top|precision|recall|f1|auc|auroc|bleu|rouge|reward"
+_OCCASION = "val|valid|validation|dev|eval|test|train|final|best|last|mean|epoch|step|rate"
+_USUAL = re.compile(rf"(?:.*_)?(?:({_LOWER})|{_HIGHER})\d*(?:_(?:\d+|{_OCCASION}))*")
+_REVERSED = re.compile(r"^1?_|(^|_)(neg|negative|minus|inv|inverse|one|in|per)_")
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    lower_is_better: bool | None = None
+    """None leaves it to the metric's name. A verdict needs one or the other to say."""
+    decimals: int = 3
+
+    @property
+    def direction(self) -> str:
+        return "lower is better" if self.lower_is_better else "higher is better"
+
+    def called(self, name: str) -> Self:
+        """With the direction of a usual name, such as `eval/loss`, unless it has its own."""
+        words = re.sub(r"[\W_]+", "_", name.lower()).rstrip("_")
+        usual = not _REVERSED.search(words) and _USUAL.fullmatch(words)
+        if usual and self.lower_is_better is None:
+            return replace(self, lower_is_better=bool(usual[1]))
+        return self
 
 
 def _device(value: object) -> str:
@@ -34,9 +59,6 @@ class TaskSettings(BaseModel):
 
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 """Lets one name stand for a list of it."""
-
-ALPHA = 0.05
-"""The chance of error that a family of intervals or tests is allowed."""
 
 Settings = TypeVar("Settings", bound=TaskSettings)
 Split: TypeAlias = Literal["validation", "test"]

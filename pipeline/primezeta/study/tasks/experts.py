@@ -1,5 +1,6 @@
 """How well a mixture does for the number of experts that it computes."""
 
+from functools import partial
 from statistics import fmean
 from typing import Literal
 
@@ -9,8 +10,8 @@ from torch import Tensor, nn
 
 from primezeta.nn import LearnedScore, PrimeMoE
 from primezeta.study.task import Metric, Run, Task
-from primezeta.study.tasks.activations import ACTIVATIONS, ActivationSettings, Bases, block_bases
-from primezeta.study.tasks.fitting import Stream, fit, log_error, seed_weights
+from primezeta.study.tasks import activations
+from primezeta.study.tasks.activations import Bases, Stream, fit_examples, log_error
 
 EXPERTS = 8
 COMPUTED = (1, 2, 4, EXPERTS)
@@ -22,7 +23,7 @@ _MEASURED_POINTS = 2048
 _NOISE = 0.05
 
 
-class ExpertSettings(ActivationSettings):
+class ExpertSettings(activations.ActivationSettings):
     router: Literal["softmax", "opening", "attenuation"] = "softmax"
     """A learned softmax, or `PrimeMoE` in one of its modes."""
     one_score: bool = False
@@ -34,81 +35,50 @@ class ExpertSettings(ActivationSettings):
     batch: PositiveInt = 128
 
 
-class Experts(nn.Module):
-    """All the experts, side by side in one hidden layer: `[n, inputs]` to `[n, EXPERTS]`.
-
-    At this size, computing all and masking them is far cheaper than skipping some, and the same.
-    """
-
-    def __init__(self, settings: ExpertSettings, inputs: int) -> None:
-        super().__init__()
-        self.hidden = nn.Linear(inputs, EXPERTS * settings.width)
-        self.activation = ACTIVATIONS[settings.activation]()
-        self.heads = nn.Linear(settings.width, EXPERTS)
-
-    def forward(self, x: Tensor) -> Tensor:
-        h: Tensor = self.activation(self.hidden(x)).unflatten(-1, (EXPERTS, -1))
-        return (h * self.heads.weight).sum(-1) + self.heads.bias
-
-
-class Expert(nn.Module):
-    """One of `Experts`, computed alone: `[n, inputs]` to `[n]`."""
-
-    def __init__(self, experts: Experts, index: int) -> None:
-        super().__init__()
-        self.experts, self.index = experts, index
-
-    def forward(self, x: Tensor) -> Tensor:
-        hidden, heads = self.experts.hidden, self.experts.heads
-        weight, bias = (part.chunk(EXPERTS)[self.index] for part in (hidden.weight, hidden.bias))
-        h: Tensor = self.experts.activation(nn.functional.linear(x, weight, bias))
-        return h @ heads.weight[self.index] + heads.bias[self.index]
-
-
 class Mixture(nn.Module):
-    """The `computed` heaviest experts, weighted.
+    """The `computed` heaviest experts, weighted: `[n, inputs]` to `[n]`.
 
     The weights are not normalised again after the cut: with one expert, that would leave the
-    router no gradient.
+    router no gradient. The experts lie side by side in one hidden layer, since at this size
+    computing all and masking them is far cheaper than skipping some, and gives the same.
     """
 
     def __init__(self, settings: ExpertSettings, inputs: int, computed: int) -> None:
         super().__init__()
-        self.experts = Experts(settings, inputs)
+        self.settings, self.computed = settings, computed
+        self.hidden = nn.Linear(inputs, EXPERTS * settings.width)
+        self.activation = activations.ACTIVATIONS[settings.activation]()
+        self.heads = nn.Linear(settings.width, EXPERTS)
         self.scores = LearnedScore(inputs, EXPERTS)
-        self.computed, self.one_score = computed, settings.one_score
-        self.moe = None
         if settings.router != "softmax":
-            self.moe = PrimeMoE(
-                [Expert(self.experts, index) for index in range(EXPERTS)],
+            self.router = PrimeMoE(
+                [nn.Identity()] * EXPERTS,
                 mode=settings.router,
                 top_k=computed,
                 renormalize=False,
-                primes=block_bases(settings.bases, EXPERTS),
+                primes=activations.block_bases(settings.bases, EXPERTS),
                 allow_nonprime=True,
             )
 
     def route(self, x: Tensor) -> Tensor:
         """The weights `[n, EXPERTS]`, which are 0 for the experts that an input skips."""
-        if self.moe is None:
+        if self.settings.router == "softmax":
             weights = self.scores.linear(x).softmax(-1)
             kept, chosen = weights.topk(self.computed)
             return torch.zeros_like(weights).scatter(-1, chosen, kept)
-        return self.moe.block_weights(x, self._score(x))
-
-    def _score(self, x: Tensor) -> Tensor:
-        v: Tensor = self.scores(x)
-        return v.mean(-1) if self.one_score else v
-
-    def predict(self, x: Tensor) -> Tensor:
-        """What `forward` predicts; through `PrimeMoE` itself, which skips the closed experts."""
-        y: Tensor = self(x)[0] if self.moe is None else self.moe(x, self._score(x))
-        return y
+        v = self.scores(x)
+        return self.router.block_weights(x, v.mean(-1) if self.settings.one_score else v)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The predictions `[n]`, and each expert's share of the weight."""
+        """The predictions, and the sum of the experts' squared shares of the weight."""
         weights = self.route(x)
-        return (weights * self.experts(x)).sum(-1), weights.sum(0) / weights.sum()
+        h = self.activation(self.hidden(x)).unflatten(-1, (EXPERTS, -1))
+        outputs = (h * self.heads.weight).sum(-1) + self.heads.bias
+        return (weights * outputs).sum(-1), (weights.sum(0) / weights.sum()).square().sum()
+
+    def loss(self, x: Tensor, y: Tensor) -> Tensor:
+        predicted, crowding = self.forward(x)
+        return (predicted - y).square().mean() + self.settings.balance * (EXPERTS * crowding - 1)
 
 
 class Regimes:
@@ -126,32 +96,13 @@ class Regimes:
         return torch.cat([cues, contents], dim=1), y
 
 
-def _trained(run: Run[ExpertSettings], computed: int, x: Tensor, y: Tensor) -> Mixture:
-    seed_weights(run)
-    mixture = Mixture(run.settings, x.shape[1], computed).to(run.device)
-    batches = Stream(run, "batches")
-
-    def next_loss() -> Tensor:
-        batch = batches.integers(len(x), run.settings.batch)
-        predicted, shares = mixture(x[batch])
-        unevenness = EXPERTS * shares.square().sum() - 1
-        loss: Tensor = (predicted - y[batch]).square().mean() + run.settings.balance * unevenness
-        return loss
-
-    fit(run, mixture, next_loss)
-    return mixture
-
-
-METRICS = {
-    "error": Metric("mean log₁₀ error"),
-    **{f"error_{count}": Metric(f"error, {count} computed") for count in COMPUTED},
-    "experts_used": Metric("experts in use at 2", lower_is_better=False, decimals=1),
-}
-
-
 class ExpertRouting(Task[ExpertSettings]):
     settings = ExpertSettings
-    metrics = METRICS
+    metrics = {  # noqa: RUF012
+        "error": Metric("mean log₁₀ error"),
+        **{f"error_{count}": Metric(f"error, {count} computed") for count in COMPUTED},
+        "experts_used": Metric("experts in use at 2", lower_is_better=False, decimals=1),
+    }
     curve_label = "log₁₀ relative error"
     curve_axis = "experts computed for an input"
 
@@ -162,12 +113,11 @@ class ExpertRouting(Task[ExpertSettings]):
         points, true = problem.draw(Stream(run, run.split), _MEASURED_POINTS)
         errors, used = {}, {}
         for count in COMPUTED:
-            mixture = _trained(run, count, x, y)
-            with torch.no_grad():
-                predicted, shares = mixture.predict(points), mixture(points)[1]
+            mixture = fit_examples(run, partial(Mixture, run.settings, x.shape[1], count), x, y)
+            predicted, crowding = mixture.requires_grad_(False)(points)
             errors[f"error_{count}"] = log_error(predicted, true)
             run.record(count, errors[f"error_{count}"])
-            used[count] = 1 / shares.square().sum().item()
+            used[count] = 1 / crowding.item()
         return errors | {"error": fmean(errors.values()), "experts_used": used[2]}
 
 

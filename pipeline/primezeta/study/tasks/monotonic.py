@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from primezeta.nn import ConstraintGate, MultiplicativeLoss
 from primezeta.nn.functional import falling_score
 from primezeta.study.task import Metric, Run, Task
-from primezeta.study.tasks.activations import ActivationSettings, Bases, perceptron, product_options
-from primezeta.study.tasks.fitting import Stream, fit, log_error, seed_weights
+from primezeta.study.tasks import activations
+from primezeta.study.tasks.activations import Bases, PerceptronSettings, Stream, fit, log_error
 
 INPUTS = 3
 STEP = 0.05
@@ -20,15 +20,13 @@ _PROBES = 32
 _TOLERATED_FALL = 0.01
 
 
-class MonotonicSettings(ActivationSettings):
+class MonotonicSettings(PerceptronSettings):
     loss: Literal["unconstrained", "additive", "multiplicative"] = "unconstrained"
     weight: PositiveFloat = 1.0
     """The violation's weight in the additive loss, and γ in the multiplicative one."""
     gate: Literal["none", "amplifying", "closing"] = "none"
     bases: Bases = "primes"
     """Of the gate."""
-    width: PositiveInt = 32
-    layers: PositiveInt = 2
     examples: PositiveInt = 128
     noise: NonNegativeFloat = 0.15
 
@@ -48,12 +46,11 @@ class Regressor(nn.Module):
 
     def __init__(self, settings: MonotonicSettings) -> None:
         super().__init__()
-        network = perceptron(settings.activation, INPUTS, settings.width, settings.layers, 1)
+        network = settings.perceptron(INPUTS, 1)
         self.body, self.head = network[:-1], network[-1]
         self.kind = settings.gate
-        self.gate = ConstraintGate(
-            combine="gate" if self.kind == "closing" else "max", **product_options(settings.bases)
-        )
+        options = activations.product_options(settings.bases)
+        self.gate = ConstraintGate(combine="gate" if self.kind == "closing" else "max", **options)
 
     def ungated(self, x: Tensor) -> Tensor:
         y: Tensor = self.head(self.body(x))
@@ -69,59 +66,48 @@ class Regressor(nn.Module):
         return y.squeeze(-1)
 
 
-class Staircase:
+def staircase(stream: Stream) -> Callable[[Tensor], Tensor]:
     """The mean of three steep steps, each across a direction with no negative component."""
-
-    def __init__(self, stream: Stream) -> None:
-        self.directions = torch.nn.functional.normalize(stream.normal(INPUTS, 3).square(), dim=0)
-        self.offsets = stream.uniform(3) / 2
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return torch.tanh(6 * (x @ self.directions - self.offsets)).mean(-1)
-
-
-METRICS = {
-    "error": Metric("log₁₀ relative error"),
-    "violations": Metric("share of points that violate", lower_is_better=True),
-    "fall": Metric("mean falling slope", lower_is_better=True, decimals=4),
-}
+    directions = torch.nn.functional.normalize(stream.normal(INPUTS, 3).square(), dim=0)
+    offsets = stream.uniform(3) / 2
+    return lambda x: torch.tanh(6 * (x @ directions - offsets)).mean(-1)
 
 
 class MonotonicRegression(Task[MonotonicSettings]):
     settings = MonotonicSettings
-    metrics = METRICS
+    metrics = {  # noqa: RUF012
+        "error": Metric("log₁₀ relative error"),
+        "violations": Metric("share of points that violate", lower_is_better=True),
+        "fall": Metric("mean falling slope", lower_is_better=True, decimals=4),
+    }
     curve_label = "log₁₀ relative error on validation points"
     shared_settings = ("examples", "noise")
 
     def train(self, run: Run[MonotonicSettings]) -> dict[str, float]:
-        settings, truth = run.settings, Staircase(Stream(run, "problem"))
+        settings, truth = run.settings, staircase(Stream(run, "problem"))
         training = Stream(run, "train")
         x = training.uniform(settings.examples, INPUTS)
         y = truth(x) + settings.noise * training.normal(settings.examples)
-        seed_weights(run)
-        model = Regressor(settings).to(run.device)
         multiply = MultiplicativeLoss(gamma=settings.weight)
 
-        def next_loss() -> Tensor:
+        def next_loss(model: Regressor) -> Tensor:
             loss: Tensor = (model(x) - y).square().mean()
             if settings.loss == "unconstrained":
                 return loss
             violation = falls(model, training.uniform(_PROBES, INPUTS)).mean()
-            if settings.loss == "additive":
-                return loss + settings.weight * violation
-            product: Tensor = multiply(loss, violation)
-            return product
+            is_sum = settings.loss == "additive"
+            return loss + settings.weight * violation if is_sum else multiply(loss, violation)
 
         watched = Stream(run, "validation").uniform(_MEASURED_POINTS // 4, INPUTS)
-        fit(run, model, next_loss, lambda: log_error(model(watched), truth(watched)))
+
+        def error(model: Regressor, points: Tensor = watched) -> float:
+            return log_error(model(points), truth(points))
+
+        model = fit(run, lambda: Regressor(settings), next_loss, error)
         points = Stream(run, run.split).uniform(_MEASURED_POINTS, INPUTS)
-        with torch.no_grad():
-            fall = falls(model, points)
-            return {
-                "error": log_error(model(points), truth(points)),
-                "violations": (fall > _TOLERATED_FALL).float().mean().item(),
-                "fall": fall.mean().item(),
-            }
+        fall = falls(model.requires_grad_(False), points)
+        share = (fall > _TOLERATED_FALL).float().mean().item()
+        return {"error": error(model, points), "violations": share, "fall": fall.mean().item()}
 
 
 TASK = MonotonicRegression()

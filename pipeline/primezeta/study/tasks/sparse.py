@@ -1,6 +1,8 @@
 """How well a hidden layer does with few of its channels open."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from statistics import fmean
 from typing import Annotated, Literal, Self
 
@@ -13,8 +15,8 @@ from primezeta.errors import InputError
 from primezeta.nn import ZetaDrop
 from primezeta.nn.functional import frobenius_budget, l1_budget
 from primezeta.study.task import Metric, Run, Task
-from primezeta.study.tasks.activations import ACTIVATIONS, ActivationSettings, Bases, block_bases
-from primezeta.study.tasks.fitting import Stream, fit, log_error, seed_weights
+from primezeta.study.tasks import activations
+from primezeta.study.tasks.activations import Bases, Stream, fit_examples, log_error
 
 CHANNELS = 32
 OPEN_CHANNELS = (4, 8, 12, 16, CHANNELS)
@@ -25,7 +27,7 @@ _MEASURED_POINTS = 1024
 _NOISE = 0.1
 
 
-class SparseSettings(ActivationSettings):
+class SparseSettings(activations.ActivationSettings):
     method: Literal[
         "dropout", "l1", "l2", "l1_budget", "frobenius_budget", "zeta_drop", "fixed_zeta_drop"
     ] = "l1"
@@ -43,7 +45,7 @@ class SparseSettings(ActivationSettings):
 
 
 class SparseNetwork(nn.Module):
-    """`[n, INPUTS]` to `[n]`.
+    """One hidden layer, whose channels the method weights or penalises.
 
     `reader` gives ZetaDrop its score for each input. The other methods use it for a gain on all
     channels, so that they have the same parameters at work.
@@ -53,10 +55,10 @@ class SparseNetwork(nn.Module):
         super().__init__()
         self.method, self.strength = settings.method, strength
         self.incoming = nn.Linear(INPUTS, CHANNELS)
-        self.activation = ACTIVATIONS[settings.activation]()
+        self.activation = activations.ACTIVATIONS[settings.activation]()
         self.head = nn.Linear(CHANNELS, 1)
         self.reader = nn.Linear(INPUTS, 1)
-        self.bases = block_bases(settings.bases, CHANNELS)
+        self.bases = activations.block_bases(settings.bases, CHANNELS)
         self.zeta_drop = ZetaDrop(CHANNELS, normalize="max", primes=self.bases, allow_nonprime=True)
         # A budget's λ is divided by its mean cost, so that it compares with a uniform penalty's.
         self.mean_base, self.mean_log = fmean(self.bases), fmean(map(math.log, self.bases))
@@ -72,10 +74,10 @@ class SparseNetwork(nn.Module):
         rate = self.strength if self.method == "dropout" else 0.0
         return h, dropout(torch.ones_like(h), rate, self.training)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def loss(self, x: Tensor, y: Tensor) -> Tensor:
         h, weights = self.channels(x)
-        y: Tensor = self.head(h * weights)
-        return y.squeeze(-1)
+        predicted: Tensor = self.head(h * weights).squeeze(-1)
+        return (predicted - y).square().mean() + self.penalty()
 
     def penalty(self) -> Tensor | float:
         """On the weights into and out of each channel."""
@@ -97,7 +99,7 @@ class Pruned:
     """
 
     def __init__(self, network: SparseNetwork, count: int, x: Tensor, y: Tensor) -> None:
-        self._network = network
+        self.network = network
         h, weights = network.channels(x)
         self._importance = h.std(0) * network.head.weight[0].abs()
         claims = (weights * self._importance).flatten().cpu()
@@ -110,10 +112,10 @@ class Pruned:
         self._head = torch.linalg.solve_ex(gram + ridge, features.T @ y.cpu().double()).result
 
     def is_open(self, x: Tensor) -> Tensor:
-        return self._network.channels(x)[1] * self._importance > self._threshold
+        return self.network.channels(x)[1] * self._importance > self._threshold
 
     def _features(self, x: Tensor) -> Tensor:
-        h, weights = self._network.channels(x)
+        h, weights = self.network.channels(x)
         kept = h * weights * (weights * self._importance > self._threshold)
         # On the CPU, since Apple's GPUs have no float64.
         return torch.cat([kept, torch.ones_like(x[:, :1])], dim=1).cpu().double()
@@ -123,70 +125,47 @@ class Pruned:
         return y.to(x.dtype).to(x.device)
 
 
-class Waves:
+def waves(stream: Stream) -> Callable[[Tensor], Tensor]:
     """Four waves, each along two inputs. Input 0 fades two of them in and out."""
+    pairs = 1 + stream.permutation(INPUTS - 1)[:8].reshape(4, 2)
+    frequencies = 2 * torch.nn.functional.normalize(stream.normal(4, 2))
+    phases = torch.pi * stream.uniform(4)
 
-    def __init__(self, stream: Stream) -> None:
-        self.pairs = 1 + stream.permutation(INPUTS - 1)[:8].reshape(4, 2)
-        self.frequencies = 2 * torch.nn.functional.normalize(stream.normal(4, 2))
-        self.phases = torch.pi * stream.uniform(4)
+    def truth(x: Tensor) -> Tensor:
+        each = torch.sin((x[:, pairs] * frequencies).sum(-1) + phases)
+        return each[:, :2].sum(1) + torch.sigmoid(2 * x[:, 0]) * each[:, 2:].sum(1)
 
-    def __call__(self, x: Tensor) -> Tensor:
-        waves = torch.sin((x[:, self.pairs] * self.frequencies).sum(-1) + self.phases)
-        return waves[:, :2].sum(1) + torch.sigmoid(2 * x[:, 0]) * waves[:, 2:].sum(1)
-
-
-def _trained(run: Run[SparseSettings], strength: float, x: Tensor, y: Tensor) -> SparseNetwork:
-    seed_weights(run)
-    network = SparseNetwork(run.settings, strength).to(run.device)
-    batches = Stream(run, "batches")
-
-    def next_loss() -> Tensor:
-        batch = batches.integers(len(x), run.settings.batch)
-        loss: Tensor = (network(x[batch]) - y[batch]).square().mean() + network.penalty()
-        return loss
-
-    fit(run, network, next_loss)
-    return network
-
-
-METRICS = {
-    "error": Metric("mean log₁₀ error with channels closed"),
-    **{f"error_{count}": Metric(f"error, {count} open") for count in OPEN_CHANNELS},
-    "excess_channels": Metric("channels over the allowance", lower_is_better=True),
-}
+    return truth
 
 
 class SparseRouting(Task[SparseSettings]):
     settings = SparseSettings
-    metrics = METRICS
+    metrics = {  # noqa: RUF012
+        "error": Metric("mean log₁₀ error with channels closed"),
+        **{f"error_{count}": Metric(f"error, {count} open") for count in OPEN_CHANNELS},
+        "excess_channels": Metric("channels over the allowance", lower_is_better=True),
+    }
     curve_label = "log₁₀ relative error"
     curve_axis = "open channels"
 
     def train(self, run: Run[SparseSettings]) -> dict[str, float]:
-        truth, training = Waves(Stream(run, "problem")), Stream(run, "train")
+        truth, training = waves(Stream(run, "problem")), Stream(run, "train")
         x = training.uniform(_EXAMPLES, INPUTS)
         y = truth(x) + _NOISE * training.normal(_EXAMPLES)
-        networks = [_trained(run, strength, x, y) for strength in run.settings.strengths]
+        builds = (partial(SparseNetwork, run.settings, each) for each in run.settings.strengths)
+        networks = [fit_examples(run, build, x, y).requires_grad_(False) for build in builds]
 
         choosing = Stream(run, "strength").uniform(_MEASURED_POINTS, INPUTS)
         points = Stream(run, run.split).uniform(_MEASURED_POINTS, INPUTS)
         errors, excesses, strengths = {}, [], []
-        with torch.no_grad():
-            for count in OPEN_CHANNELS:
-                candidates = {
-                    network.strength: Pruned(network, count, x, y) for network in networks
-                }
-                strength = min(
-                    candidates,
-                    key=lambda key: log_error(candidates[key](choosing), truth(choosing)),
-                )
-                best = candidates[strength]
-                errors[f"error_{count}"] = log_error(best(points), truth(points))
-                run.record(count, errors[f"error_{count}"])
-                excesses.append(best.is_open(points).sum().item() / len(points) - count)
-                strengths.append(strength)
-        run.facts["strengths"] = " ".join(f"{strength:g}" for strength in strengths)
+        for count in OPEN_CHANNELS:
+            candidates = (Pruned(network, count, x, y) for network in networks)
+            best = min(candidates, key=lambda pruned: log_error(pruned(choosing), truth(choosing)))
+            errors[f"error_{count}"] = log_error(best(points), truth(points))
+            run.record(count, errors[f"error_{count}"])
+            excesses.append(best.is_open(points).sum().item() / len(points) - count)
+            strengths.append(f"{best.network.strength:g}")
+        run.facts["strengths"] = " ".join(strengths)
         *closed, _ = errors.values()
         return errors | {"error": fmean(closed), "excess_channels": fmean(excesses[:-1])}
 

@@ -7,22 +7,19 @@ from pathlib import Path
 from primezeta.study.task import Diagnostic, Metric, Run
 from primezeta.study.tasks.language.corpus import read_tokens
 from primezeta.study.tasks.language.settings import MAX_PARAMETERS, LanguageSettings, located
-from primezeta.study.tasks.language.table_task import TableTask
-from primezeta.study.tasks.language.tables import table_width
-
-METRICS = {
-    "loss": Metric("held-out loss (nats)"),
-    "top1": Metric("top-1", decimals=4),
-    "top8": Metric("top-8", decimals=4),
-    "transfer_loss": Metric("transfer loss (nats)"),
-    "transfer_top1": Metric("transfer top-1", decimals=4),
-    "transfer_top8": Metric("transfer top-8", decimals=4),
-}
+from primezeta.study.tasks.language.tables import TableTask, table_width
 
 
 class LanguageModelling(TableTask[LanguageSettings]):
     settings = LanguageSettings
-    metrics = METRICS
+    metrics = {  # noqa: RUF012
+        "loss": Metric("held-out loss (nats)"),
+        "top1": Metric("top-1", decimals=4),
+        "top8": Metric("top-8", decimals=4),
+        "transfer_loss": Metric("transfer loss (nats)"),
+        "transfer_top1": Metric("transfer top-1", decimals=4),
+        "transfer_top8": Metric("transfer top-8", decimals=4),
+    }
     curve_label = "validation loss (nats)"
     shared_settings = (*TableTask.shared_settings, "context", "evaluation_tokens")
 
@@ -49,21 +46,14 @@ class LanguageModelling(TableTask[LanguageSettings]):
         return -(-windows // settings.batch)
 
     def memory_mb(self, settings: LanguageSettings, data: Path) -> int:
-        body, width, layers = (
-            12 * settings.layers * settings.width**2,
-            settings.width,
-            settings.layers,
-        )
-        if settings.model is not None:
-            # Until it has been prepared, which builds it once, it may be as large as is allowed.
-            sizes = settings.config_file(data).with_suffix(".sizes")
-            known = json.loads(sizes.read_bytes()) if sizes.exists() else None
-            body, width, layers = known or (MAX_PARAMETERS // 4, width, layers)
+        width, layers, tokens = settings.width, settings.layers, settings.batch * settings.context
+        # Until a given model has been prepared, which builds it once, it may be a large one.
+        body = MAX_PARAMETERS // 4 if settings.model else 12 * layers * width**2
+        if (sizes := settings.config_file(data).with_suffix(".sizes")).exists():
+            body, width, layers = json.loads(sizes.read_bytes())
         # A parameter has a gradient and two moments, and each activation and logit a few copies.
         values = 6 * (body + settings.vocabulary * (8 * settings.blocks + 2 * width))
-        values += (
-            settings.batch * settings.context * (4 * settings.vocabulary + 40 * width * layers)
-        )
+        values += tokens * (4 * settings.vocabulary + 40 * width * layers)
         stored = sum(file.stat().st_size for file in data.rglob("*.np[yz]"))
         return super().memory_mb(settings, data) + ((4 * values + 4 * stored) >> 20)
 

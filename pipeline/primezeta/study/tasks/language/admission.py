@@ -1,21 +1,16 @@
 """How often a table's cells admit the next token. Nothing is trained."""
 
 from pathlib import Path
-from typing import Self
-
-from pydantic import model_validator
 
 from primezeta.api import load
 from primezeta.errors import InputError
 from primezeta.study.task import Metric, Run
 from primezeta.study.tasks.language.corpus import read_documents
 from primezeta.study.tasks.language.settings import TableSettings
-from primezeta.study.tasks.language.table_task import TableTask
-from primezeta.study.tasks.language.tables import copy_of
+from primezeta.study.tasks.language.tables import TableTask, copy_of
 from primezeta.tables.arms import ARMS
 from primezeta.tables.recipe import Recipe
 
-_NO_CELLS = "{} has no cells: set `table` to an arm, or a codebook, whose blocks are roots"
 _CELLS = (8, 16)
 METRICS = {
     f"{name}{k}": Metric(f"{label} at {k}", lower_is_better=False, decimals=4)
@@ -24,30 +19,19 @@ METRICS = {
 }
 
 
-class AdmissionSettings(TableSettings):
-    @model_validator(mode="after")
-    def _check_cells(self) -> Self:
-        if not (
-            self.is_given or (self.table in ARMS and Recipe(**self.table_options(0)).has_roots)
-        ):
-            raise InputError(_NO_CELLS.format(self.table))
-        return self
-
-
-class Admission(TableTask[AdmissionSettings]):
-    settings = AdmissionSettings
+class Admission(TableTask[TableSettings]):
+    settings = TableSettings
     metrics = METRICS
     trains = False
 
-    def prepare_condition(
-        self, settings: AdmissionSettings, base: Path, data: Path
-    ) -> dict[str, str]:
+    def prepare_condition(self, settings: TableSettings, base: Path, data: Path) -> dict[str, str]:
         facts, copy = super().prepare_condition(settings, base, data), copy_of(settings, data)
-        if settings.is_given and not (copy.is_dir() and load(copy).recipe.has_roots):
-            raise InputError(_NO_CELLS.format(settings.table))
+        built = Recipe(**settings.table_options(0)) if settings.table in ARMS else None
+        if not ((recipe := load(copy).recipe if copy.is_dir() else built) and recipe.has_roots):
+            raise InputError(f"{settings.table} has no cells: `table` needs blocks that are roots")
         return facts
 
-    def train(self, run: Run[AdmissionSettings]) -> dict[str, float]:
+    def train(self, run: Run[TableSettings]) -> dict[str, float]:
         from primezeta.census.corpus import corpus_census
 
         book = load(str(run.codebook))

@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+from scipy.sparse import coo_array
+
 from primezeta._util.terminal import announce
 from primezeta.api import load
 from primezeta.census.advice import build_warnings, describe_near_duplicates, has_near_duplicates
@@ -12,13 +15,13 @@ from primezeta.census.embedding import count_embedding
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.store.codebook import Codebook
 from primezeta.study.task import Diagnostic, Value
-from primezeta.study.tasks.language.baselines import count_baselines
-from primezeta.study.tasks.language.corpus import Tokens, read_documents
-from primezeta.study.tasks.language.likeness import phase_likeness
+from primezeta.study.tasks.language import corpus
 from primezeta.study.tasks.language.settings import LanguageSettings
 from primezeta.study.tasks.language.tables import GIVEN, copied_matrix
 
 _NEAR_COSINE = 0.99
+_DISCOUNT = 0.75
+_LEAST_GAIN = 0.05
 
 
 def diagnose(
@@ -26,10 +29,40 @@ def diagnose(
 ) -> list[Diagnostic]:
     books = [load(folder) for folder in codebooks.values()]
     found = [_near_duplicates(books, data), count_baselines(settings, data)]
-    found.append(_zero_updates(books, read_documents(data, "test")))
-    if phased := [book for book in books if book.recipe.has_phases]:
-        found.append(phase_likeness(phased, read_documents(data, "train")))
+    found.append(_zero_updates(books, corpus.read_documents(data, "test")))
     return [diagnostic for diagnostic in found if diagnostic.rows]
+
+
+def count_baselines(settings: LanguageSettings, data: Path) -> Diagnostic:
+    """The unigram adds one to every count. The bigram shares out its discounts by the unigram."""
+    tokens, size = corpus.read_tokens(data, "train"), settings.vocabulary
+    unigram = (np.bincount(tokens, minlength=size) + 1) / (len(tokens) + size)
+    ones = np.ones(len(tokens) - 1, np.int32)
+    pairs = coo_array((ones, (tokens[:-1], tokens[1:])), shape=(size, size)).tocsr()
+    uses, followers = pairs.sum(axis=1), np.diff(pairs.indptr)
+
+    def losses(split: str) -> tuple[float, float]:
+        windows = corpus.measured_windows(settings, data, split)
+        before, after = windows[:, :-1].ravel(), windows[:, 1:].ravel()
+        kept = np.maximum(pairs[before, after] - _DISCOUNT, 0)
+        shared = _DISCOUNT * followers[before] * unigram[after]
+        seen = uses[before]
+        bigram = np.where(seen, (kept + shared) / np.maximum(seen, 1), unigram[after])
+        return float(-np.log(unigram[after]).mean()), float(-np.log(bigram).mean())
+
+    test, transfer = losses("test"), losses("transfer")
+    rows: list[dict[str, Value]] = [
+        {"Model": name, "held-out loss (nats)": held_out, "transfer loss (nats)": later}
+        for name, held_out, later in zip(("unigram", "bigram"), test, transfer, strict=True)
+    ]
+    return Diagnostic(
+        title="Unigram and bigram losses",
+        note="From counts of the whole training split, on the tokens that the runs are measured "
+        "on. A model has barely learned unless it gets half of the way from the unigram loss to "
+        f"the bigram loss, and gains at least {_LEAST_GAIN} nats.",
+        rows=rows,
+        least_learning={"loss": test[0] - max(_LEAST_GAIN, (test[0] - test[1]) / 2)},
+    )
 
 
 def _near_duplicates(books: Sequence[Codebook], data: Path) -> Diagnostic:
@@ -66,17 +99,14 @@ def _matrix_finding(matrix: Matrix) -> str | None:
     return None
 
 
-def _zero_updates(books: Sequence[Codebook], documents: Sequence[Tokens]) -> Diagnostic:
+def _zero_updates(books: Sequence[Codebook], documents: Sequence[corpus.Tokens]) -> Diagnostic:
     rows = []
     for book in books:
         if book.roots is None:
             continue
         census = corpus_census(book.roots, documents, ks=(8, 16))
-        row: dict[str, Value] = {
-            "Table": book.recipe.key,
-            "Alias ceiling": census.alias_ceiling,
-            "Tied rows": census.tied_rows,
-        }
+        row: dict[str, Value] = {"Table": book.recipe.key, "Alias ceiling": census.alias_ceiling}
+        row["Tied rows"] = census.tied_rows
         for admission in census.admission:
             row[f"Admission at {admission.k}"] = admission.share
             row[f"Chance at {admission.k}"] = admission.chance

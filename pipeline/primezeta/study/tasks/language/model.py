@@ -1,5 +1,7 @@
 """The transformer. Each part has a seed of its own, so that conditions share whatever they can."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -66,88 +68,77 @@ class Block(nn.Module):
         return out
 
 
-class TableModel(nn.Module):
-    """A table, a body and a head. Its logits are `model(tokens) @ head.T + bias`."""
+class Transformer(nn.Module):
+    """The default body: pre-norm and causal."""
 
-    bias: Tensor
-    untied_head: Tensor | None
+    def __init__(self, settings: LanguageSettings, seed: int) -> None:
+        super().__init__()
+        width = settings.width
+        self.blocks = nn.ModuleList(Block(width, settings.heads) for _ in range(settings.layers))
+        self.norm = nn.LayerNorm(width)
+        if settings.tied_head:
+            # Keeps the first logits near unit size, whatever the table's scale.
+            nn.init.constant_(self.norm.weight, min(1.0, 1 / (settings.scale * width**0.5)))
+        torch.manual_seed(seed_of("positions", seed))
+        self.add_positions, self.rotate = _position_layers(settings)
 
-    def add_table(
-        self,
-        settings: LanguageSettings,
-        seed: int,
-        table_width: int,
-        width: int,
-        layer: nn.Embedding,
+    def forward(self, inputs_embeds: Tensor, use_cache: bool) -> tuple[Tensor]:
+        """Called as the body of a transformers model is."""
+        x = self.add_positions(inputs_embeds)
+        for block in self.blocks:
+            x = block(x, self.rotate)
+        return (self.norm(x),)
+
+
+class LanguageModel(nn.Module):
+    """A table, a body and a head. Its logits are `model(tokens) @ head.T + bias`.
+
+    The table has Gaussian rows, or room for those that the run will install. `given` is a model
+    of transformers whose parts replace the default ones.
+    """
+
+    def __init__(
+        self, settings: LanguageSettings, seed: int, counts: Tensor, columns: int, given: Any = None
     ) -> None:
-        """Give `layer` Gaussian rows, or room for the table that the run will install."""
+        super().__init__()
+        if given is None:
+            torch.manual_seed(seed_of("body", seed))
+            self.body, self.embedding = Transformer(settings, seed), nn.Embedding(1, settings.width)
+            torch.manual_seed(seed_of("head", seed))
+            head = nn.Parameter(0.02 * torch.randn(settings.vocabulary, settings.width))
+            # Starting from the unigram distribution leaves the short budget for what context adds.
+            bias = nn.Parameter(((counts + 1) / (counts + 1).sum()).log())
+        else:
+            # Its own embedding layer is kept, since some multiply the rows by a constant.
+            self.body, self.embedding = given.base_model, given.get_input_embeddings()
+            head, bias = given.get_output_embeddings().weight, given.get_output_embeddings().bias
+        self.untied_head = None if settings.tied_head else head
+        self.bias = nn.Buffer(torch.zeros(settings.vocabulary)) if bias is None else bias
+
         torch.manual_seed(seed_of("projection", seed))
-        is_projected = settings.projection or table_width != width
-        self.project = nn.Linear(table_width, width, bias=False) if is_projected else None
+        is_projected = settings.projection or columns != head.shape[1]
+        self.project = nn.Linear(columns, head.shape[1], bias=False) if is_projected else None
 
         torch.manual_seed(seed_of("embedding", seed))
-        rows = torch.empty(settings.vocabulary, table_width)
+        rows = torch.empty(settings.vocabulary, columns)
         if settings.table == GAUSSIAN:
             rows.normal_(std=settings.scale)
-        layer.weight = nn.Parameter(rows, requires_grad=not settings.freeze)
-        layer.num_embeddings, layer.embedding_dim = rows.shape
-        self.embedding = layer
+        self.embedding.weight = nn.Parameter(rows, requires_grad=not settings.freeze)
+        self.embedding.num_embeddings, self.embedding.embedding_dim = rows.shape
+        torch.manual_seed(seed_of("dropout", seed))
 
     @property
     def head(self) -> Tensor:
         return self.embedding.weight if self.untied_head is None else self.untied_head
 
-    def transform(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
-
     def forward(self, tokens: Tensor) -> Tensor:
         """Token ids [batch, context] to features [batch × context, the head's width]."""
         rows = self.embedding(tokens)
-        features = self.transform(self.project(rows) if self.project else rows).flatten(0, 1)
+        x = self.project(rows) if self.project else rows
+        features: Tensor = self.body(inputs_embeds=x, use_cache=False)[0].flatten(0, 1)
         if self.project and self.untied_head is None:
             # The same logits as from projecting every row of the table, for less work.
             return features @ self.project.weight
-        return features
-
-
-class LanguageModel(TableModel):
-    """A pre-norm causal transformer."""
-
-    def __init__(
-        self,
-        settings: LanguageSettings,
-        seed: int,
-        token_counts: Tensor,
-        table_width: int | None = None,
-    ) -> None:
-        super().__init__()
-        width = settings.width
-
-        torch.manual_seed(seed_of("body", seed))
-        self.blocks = nn.ModuleList(Block(width, settings.heads) for _ in range(settings.layers))
-        self.norm = nn.LayerNorm(width)
-        self.add_table(
-            settings, seed, table_width or 8 * settings.blocks, width, nn.Embedding(1, 1)
-        )
-
-        torch.manual_seed(seed_of("head", seed))
-        self.untied_head = None
-        if settings.tied_head:
-            # Keeps the first logits near unit size, whatever the table's scale.
-            nn.init.constant_(self.norm.weight, min(1.0, 1 / (settings.scale * width**0.5)))
-        else:
-            self.untied_head = nn.Parameter(0.02 * torch.randn(settings.vocabulary, width))
-        # Starting from the unigram distribution leaves the short budget for what context adds.
-        self.bias = nn.Parameter(((token_counts + 1) / (token_counts + 1).sum()).log())
-
-        torch.manual_seed(seed_of("positions", seed))
-        self.add_positions, self.rotate = _position_layers(settings)
-
-    def transform(self, x: Tensor) -> Tensor:
-        x = self.add_positions(x)
-        for block in self.blocks:
-            x = block(x, self.rotate)
-        features: Tensor = self.norm(x)
         return features
 
 

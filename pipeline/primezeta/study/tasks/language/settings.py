@@ -30,13 +30,9 @@ def _table(value: Any) -> str:
     typed = str(value).strip()
     if typed.lower() == GAUSSIAN:
         return GAUSSIAN
-    if "/" in typed:
-        return typed
     try:
-        return _arm_kind(typed)
+        return typed if "/" in typed or "." in typed else _arm_kind(typed)
     except InputError as error:
-        if "." in typed:
-            return typed
         raise InputError(f"{error}. For a folder, write ./{typed}") from None
 
 

@@ -1,4 +1,4 @@
-"""A study's tables that the workflow does not build: the user's own, and those made from data.
+"""The tasks that start from a corpus and a table: their sources, and the tables that they make.
 
 What a study file names is copied into the study's data, so that every run reads the same values.
 """
@@ -7,74 +7,118 @@ import hashlib
 import re
 import warnings
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+from pydantic import JsonValue
 
 from primezeta._util.atomic import atomic_path, remove, write_atomically
 from primezeta._util.file_checks import sha256_file
 from primezeta._util.terminal import announce
 from primezeta.api import construct, load
 from primezeta.errors import CodebookWarning, InputError, VerificationError
+from primezeta.inputs.corpus.files import companions, list_files
+from primezeta.inputs.tokenizer.model_files import tokenizer_files
+from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.inputs.weights.matrix import Matrix
+from primezeta.planning import plan_tables
 from primezeta.store.codebook import Codebook
+from primezeta.store.layout import TENSORS
 from primezeta.store.loader import check_tokenizer
 from primezeta.store.locating import is_codebook
-from primezeta.study.tasks.language.corpus import read_documents
-from primezeta.study.tasks.language.settings import TableSettings, located
+from primezeta.study.task import Task
+from primezeta.study.tasks.language import corpus
+from primezeta.study.tasks.language.settings import CorpusSettings, TableSettings, located
+from primezeta.tables.arms import ARMS
 from primezeta.tables.data import Data
+from primezeta.tables.recipe import Recipe
 from primezeta.tables.sources.given import vectors_sha256
 
+Settings = TypeVar("Settings", bound=TableSettings)
 GIVEN = "given"
 _VECTORS = "vectors.npy"
 
 
-def build_from_data(settings: TableSettings, seed: int, data: Path) -> Path:
-    """Make the table, whose corpus is the training split and nothing else. Returns its folder."""
-    has_vectors = settings.vectors and "vectors" in settings.takes
-    # The settings were checked with the design, and the diagnostics describe the table.
-    with warnings.catch_warnings(action="ignore", category=CodebookWarning):
-        book = construct(
-            **settings.table_options(seed),
-            corpus=read_documents(data, "train") if "corpus" in settings.takes else None,
-            vectors=np.load(data / _VECTORS, mmap_mode="r") if has_vectors else None,
-            threads=1,
-        )
-    folder = data.parent / "tables" / book.recipe.key
-    try:
-        return book.save(folder)
-    except InputError:  # An earlier run's copy has been damaged.
-        remove(folder)
-        return book.save(folder)
+class TableTask(Task[Settings]):
+    shared_settings = tuple(key for key in CorpusSettings.model_fields if key != "device")
 
+    def recipe(self, settings: Settings, seed: int) -> Recipe | None:
+        if settings.table not in ARMS or Recipe(**(options := settings.table_options(seed))).takes:
+            return None
+        return plan_tables(Data(), [options.pop("arm")], **options).recipes[0]
 
-def copy_vectors(settings: TableSettings, base: Path, data: Path) -> dict[str, str]:
-    given = _open("vectors", settings, base)
-    for note in given.check_rows(settings.vocabulary):
-        announce(f"warning: {note}")
-    assert given.matrix
-    return {"Vectors": f"{settings.vectors}, {_copy(given.matrix, data / _VECTORS)}"}
+    def table_from_data(self, settings: Settings, seed: int, data: Path) -> Path | None:
+        """The copy of a given codebook, or a table whose corpus is the training split alone."""
+        if not (takes := settings.takes):
+            return copy if (copy := copy_of(settings, data)).is_dir() else None
+        has_vectors = settings.vectors and "vectors" in takes
+        # The settings were checked with the design, and the diagnostics describe the table.
+        with warnings.catch_warnings(action="ignore", category=CodebookWarning):
+            book = construct(
+                **settings.table_options(seed),
+                corpus=corpus.read_documents(data, "train") if "corpus" in takes else None,
+                vectors=np.load(data / _VECTORS, mmap_mode="r") if has_vectors else None,
+                threads=1,
+            )
+        folder = data.parent / "tables" / book.recipe.key
+        try:
+            return book.save(folder)
+        except InputError:  # An earlier run's copy has been damaged.
+            remove(folder)
+            return book.save(folder)
 
+    def sources(self, settings: Settings, base: Path) -> list[Path]:
+        # The packaged speeches are pinned, and reinstalling them must not start a study again.
+        texts = corpus.corpus_files(settings, base)
+        files = [path for file in texts for path in (file, *companions(file)) if settings.corpus]
+        if settings.tokenizer and (base / settings.tokenizer).exists():
+            found = tokenizer_files(base / settings.tokenizer)
+            # Stored studies hold the fingerprint of a tokenizer.json without the files beside it.
+            files += found[:1] if corpus.whole_tokenizer(found) else found
+        return files + (_files_of(settings.vectors, base) if settings.vectors else [])
 
-def copy_table(settings: TableSettings, base: Path, data: Path) -> dict[str, str]:
-    name, path, copy = settings.table, Path(located(settings.table, base)), copy_of(settings, data)
-    book = load(path) if is_codebook(path) else None
-    matrix = Matrix.of(name, book.table) if book else _open("table", settings, base).matrix
-    assert matrix
-    if (rows := matrix.shape[0]) != settings.vocabulary:
-        raise InputError(f"{name} has {rows:,} rows, but `vocabulary` is {settings.vocabulary}")
-    if book:
-        _check_codebook(book, settings, base, data)
-    if book and book.read_files:  # A uor-r4 file has none, and is kept as its values.
-        book.save(copy)
-        fact = f"{book.recipe}, with table_sha256 {book.digest}"
-    elif 0 < (size := root_mean_square(matrix)) < np.inf:
-        fact = f"{_copy(matrix, copy.with_suffix('.npy'))} and root mean square {size:.6g}"
-    else:
-        raise InputError(f"{name} cannot be scaled: its root mean square is {size:g}")
-    label = f"{name} ({settings.table_key})" if settings.table_key else name
-    write_atomically(copy.with_suffix(".txt"), label)
-    fact += f"; the file has SHA-256 {sha256_file(path)}" if path.is_file() else ""
-    return {f"Table {label}": fact}
+    def condition_sources(self, settings: Settings, base: Path) -> list[Path]:
+        return _files_of(settings.table, base) if settings.is_given else []
+
+    def implied_settings(self, settings: Settings, base: Path) -> dict[str, JsonValue]:
+        if settings.tokenizer is None or "vocabulary" in settings.model_fields_set:
+            return {}
+        # A tokenizer that fits the default leaves it, and so the study's hash, alone.
+        rows = corpus.rows_needed(read_tokenizer(located(settings.tokenizer, base)))
+        return {"vocabulary": rows} if rows > settings.vocabulary else {}
+
+    def prepare(self, settings: Settings, base: Path, data: Path) -> dict[str, str]:
+        remove(data / GIVEN)
+        facts = corpus.prepare_corpus(settings, base, data)
+        if settings.vectors:
+            given, matrix = _open("vectors", settings, base)
+            for note in given.check_rows(settings.vocabulary):
+                announce(f"warning: {note}")
+            facts["Vectors"] = f"{settings.vectors}, {_copy(matrix, data / _VECTORS)}"
+        return facts
+
+    def prepare_condition(self, settings: Settings, base: Path, data: Path) -> dict[str, str]:
+        if not settings.is_given:
+            return {}
+        name, copy = settings.table, copy_of(settings, data)
+        path = Path(located(name, base))
+        book = load(path) if is_codebook(path) else None
+        matrix = Matrix.of(name, book.table) if book else _open("table", settings, base)[1]
+        if (rows := matrix.shape[0]) != settings.vocabulary:
+            raise InputError(f"{name} has {rows:,} rows, and `vocabulary` is {settings.vocabulary}")
+        if book:
+            _check_codebook(book, settings, base, data)
+        if book and book.read_files:  # A uor-r4 file has none, and is kept as its values.
+            book.save(copy)
+            fact = f"{book.recipe}, with table_sha256 {book.digest}"
+        elif 0 < (size := root_mean_square(matrix)) < np.inf:
+            fact = f"{_copy(matrix, copy.with_suffix('.npy'))} and root mean square {size:.6g}"
+        else:
+            raise InputError(f"{name} cannot be scaled: its root mean square is {size:g}")
+        label = f"{name} ({settings.table_key})" if settings.table_key else name
+        write_atomically(copy.with_suffix(".txt"), label)
+        fact += f"; the file has SHA-256 {sha256_file(path)}" if path.is_file() else ""
+        return {f"Table {label}": fact}
 
 
 def copy_of(settings: TableSettings, data: Path) -> Path:
@@ -100,7 +144,7 @@ def root_mean_square(matrix: Matrix) -> float:
     return float(np.sqrt(squares / (matrix.shape[0] * matrix.shape[1])))
 
 
-def _open(setting: str, settings: TableSettings, base: Path) -> Data:
+def _open(setting: str, settings: TableSettings, base: Path) -> tuple[Data, Matrix]:
     """The matrix that `table` or `vectors` names. A tokenizer of its own must be the study's."""
     source, key = getattr(settings, setting), getattr(settings, f"{setting}_key")
     tokenizer = settings.tokenizer and located(settings.tokenizer, base)
@@ -111,7 +155,8 @@ def _open(setting: str, settings: TableSettings, base: Path) -> Data:
     except InputError as error:
         message = re.sub(r"--vectors-key( \(.*?\))?", f"`{setting}_key`", str(error))
         raise InputError(message) from None
-    return given
+    assert given.matrix
+    return given, given.matrix
 
 
 def _copy(matrix: Matrix, path: Path) -> str:
@@ -136,3 +181,12 @@ def _check_codebook(book: Codebook, settings: TableSettings, base: Path, data: P
             check_tokenizer(book, ours)
         except VerificationError as error:
             raise InputError(f"{error}: set `tokenizer`") from None
+
+
+def _files_of(name: str, base: Path) -> list[Path]:
+    """A table's or a checkpoint's files. A model on Hugging Face has none."""
+    path = base / located(name, base)
+    if path.is_dir() and not (path / TENSORS).is_file():
+        return list_files(["**"], path)
+    # A later build adds receipts and stages to a codebook's folder, and changes no value.
+    return [file for file in (path, path / TENSORS) if file.is_file()]

@@ -9,35 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from primezeta._util.atomic import write_atomically
 from primezeta.errors import InputError
 from primezeta.inputs.tokenizer.model_files import read_model_config
 from primezeta.inputs.tokenizer.transformers_calls import contained
-from primezeta.study.tasks.language.model import TableModel, seed_of
 from primezeta.study.tasks.language.settings import MAX_PARAMETERS, LanguageSettings, located
 
 _POWER_OF_TEN = re.compile(r"\d+(\.\d*)?[eE][-+]?\d+")
-
-
-class TransformersModel(TableModel):
-    def __init__(self, settings: LanguageSettings, seed: int, data: Path, table_width: int) -> None:
-        super().__init__()
-        torch.manual_seed(seed_of("body", seed))
-        whole = _build(json.loads(settings.config_file(data).read_bytes()), settings)
-        self.body, head = whole.base_model, whole.get_output_embeddings()
-        # Its own layer is kept, since some multiply the rows by a constant.
-        embedding = whole.get_input_embeddings()
-        self.add_table(settings, seed, table_width, embedding.embedding_dim, embedding)
-        self.untied_head = None if settings.tied_head else head.weight
-        no_bias = nn.Parameter(torch.zeros(settings.vocabulary), requires_grad=False)
-        self.bias = no_bias if head.bias is None else head.bias
-        torch.manual_seed(seed_of("dropout", seed))
-
-    def transform(self, x: Tensor) -> Tensor:
-        features: Tensor = self.body(inputs_embeds=x, use_cache=False)[0]
-        return features
 
 
 def prepare_model(
@@ -46,15 +26,13 @@ def prepare_model(
     """Keep a copy of the config, and refuse now a model that the runs could not train."""
     fields = _read_fields(settings, base)
     with torch.device("meta"):
-        count = sum(p.numel() for p in _build(fields, settings).base_model.parameters())
+        count = sum(p.numel() for p in build_model(fields, settings).base_model.parameters())
     if count > MAX_PARAMETERS:
-        raise InputError(
-            f"the model has {count:,} parameters, over a study's limit of 2^30: state its sizes"
-        )
-    whole = _build(fields, settings)
+        raise InputError(f"the model has {count:,} parameters, over a study's limit of 2^30")
+    whole = build_model(fields, settings)
     table = whole.get_input_embeddings()
     settings.check_tie(table_width, table.embedding_dim)
-    _check_parts(whole, fields, settings)
+    _check_parts(whole, settings)
     text = json.dumps(fields, sort_keys=True)
     write_atomically(settings.config_file(data), text)
     count -= table.weight.numel()
@@ -85,7 +63,7 @@ def _read_fields(settings: LanguageSettings, base: Path) -> dict[str, Any]:
     return fields
 
 
-def _build(fields: dict[str, Any], settings: LanguageSettings) -> Any:
+def build_model(fields: dict[str, Any], settings: LanguageSettings) -> Any:
     """Never tied here, so that a seed gives tied and untied conditions the same body."""
     ours = {"vocab_size": settings.vocabulary, "tie_word_embeddings": False, "pad_token_id": None}
     with _asking(fields) as transformers:
@@ -101,7 +79,7 @@ def _build(fields: dict[str, Any], settings: LanguageSettings) -> Any:
 
 
 @torch.no_grad()
-def _check_parts(whole: Any, fields: dict[str, Any], settings: LanguageSettings) -> None:
+def _check_parts(whole: Any, settings: LanguageSettings) -> None:
     """A run calls the table, body and head one by one, which has to give the model's own logits."""
     name, head = type(whole).__name__, whole.eval().get_output_embeddings()
     head.weight.normal_(std=30 / head.in_features**0.5)  # So that a cap on the logits shows.
@@ -112,25 +90,14 @@ def _check_parts(whole: Any, fields: dict[str, Any], settings: LanguageSettings)
         features = whole.base_model(inputs_embeds=rows, use_cache=False)[0]
         logits = whole(tokens[:1], use_cache=False).logits[0]
     except Exception as error:
-        failure = f"{name} fails on {settings.context} tokens: {error!s:.300}"
-        raise InputError(failure + _unstated_sizes(whole.config, fields)) from None
+        raise InputError(
+            f"{name} fails on {settings.context} tokens, perhaps for a size that `model` leaves at "
+            f"its default, such as num_key_value_heads: {error!s:.300}"
+        ) from None
     if not torch.allclose(features[0, :-1], features[1, :-1], atol=1e-4):
         raise InputError(f"{name} is not causal: it would see the tokens that it predicts")
     if not torch.allclose(head(features[0]), logits, atol=0.05):
-        raise InputError(
-            f"{name} scales, caps or transforms its logits, which a study does not: turn that off "
-            "in its config"
-        )
-
-
-def _unstated_sizes(config: Any, fields: dict[str, Any]) -> str:
-    """A size left at the default of a large model is the usual reason why a small one fails."""
-    sizes = [
-        f"{key} {value}"
-        for key, value in vars(config).items()
-        if type(value) is int and key not in (*fields, "vocab_size") and not key.endswith("_id")
-    ]
-    return f"\nCheck the sizes that `model` does not state: {', '.join(sizes)}" if sizes else ""
+        raise InputError(f"{name} scales, caps or transforms its logits: turn that off in `model`")
 
 
 @contextmanager
