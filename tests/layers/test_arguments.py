@@ -58,6 +58,7 @@ def test_tau_and_bases_are_checked_at_construction(make):
         (lambda: PF.pe_silu(X, tau=0), "tau"),
         (lambda: PF.pe_silu(X, (2, 2)), "repeated"),
         (lambda: PF.pe_silu(X, tau=torch.ones(4)), "one number"),
+        (lambda: PF.sigmoid_gate(X, torch.ones(())), "slope must be a finite number"),
         (lambda: PF.mangoldt_gradient(X, terms=0), "terms"),
         (lambda: pz.ConstraintGate(combine="sum"), "'max', 'gate', 'product'"),
         (lambda: pz.ConstraintGate()(X), "no score"),

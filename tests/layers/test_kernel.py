@@ -47,6 +47,16 @@ def test_every_length_and_parameter_gradient(kind, shape):
     assert_matches_float64(kind(learn_tau=True), torch.randn(shape) * 3, torch.rand(shape))
 
 
+@pytest.mark.parametrize("kind", [pz.SigmoidGate, pz.SigmoidSiLU, pz.ResidualSigmoidSiLU])
+@pytest.mark.parametrize("line", [(), (-0.5, 0), (0, 1)])
+def test_the_controls(kind, line):
+    z, grad = torch.linspace(-20, 20, 2111), torch.linspace(0.5, 1, 2111)
+    assert_matches_float64(kind(*line), z, grad)
+    assert_close(kind(*line)(z).double(), kind(*line).double()(z.double()), rtol=1e-5, atol=0)
+    extreme = torch.tensor([-torch.inf, -1e9, 1e9, torch.inf, torch.nan])
+    assert_close(kind(*line)(extreme), kind(*line)(extreme.double()).float(), equal_nan=True)
+
+
 def test_any_strides():
     layer, dense = pz.ResidualPESiLU(), torch.randn(4, 6, 5, 8)
     last = dense.contiguous(memory_format=torch.channels_last)

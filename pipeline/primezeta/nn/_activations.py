@@ -7,18 +7,16 @@ import torch
 from torch import Tensor, nn
 
 from primezeta.nn import _checks
-from primezeta.nn._euler import DEFAULT_PRIMES, DEFAULT_TAU, Form
-from primezeta.nn._op import activate, control
+from primezeta.nn._euler import DEFAULT_PRIMES, DEFAULT_TAU, EulerModule, Form, Options, Placement
+from primezeta.nn._op import activate
 from primezeta.nn._record import Recorded
-from primezeta.nn._tau import EulerModule, Options, Placement
 
 DEFAULT_ALPHA = 0.1
 # sigmoid(slope · z + shift) is within 0.021 of the default G(softplus z) on [−8, 8].
 CONTROL_SLOPE, CONTROL_SHIFT = 2.062, 0.5745
 
-# torch.fx records these as single calls, as it does torch's own activations.
+# torch.fx records it as a single call, as it does torch's own activations.
 torch.fx.wrap("activate")
-torch.fx.wrap("control")
 
 
 def prime_euler_gate(
@@ -66,7 +64,8 @@ def residual_pe_silu(
 
 def sigmoid_gate(z: Tensor, slope: float = CONTROL_SLOPE, shift: float = CONTROL_SHIFT) -> Tensor:
     """`sigmoid(slope · z + shift)`: by default the look-alike of `G(softplus z)`."""
-    return control(Form.GATE, z, slope, shift)
+    line = [_checks.finite("slope", slope), _checks.finite("shift", shift)]
+    return activate(Form.SIGMOID_GATE, z, line)
 
 
 class PrimeEulerGate(EulerModule):
@@ -152,14 +151,14 @@ class SigmoidGate(Recorded):
         self.slope, self.shift = _checks.finite("slope", slope), _checks.finite("shift", shift)
 
     def forward(self, z: Tensor) -> Tensor:
-        return control(Form.GATE, z, self.slope, self.shift)
+        return activate(Form.SIGMOID_GATE, z, [self.slope, self.shift])
 
 
 class SigmoidSiLU(SigmoidGate):
     """`SiLU(z) · sigmoid(slope · z + shift)`: the control for `PESiLU`."""
 
     def forward(self, z: Tensor) -> Tensor:
-        return control(Form.PE_SILU, z, self.slope, self.shift)
+        return activate(Form.SIGMOID_SILU, z, [self.slope, self.shift])
 
 
 class ResidualSigmoidSiLU(SigmoidGate):
@@ -181,4 +180,4 @@ class ResidualSigmoidSiLU(SigmoidGate):
         nn.init.constant_(self.alpha, self.initial_alpha)
 
     def forward(self, z: Tensor) -> Tensor:
-        return control(Form.RESIDUAL, z, self.slope, self.shift, self.alpha.sum())
+        return activate(Form.RESIDUAL_SIGMOID, z, [self.slope, self.shift], 1.0, self.alpha.sum())

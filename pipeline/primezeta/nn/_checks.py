@@ -1,12 +1,16 @@
 """Checks of the arguments that layers and functions share."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import TypeVar
 
 from torch import Tensor
 
 from primezeta.errors import InputError
+
+Choice = TypeVar("Choice")
 
 MAX_BASES = 2**20
 # Trial division settles any base up to here at once.
@@ -39,9 +43,9 @@ def count(name: str, value: int, least: int = 1, most: int = MAX_BASES) -> int:
     return int(value)
 
 
-def choice(name: str, value: str, options: list[str]) -> str:
+def choice(name: str, value: Choice, options: list[str | None]) -> Choice:
     if value not in options:
-        raise InputError(f"{name} must be one of {options}, not '{value}'")
+        raise InputError(f"{name} must be one of {options}, not {value!r}")
     return value
 
 
@@ -81,24 +85,17 @@ def bases(values: Iterable[float], allow_nonprime: bool = True) -> tuple[float, 
     if not numbers:
         raise InputError("primes must not be empty")
     checked = tuple(int(number) if number % 1 == 0 else number for number in numbers)
-    seen = set()
-    for base in checked:
-        if base <= 1:
-            raise InputError(f"each base must be above 1, not {base}")
-        if base in seen:
-            raise InputError(f"base {base} is repeated")
-        seen.add(base)
-        if not allow_nonprime:
-            _require_prime(base)
+    if min(checked) <= 1:
+        raise InputError(f"each base must be above 1, not {min(checked)}")
+    if len(set(checked)) < len(checked):
+        raise InputError(f"base {Counter(checked).most_common(1)[0][0]} is repeated")
+    for base in () if allow_nonprime else checked:
+        if base > _MAX_CHECKED_PRIME:
+            raise InputError(f"base {base} is over 2^40; allow_nonprime=True takes it unchecked")
+        if base % 1 or any(base % divisor == 0 for divisor in range(2, math.isqrt(int(base)) + 1)):
+            raise InputError(f"base {base} is not prime; pass allow_nonprime=True for a control")
     return checked
 
 
 def log_bases(values: Iterable[float]) -> list[float]:
     return [math.log(base) for base in bases(values)]
-
-
-def _require_prime(base: float) -> None:
-    if base > _MAX_CHECKED_PRIME:
-        raise InputError(f"base {base} is over 2^40; allow_nonprime=True takes it unchecked")
-    if base % 1 or any(base % divisor == 0 for divisor in range(2, math.isqrt(int(base)) + 1)):
-        raise InputError(f"base {base} is not prime; pass allow_nonprime=True for a control")

@@ -8,9 +8,15 @@ import torch
 from torch import Tensor
 
 from primezeta.nn import _checks
-from primezeta.nn._euler import DEFAULT_PRIMES, DEFAULT_TAU, product, wide_score
+from primezeta.nn._euler import (
+    DEFAULT_PRIMES,
+    DEFAULT_TAU,
+    EulerModule,
+    Options,
+    product,
+    wide_score,
+)
 from primezeta.nn._scores import Score, Scored, scripted_as
-from primezeta.nn._tau import EulerModule, Options
 from primezeta.nn._tensors import align_leading, matching, working_dtype
 
 Combine = Literal["max", "gate", "product"]

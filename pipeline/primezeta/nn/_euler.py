@@ -1,16 +1,20 @@
-"""The Euler product in tensor operations, which serve on every device and under every transform.
+"""The Euler product, and the base of the layers that hold its primes and τ.
 
-Each factor `1 − p^(−τv)` is `1 − exp(−x)` with `x = τ ln p · v`; `τ ln p` is the prime's *rate*.
+These are tensor operations, which serve on every device and under every transform. Each factor
+`1 − p^(−τv)` is `1 − exp(−x)` with `x = τ ln p · v`; `τ ln p` is the prime's *rate*.
 """
 
+import math
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any, TypedDict
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from primezeta.nn import _checks
-from primezeta.nn._tensors import matching, widest_dtype, working_dtype
+from primezeta.nn._record import Recorded
+from primezeta.nn._tensors import Device, matching, widest_dtype, working_dtype
 
 DEFAULT_PRIMES = (2, 3, 5, 7, 11)
 DEFAULT_TAU = 3.0
@@ -126,26 +130,83 @@ class Form(IntEnum):
     PE_SILU = 1  # SiLU(z) · gate
     RESIDUAL = 2  # SiLU(z) · (1 + α · gate)
     GATE = 3
+    # The controls, whose gate is sigmoid(slope · z + shift).
+    SIGMOID_GATE = 4
+    SIGMOID_SILU = 5
+    RESIDUAL_SIGMOID = 6
 
 
-def prime_formula(
-    form: Form, log_primes: list[float], z: Tensor, tau: Tensor | float, alpha: Tensor | float
+def formula(
+    form: Form, constants: list[float], z: Tensor, tau: Tensor | float, alpha: Tensor | float
 ) -> Tensor:
-    """The activations whose gate is `G(softplus z)`. The CPU kernel computes the same."""
+    """An activation, from the logarithms of its primes or from a control's slope and shift."""
     if form == Form.GATE:  # In float32 its slope would be off by 5e-6 near z = 30.
-        return product(softplus(z.to(widest_dtype(z.device))), log_primes, tau).to(z.dtype)
+        return product(softplus(z.to(widest_dtype(z.device))), constants, tau).to(z.dtype)
     x = z.to(working_dtype(z))
+    if form.value > Form.GATE.value:
+        gate = torch.sigmoid(x * constants[0] + constants[1])
+        if form == Form.RESIDUAL_SIGMOID:
+            gate = 1 + matching(alpha, x) * gate
+        return (gate if form == Form.SIGMOID_GATE else silu(x) * gate).to(z.dtype)
     start = x if form == Form.EULER_GATE else silu(x)
-    gated = _times_product(start, softplus(x), log_primes, matching(tau, x))
+    gated = _times_product(start, softplus(x), constants, matching(tau, x))
     return (start + matching(alpha, x) * gated if form == Form.RESIDUAL else gated).to(z.dtype)
 
 
-def control_formula(
-    form: Form, slope: float, shift: float, z: Tensor, alpha: Tensor | float
-) -> Tensor:
-    """The activations whose gate is `sigmoid(slope · z + shift)`."""
-    x = z.to(working_dtype(z))
-    gate = torch.sigmoid(x * slope + shift)
-    if form == Form.RESIDUAL:
-        gate = 1 + matching(alpha, x) * gate
-    return (gate if form == Form.GATE else silu(x) * gate).to(z.dtype)
+class Placement(TypedDict, total=False):
+    device: Device
+    dtype: torch.dtype | None
+
+
+class Options(Placement, total=False):
+    """The keyword arguments of every layer with primes; see `EulerModule`."""
+
+    learn_tau: bool
+    allow_nonprime: bool
+
+
+class EulerModule(Recorded):
+    """Base of the layers with primes.
+
+    With `learn_tau`, τ is stored as the parameter `log_tau`, so that no step can make it negative.
+    With `allow_nonprime`, `primes` may be any distinct numbers above 1, as a control.
+    """
+
+    _recorded = "primes"
+    __constants__ = ["_log_primes"]  # noqa: RUF012  (TorchScript reads these properties once)
+
+    def __init__(
+        self,
+        primes: Sequence[float] = DEFAULT_PRIMES,
+        tau: float = DEFAULT_TAU,
+        *,
+        learn_tau: bool = False,
+        allow_nonprime: bool = False,
+        device: Device = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__(device)
+        self.primes = _checks.bases(primes, allow_nonprime)
+        self.initial_tau = _checks.positive("tau", tau)
+        start = torch.full((1,), math.log(tau), device=device, dtype=dtype)
+        self.log_tau: nn.Parameter | None
+        self.register_parameter("log_tau", nn.Parameter(start) if learn_tau else None)
+
+    @property
+    @torch.jit.unused
+    def _log_primes(self) -> list[float]:
+        return [math.log(base) for base in self.primes]
+
+    @property
+    def tau(self) -> Tensor | float:
+        """The current τ: a number if fixed, a tensor if learned."""
+        if self.log_tau is None:
+            return self.initial_tau
+        return self.log_tau.sum(dtype=working_dtype(self.log_tau)).exp()
+
+    def reset_parameters(self) -> None:
+        if self.log_tau is not None:
+            nn.init.constant_(self.log_tau, math.log(self.initial_tau))
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | ({"tau": self.initial_tau} if self.log_tau is None else {})

@@ -10,9 +10,8 @@ from torch import Tensor
 from primezeta.errors import InputError
 from primezeta.nn import _checks
 from primezeta.nn._checks import MAX_BASES
-from primezeta.nn._euler import DEFAULT_TAU
+from primezeta.nn._euler import DEFAULT_TAU, Options
 from primezeta.nn._scores import Score, Scored
-from primezeta.nn._tau import Options
 from primezeta.nn._tensors import Constant, align_leading, matching, working_dtype
 from primezeta.nn._weights import block_bases, weigh_blocks
 

@@ -125,7 +125,7 @@ def _forward(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> Lanes:
 
 @helper
 def _slopes(z: Lanes, rates: Floats, form: int, alpha: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """As `reference_slopes`: the derivatives by `z`, by `ln τ` and by `α`."""
+    """The derivatives by `z`, by `ln τ` and by `α`."""
     decay = _decay(z)
     v = if_above(z, 0, z, 0) + _log1p(decay)
     gate, slope = filled(1), filled(0)
@@ -170,17 +170,44 @@ def _gate_slopes(z: Lanes, rates: Floats, rate_errors: Floats) -> tuple[Lanes, L
 
 
 @helper
+def _sigmoid(z: Lanes) -> tuple[Lanes, Lanes]:
+    """The value and the slope."""
+    decay = _decay(z)
+    larger = _one_or_nan(z) / (1 + decay)
+    return if_above(z, 0, larger, decay * larger), decay * larger * larger
+
+
+@helper
+def _control(z: Lanes, line: Floats, form: int, alpha: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """A control's value, and its derivatives by `z` and by `α`. `line` is its slope and shift."""
+    gate, slope = _sigmoid(z * line[0] + line[1])
+    if form == Form.SIGMOID_GATE:
+        return gate, slope * line[0], filled(0)
+    sigmoid, sigmoid_slope = _sigmoid(z)
+    by_alpha = z * sigmoid * gate
+    if form == Form.RESIDUAL_SIGMOID:
+        gate, slope = 1 + alpha * gate, alpha * slope
+    by_z = (sigmoid + z * sigmoid_slope) * gate + z * sigmoid * slope * line[0]
+    return z * sigmoid * gate, by_z, by_alpha
+
+
+@helper
 def _run_span(job: Any, z: int, grad: int, out: int, length: int, sums: Any) -> None:
     """Work through a multiple of `WIDTH` values at these addresses."""
     rates, form, alpha = carray(floats_at(job.rates), job.rate_count), job.form, filled(job.alpha)
     if job.grad == 0:
         for at in range(0, 4 * length, 4 * WIDTH):
-            store(out + at, _forward(load(z + at), rates, form, alpha))
+            if form > Form.GATE:
+                store(out + at, _control(load(z + at), rates, form, alpha)[0])
+            else:
+                store(out + at, _forward(load(z + at), rates, form, alpha))
         return
     rate_errors = carray(floats_at(job.rates + 4 * job.rate_count), job.rate_count)
     tau_sum, alpha_sum = load(sums), load(sums + 4 * WIDTH)
     for at in range(0, 4 * length, 4 * WIDTH):
-        if form == Form.GATE:
+        if form > Form.GATE:
+            (_, by_z, by_alpha), by_log_tau = _control(load(z + at), rates, form, alpha), filled(0)
+        elif form == Form.GATE:
             by_z, by_log_tau, by_alpha = _gate_slopes(load(z + at), rates, rate_errors)
         else:
             by_z, by_log_tau, by_alpha = _slopes(load(z + at), rates, form, alpha)
@@ -248,8 +275,9 @@ def run(
     result holds each chunk's share of the gradients of `ln τ` and `α`. Chunks are the same for any
     number of threads, and so are those gradients.
     """
-    # The rates as exponents of 2, followed by what float32 has lost of each.
-    exact = [-rate / _LN2 for rate in rates]
+    # The rates as exponents of 2, followed by what float32 has lost of each. A control's
+    # slope and shift stay as they are.
+    exact = rates if form > Form.GATE else [-rate / _LN2 for rate in rates]
     exponent_rates = array("f", exact)
     exponent_rates.extend([rate - kept for rate, kept in zip(exact, exponent_rates, strict=True)])
     chunks = math.ceil(z.numel() / CHUNK)

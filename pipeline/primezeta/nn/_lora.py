@@ -2,22 +2,75 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, multi_head_attention_forward
 
 from primezeta.errors import InputError
 from primezeta.nn import _checks
 from primezeta.nn._architecture import is_within
 from primezeta.nn._budgets import BudgetedBlocks
-from primezeta.nn._lora_weight import adapted_weight
 from primezeta.nn._scores import Score
 from primezeta.nn._tensors import has_values, working_dtype
 from primezeta.nn._ties import settle_ties
 from primezeta.nn._torch_internals import is_scripting
 from primezeta.nn._weights import BlockOptions
+
+_DESCRIPTIVE = {"dtype", "device", "shape", "size", "ndim", "dim", "numel", "is_floating_point"}
+_DESCRIPTIVE |= {"requires_grad", "layout", "is_cuda", "is_cpu", "is_meta", "is_nested"}
+
+
+class AdaptedWeight(Tensor):
+    """The `weight` of an adapter whose score depends on the input, which no one matrix can be.
+
+    It has the base weight's type, shape and device, and calls the layer when it is applied. torch's
+    transformer layers see its `__torch_function__` and leave their fused paths, which would read
+    the weight and skip the adapter.
+    """
+
+    layer: nn.Module
+    _is_hf_initialized = True  # Keeps transformers from drawing values for it.
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return f"AdaptedWeight(shape={tuple(self.shape)}, dtype={self.dtype})"
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        # A property arrives as the `__get__` of its descriptor.
+        name = getattr(getattr(function, "__self__", None), "__name__", None)
+        if {name, function.__name__} & _DESCRIPTIVE:
+            return super().__torch_function__(function, types, args, kwargs)  # type: ignore[no-untyped-call]
+        if function is linear:
+            return _linear(*args, **kwargs)
+        if function is multi_head_attention_forward:
+            return _attend(args, kwargs)
+        raise InputError(
+            "this PrimeLoRA has no fixed score, so its weight has no values: call the layer, "
+            "or read base.weight or merge(v).weight"
+        )
+
+
+def _linear(input: Tensor, weight: AdaptedWeight, bias: Tensor | None = None) -> Tensor:
+    output: Tensor = weight.layer(input)
+    own: Any = weight.layer.bias
+    if bias is own:
+        return output
+    return output + (0 if bias is None else bias) - (0 if own is None else own)
+
+
+def _attend(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Tensor, Tensor | None]:
+    """`nn.MultiheadAttention` never calls `out_proj`. Let it project by nothing, and do so here."""
+    *others, weight, bias = args  # torch passes the later arguments by name.
+    identity = torch.eye(weight.shape[1], dtype=weight.dtype, device=weight.device)
+    arguments: list[Any] = [*others, identity, None]
+    output, attention = multi_head_attention_forward(*arguments, **kwargs)
+    return _linear(output, weight, bias), attention
 
 
 def _features(base: nn.Module) -> tuple[int, int]:
@@ -90,7 +143,11 @@ class PrimeLoRA(BudgetedBlocks):
         """The adapted weight, for code that reads a layer's weight and does not call the layer."""
         if self._has_fixed_score:
             return self._merged_weight(None)
-        return adapted_weight(self, self.base.weight)
+        frozen: Any = self.base.weight
+        nothing = torch.full((), torch.nan, dtype=frozen.dtype, device=frozen.device)
+        weight = AdaptedWeight(nothing.expand(frozen.shape))
+        weight.layer = self
+        return weight
 
     @property
     @torch.jit.unused
@@ -145,7 +202,8 @@ class PrimeLoRA(BudgetedBlocks):
         up: Tensor = self.lora_B
         if self.closes_blocks and has_values(is_open):
             ranks = is_open.reshape(-1, self.blocks).any(0).nonzero().squeeze(1)
-            down, up, weights = down[ranks], up[:, ranks], weights.index_select(-1, ranks)
+            down, up = down.index_select(0, ranks), up.index_select(1, ranks)
+            weights = weights.index_select(-1, ranks)
         hidden = linear(x.to(down.dtype), down)
         update = linear((hidden * (weights * self.scaling)).to(hidden.dtype), up)
         frozen: Tensor = self.base(x)

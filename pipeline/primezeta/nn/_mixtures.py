@@ -21,17 +21,14 @@ def _by_row(values: Tensor, output: Tensor) -> Tensor:
     return values.reshape([-1] + [1] * (output.dim() - 1))
 
 
-def _can_select_rows(is_open: Tensor) -> bool:
+def _may_select_and_skip(is_open: Tensor) -> tuple[bool, bool]:
+    """Whether an expert may get only its open rows, and whether one with none may be left out."""
     if is_scripting():
-        return True
-    return not in_func_transform() if torch.compiler.is_compiling() else has_values(is_open)
-
-
-def _can_skip_experts() -> bool:
-    """Not in a distributed run, whose processes would each exchange other experts' gradients."""
-    if is_scripting():
-        return True
-    return not (torch.compiler.is_compiling() or (dist.is_available() and dist.is_initialized()))
+        return True, True
+    if torch.compiler.is_compiling():
+        return not in_func_transform(), False
+    # The processes of a distributed run would each exchange other experts' gradients.
+    return has_values(is_open), not (dist.is_available() and dist.is_initialized())
 
 
 class _Mixture(BudgetedBlocks):
@@ -48,22 +45,23 @@ class _Mixture(BudgetedBlocks):
     def forward(self, x: Tensor, v: Tensor | float | None = None) -> Tensor:
         weights, is_open = self._weigh(x, v)
         columns = self._per_position(weights, x).reshape(-1, self.blocks).unbind(1)
-        is_open = self._per_position(is_open, x).reshape(-1, self.blocks)
+        flags = self._per_position(is_open, x).reshape(-1, self.blocks).unbind(1)
         rows, dtype = x.reshape(-1, x.shape[-1]), x.dtype
         # Where shapes cannot vary, as under `vmap`, every expert gets every row and is masked.
-        selects, skips = self.closes_blocks and _can_select_rows(is_open), _can_skip_experts()
+        closes = self.closes_blocks
+        selects, skips = _may_select_and_skip(is_open) if closes else (False, False)
         total: Tensor | None = None
         for index, expert in enumerate(self.experts):
             if not selects:
                 output = self._activated(expert(rows))
-                if self.closes_blocks:
-                    output = torch.where(_by_row(is_open[:, index], output), output, 0.0)
+                if closes:
+                    output = torch.where(_by_row(flags[index], output), output, 0.0)
                 term, dtype = output * _by_row(columns[index], output), output.dtype
                 total = term if total is None else total + term
             else:
-                where = is_open[:, index].nonzero().squeeze(1)
+                where = flags[index].nonzero().squeeze(1)
                 # If all are closed, the last runs on no rows, to give the shape of the result.
-                if not skips or len(where) > 0 or (total is None and index == self.blocks - 1):
+                if not skips or where.numel() > 0 or (total is None and index == self.blocks - 1):
                     output = self._activated(expert(rows.index_select(0, where)))
                     weight = _by_row(columns[index].index_select(0, where), output)
                     term, dtype = output * weight, output.dtype

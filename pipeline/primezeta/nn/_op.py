@@ -6,7 +6,7 @@ call gets tensor operations alone, so no transform can miss a derivative.
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from importlib import import_module
 from typing import Any, cast
@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from primezeta.nn import _checks
-from primezeta.nn._euler import Form, control_formula, prime_formula
+from primezeta.nn._euler import Form, formula
 from primezeta.nn._tensors import has_values, working_dtype
 from primezeta.nn._torch_internals import is_scripting, is_transformed
 
@@ -58,22 +58,18 @@ _LIBRARY.impl(_LIBRARY.define(f"euler_activation{_SCHEMA}"), _run_op, "CPU")
 _OP = torch.ops.primezeta.euler_activation.default
 
 
-def _kernel_reads(*inputs: Scalar) -> bool:
-    if torch.compiler.is_compiling() or is_transformed():
-        return False
-    tensors = (x for x in inputs if isinstance(x, Tensor))
-    return all(
-        has_values(x) and x.is_cpu and x.layout == torch.strided and not x.is_nested
-        for x in tensors
-    )
+def _kernel_reads(x: Scalar) -> bool:
+    if not isinstance(x, Tensor):
+        return True
+    return has_values(x) and x.is_cpu and x.layout == torch.strided and not x.is_nested
 
 
-def _kernel_job(form: Form, log_primes: list[float], z: Tensor, *scalars: Scalar) -> Any:
+def _kernel_job(form: Form, constants: list[float], z: Tensor, *scalars: Scalar) -> Any:
     """The kernel's last three arguments, or None if it does not serve."""
-    if working_dtype(z) != torch.float32 or not _kernel_reads(z, *scalars):
+    if working_dtype(z) != torch.float32 or not all(map(_kernel_reads, (z, *scalars))):
         return None
     tau, alpha = (x.item() if isinstance(x, Tensor) else x for x in scalars)
-    rates = [tau * log_prime for log_prime in log_primes]
+    rates = [tau * constant for constant in constants]
     # The bare gate's slope magnifies the rounding of softplus by its slowest rate, 2.08 by default.
     # A learned τ that has diverged is to give NaN, as any other parameter would.
     serves = 0 < tau < math.inf and (form != Form.GATE or min(rates) <= 4)
@@ -96,7 +92,7 @@ class _Recomputed(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (z, _), needed = ctx.saved_tensors, ctx.needs_input_grad
         create_graph = torch.is_grad_enabled()
-        if ctx.job and not create_graph and _kernel_reads(grad):
+        if ctx.job and not (create_graph or is_transformed()) and _kernel_reads(grad):
             by_z, sums = _OP(z, grad, *ctx.job)
             by_tau = sums[:, 0].sum() / ctx.scalars[0] if needed[3] else None
             return None, None, by_z, by_tau, sums[:, 1].sum() if needed[4] else None
@@ -108,26 +104,17 @@ class _Recomputed(torch.autograd.Function):
         return tuple(map(dict(zip(inputs, slopes, strict=True)).get, range(len(needed))))
 
 
-def _recomputed(formula: Callable[..., Tensor], job: Any, *inputs: Scalar) -> Tensor:
-    if is_transformed() or _is_exporting():
-        return formula(*inputs)
-    if torch.compiler.is_compiling():  # Left to itself, the compiler saves wider values.
-        return cast(Tensor, checkpoint(formula, *inputs, use_reentrant=False))
-    return cast(Tensor, _Recomputed.apply(formula, job, *inputs))  # type: ignore[no-untyped-call]
-
-
 def activate(
-    form: Form, z: Tensor, log_primes: list[float], tau: Scalar, alpha: Scalar = 0.0
+    form: Form, z: Tensor, constants: list[float], tau: Scalar = 1.0, alpha: Scalar = 0.0
 ) -> Tensor:
+    """`formula`, by the cheapest route that is right for this call."""
     _checks.floating("z", z)
-    if is_scripting():
-        return prime_formula(form, log_primes, z, tau, alpha)
-    job = _kernel_job(form, log_primes, z, tau, alpha)
-    return _recomputed(partial(prime_formula, form, log_primes), job, z, tau, alpha)
-
-
-def control(form: Form, z: Tensor, slope: float, shift: float, alpha: Scalar = 0.0) -> Tensor:
-    _checks.floating("z", z)
-    if is_scripting():
-        return control_formula(form, slope, shift, z, alpha)
-    return _recomputed(partial(control_formula, form, slope, shift), None, z, alpha)
+    if is_scripting():  # On its own, so that TorchScript compiles nothing below.
+        return formula(form, constants, z, tau, alpha)
+    if is_transformed() or _is_exporting():
+        return formula(form, constants, z, tau, alpha)
+    bound = partial(formula, form, constants)
+    if torch.compiler.is_compiling():  # Left to itself, the compiler saves wider values.
+        return cast(Tensor, checkpoint(bound, z, tau, alpha, use_reentrant=False))
+    job = _kernel_job(form, constants, z, tau, alpha)
+    return cast(Tensor, _Recomputed.apply(bound, job, z, tau, alpha))  # type: ignore[no-untyped-call]

@@ -12,35 +12,6 @@ from primezeta.nn._record import Recorded
 from primezeta.nn._tensors import Constant, Device, has_values, widest_dtype, working_dtype
 
 
-def zeta_angles(
-    positions: Tensor, ordinates: Tensor, spacing: str = "log", scale: float = 1.0
-) -> Tensor:
-    """`scale · γ_k · ln n`, or `scale · γ_k · n` if linear: `[...]` to float64 `[..., k]`.
-
-    The angles run to thousands of radians, where float32 has only three or four decimals left.
-    """
-    _checks.choice("spacing", spacing, ["log", "linear"])
-    n = positions.to(widest_dtype(positions.device))
-    return ((n.log() if spacing == "log" else n) * scale).unsqueeze(-1) * ordinates
-
-
-def _join(first: Tensor, second: Tensor, layout: str) -> Tensor:
-    _checks.choice("layout", layout, ["interleaved", "half"])
-    return torch.stack([first, second], -1 if layout == "interleaved" else -2).flatten(-2)
-
-
-def add_sinusoids(x: Tensor, angles: Tensor, layout: str = "interleaved") -> Tensor:
-    """`x` plus `(sin, cos)` of angle `k` on pair `k` of its last axis."""
-    return (x + _join(angles.sin(), angles.cos(), layout).to(working_dtype(x))).to(x.dtype)
-
-
-def rotate_pairs(x: Tensor, angles: Tensor, layout: str = "interleaved") -> Tensor:
-    """Turn pair `k` of the last axis of `x` by angle `k`."""
-    cos, sin = angles.cos().to(working_dtype(x)), angles.sin().to(working_dtype(x))
-    a, b = [x[..., 0::2], x[..., 1::2]] if layout == "interleaved" else list(x.chunk(2, -1))
-    return _join(a * cos - b * sin, a * sin + b * cos, layout).to(x.dtype)
-
-
 def _certified_ordinates(numbers: range) -> list[float]:
     from primezeta.tables.limits import MAX_ZERO_NUMBER
     from primezeta.tables.sources.zeta.ordinates import zeta_ordinates
@@ -105,10 +76,6 @@ class ZetaPositionalEncoding(Recorded):
         self.ordinates = tuple(_checks.finite("each ordinate", float(g)) for g in ordinates)
         self._ordinates = Constant(self.ordinates, device)
 
-    def angles(self, positions: Tensor) -> Tensor:
-        """The angles of positions that count from 1: `[...]` to `[..., dim / 2]`."""
-        return zeta_angles(positions, self._ordinates.near(positions), self.spacing, self.scale)
-
     def forward(self, x: Tensor, positions: Tensor | None = None, offset: int = 0) -> Tensor:
         """Encode `x` at `positions + offset`; `positions` is `[seq]` or `[batch, seq]`, from 1.
 
@@ -133,10 +100,16 @@ class ZetaPositionalEncoding(Recorded):
             self._check_positions(positions, offset, x, axis)
             if positions.dim() == 2:
                 shape[0] = positions.shape[0]
-        angles = self.angles(positions.reshape(shape) + offset)
+        # Angles run to thousands of radians, where float32 has only three or four decimals left.
+        n = (positions.reshape(shape) + offset).to(widest_dtype(x.device))
+        turns = (n.log() if self.spacing == "log" else n) * self.scale
+        angles = turns.unsqueeze(-1) * self._ordinates.near(n)
+        cos, sin = angles.cos().to(working_dtype(x)), angles.sin().to(working_dtype(x))
+        pair = -1 if self.layout == "interleaved" else -2
         if self.form == "additive":
-            return add_sinusoids(x, angles, self.layout)
-        return rotate_pairs(x, angles, self.layout)
+            return (x + torch.stack([sin, cos], pair).flatten(-2)).to(x.dtype)
+        a, b = [x[..., 0::2], x[..., 1::2]] if pair == -1 else list(x.chunk(2, -1))
+        return torch.stack([a * cos - b * sin, a * sin + b * cos], pair).flatten(-2).to(x.dtype)
 
     def _check_positions(self, positions: Tensor, offset: int, x: Tensor, axis: int) -> None:
         batched = positions.dim() == 2 and axis > 0 and positions.shape[0] in [1, x.shape[0]]

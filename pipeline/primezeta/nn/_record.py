@@ -162,13 +162,14 @@ class Recorded(Tracked, FollowsDevice):
             )
 
 
-def with_axis(model: nn.Module, key: str, saved: Tensor) -> Tensor:
+def with_axis(model: nn.Module, key: str, saved: Any) -> Any:
     """`saved`, with the axis that it lacks if it is one of `SCALARS` from an older file."""
     path, _, name = key.rpartition(".")
-    if name not in SCALARS or saved.dim() or not isinstance(model.get_submodule(path), Recorded):
+    if name not in SCALARS or not isinstance(saved, Tensor) or saved.dim():
         return saved
-    own = getattr(model.get_submodule(path), name, None)
-    if own is None or own.dim() == 0:  # As in a layer that was pickled whole.
+    own: Any = getattr(layer := model.get_submodule(path), name, None)
+    # A layer that was pickled whole keeps the older shape.
+    if not isinstance(layer, Recorded) or getattr(own, "shape", None) != (1,):
         return saved
     # A sharded layer needs a tensor that is sharded as its own is.
     return saved[None] if own.is_meta else torch.zeros_like(own) + saved.to(own.device)

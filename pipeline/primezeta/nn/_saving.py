@@ -73,9 +73,15 @@ class _WrapOnImport:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         spec: Any = PathFinder.find_spec(name, path, target) if name in _waiting else None
-        if spec is not None:
-            execute = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: execute(module) or _wrap_waiting(module)
+        if spec is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_wrap(module: Any) -> None:
+            execute(module)
+            _wrap_waiting(module)
+
+        spec.loader.exec_module = execute_and_wrap
         return spec
 
 
@@ -124,7 +130,8 @@ def _save(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
     uses = Counter(map(id, named.values()))
     twice = [key for key, tensor in named.items() if uses[id(tensor)] > 1]
     if shared := {key for key in twice for name in record["layers"] if is_within(key, name)}:
-        state = call.arguments.get("state_dict") or model.state_dict()
+        given = call.arguments.get("state_dict")  # Under FSDP it is empty on all but one process.
+        state = model.state_dict() if given is None else given
         call.arguments["state_dict"] = state | {k: state[k].clone() for k in shared & state.keys()}
     return original(*call.args, **call.kwargs)
 
@@ -196,19 +203,13 @@ def _check_resumed(original: Any, trainer: Any, result: Any) -> Any:
 
 
 @_wraps("transformers.core_model_loading", "set_param_for_module")
-def _set_in_transformers(original: Any, *args: Any, **kwargs: Any) -> Any:
-    match args:
-        case (nn.Module() as model, str(key), Tensor() as value, *rest):
-            args = (model, key, with_axis(model, key, value), *rest)
-    return original(*args, **kwargs)
-
-
 @_wraps("accelerate.hooks", "set_module_tensor_to_device")
 @_wraps("accelerate.utils.modeling", "set_module_tensor_to_device")
-def _set_in_accelerate(original: Any, *args: Any, **kwargs: Any) -> Any:
-    match args, kwargs.get("value"):
-        case (nn.Module() as model, str(key), *_), Tensor() as value:
-            kwargs["value"] = with_axis(model, key, value)
+def _set_weight(original: Any, *args: Any, **kwargs: Any) -> Any:
+    match args:
+        case (nn.Module() as model, str(key), *_):
+            args = tuple(with_axis(model, key, value) for value in args)
+            kwargs = {name: with_axis(model, key, value) for name, value in kwargs.items()}
     return original(*args, **kwargs)
 
 

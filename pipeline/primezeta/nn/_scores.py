@@ -9,9 +9,8 @@ from torch import Tensor, nn
 
 from primezeta.errors import InputError
 from primezeta.nn import _checks
-from primezeta.nn._euler import at_least_zero, softplus
+from primezeta.nn._euler import EulerModule, Options, Placement, at_least_zero, softplus
 from primezeta.nn._record import Recorded
-from primezeta.nn._tau import EulerModule, Options, Placement
 from primezeta.nn._tensors import matching
 
 Score = Callable[..., Tensor] | Tensor | float | None

@@ -57,17 +57,16 @@ def swap_activations(
     >>> swap_activations(nn.Sequential(nn.Linear(2, 2), nn.ReLU()))
     ['1']
     """
-    if isinstance(factory, nn.Module) or not callable(factory):
-        raise InputError("factory must make a module: pass PESiLU or lambda: PESiLU(tau=2)")
     found = _find(model, targets)
     if not found:
         raise InputError(
             f"found no activation to swap in {type(model).__name__}: name its class in targets="
         )
     # All are made first, so that a factory that fails leaves the model as it was.
-    replacements = [factory() for _ in found]
-    if not all(isinstance(replacement, nn.Module) for replacement in replacements):
-        raise InputError("factory must return a torch.nn.Module")
+    is_factory = callable(factory) and not isinstance(factory, nn.Module)
+    replacements = [factory() for _ in found] if is_factory else []
+    if not is_factory or not all(isinstance(layer, nn.Module) for layer in replacements):
+        raise InputError("factory must make a module: pass PESiLU or lambda: PESiLU(tau=2)")
     for (_, owner, name), replacement in zip(found, replacements, strict=True):
         weights = (p for p in (*owner.parameters(), *model.parameters()) if p.is_floating_point())
         if (weight := next(weights, None)) is not None:

@@ -27,9 +27,8 @@ def is_transformed() -> bool:
 
 def is_traced() -> bool:
     """Whether `torch.jit.trace`, `make_fx` or a mode of fake tensors is running."""
-    keys = torch._C._TorchDispatchModeKey
-    modes = (torch._C._get_dispatch_mode(key) for key in (keys.PROXY, keys.FAKE))
-    return _is_tracing() or any(mode is not None for mode in modes)
+    keys, mode = torch._C._TorchDispatchModeKey, torch._C._get_dispatch_mode
+    return _is_tracing() or mode(keys.PROXY) is not None or mode(keys.FAKE) is not None
 
 
 def is_batched(x: Tensor) -> bool:

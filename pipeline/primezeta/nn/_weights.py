@@ -10,9 +10,14 @@ from torch import Tensor
 
 from primezeta.errors import InputError
 from primezeta.nn import _checks
-from primezeta.nn._euler import DEFAULT_TAU, at_least_zero, one_minus_exp, one_minus_exp_over_x
+from primezeta.nn._euler import (
+    DEFAULT_TAU,
+    Options,
+    at_least_zero,
+    one_minus_exp,
+    one_minus_exp_over_x,
+)
 from primezeta.nn._scores import Score, Scored
-from primezeta.nn._tau import Options
 from primezeta.nn._tensors import Constant, align_leading, matching
 from primezeta.nn._torch_internals import assume_constant_result
 
@@ -42,17 +47,13 @@ def _first_primes(count: int) -> tuple[int, ...]:
     return tuple(first_primes(count).tolist())
 
 
-def _checked(
-    blocks: int, mode: str, normalize: str | None, threshold: float | None, top_k: int | None
-) -> tuple[str, str | None, float | None, int | None]:
-    return (
-        _checks.choice("mode", mode, ["opening", "attenuation"]),
-        None
-        if normalize is None
-        else _checks.choice("normalize", normalize, ["sum", "mean", "max"]),
-        None if threshold is None else _checks.not_negative("threshold", threshold),
-        None if top_k is None else _checks.count("top_k", top_k, most=blocks),
-    )
+def _checked(blocks: int, rules: Rules) -> Rules:
+    mode, normalize, threshold, top_k, renormalize = rules
+    _checks.choice("mode", mode, ["opening", "attenuation"])
+    _checks.choice("normalize", normalize, ["sum", "mean", "max", None])
+    threshold = None if threshold is None else _checks.not_negative("threshold", threshold)
+    top_k = None if top_k is None else _checks.count("top_k", top_k, most=blocks)
+    return mode, normalize, threshold, top_k, renormalize
 
 
 def _heaviest(weights: Tensor, priority: Tensor) -> Tensor:
@@ -99,14 +100,14 @@ def weigh_blocks(v: Tensor, log_bases: Tensor, tau: Tensor, rules: Rules) -> tup
         weights = _normalized(_relative_weights(v, rates, mode), normalize, priority)
     else:
         weights = one_minus_exp(v * rates) if mode == "opening" else torch.exp(-v * rates)
-    is_open = torch.ones_like(weights, dtype=torch.bool)
-    if threshold is None and top_k is None:
-        return weights, is_open
-    if threshold is not None:
-        is_open = ~(weights < threshold)
     if top_k is not None:
-        order = priority.argsort(dim=-1, descending=True, stable=True)
-        is_open = is_open & (order.argsort(dim=-1) < top_k)
+        is_open = priority.argsort(dim=-1, descending=True, stable=True).argsort(dim=-1) < top_k
+    else:
+        is_open = torch.ones_like(weights, dtype=torch.bool)
+        if threshold is None:
+            return weights, is_open
+    if threshold is not None:
+        is_open = is_open & (weights >= threshold)
     # A NaN score must show in the result, not close the block quietly.
     is_open = is_open | weights.isnan()
     weights = torch.where(is_open, weights, 0.0)
@@ -130,7 +131,7 @@ def prime_weights(
     tensor([0.5000, 0.3333, 0.2000])
     """
     _checks.floating("v", v)
-    rules = *_checked(_checks.count("blocks", blocks), mode, normalize, threshold, top_k), True
+    rules = _checked(_checks.count("blocks", blocks), (mode, normalize, threshold, top_k, True))
     score = matching(v, v).unsqueeze(-1)
     logs = [math.log(base) for base in block_bases(blocks, primes)]
     log_bases = torch.tensor(logs, dtype=score.dtype, device=score.device)
@@ -183,9 +184,9 @@ class PrimeBlocks(Scored):
         blocks = _checks.count("the number of blocks", blocks)
         bases = block_bases(blocks, primes, options)
         super().__init__(score, bases, tau, **options)
-        rules = _checked(blocks, mode, normalize, threshold, top_k)
-        self.mode, self.normalize, self.threshold, self.top_k = rules
-        self.blocks, self.renormalize = blocks, renormalize
+        rules = _checked(blocks, (mode, normalize, threshold, top_k, renormalize))
+        self.mode, self.normalize, self.threshold, self.top_k, self.renormalize = rules
+        self.blocks = blocks
         self._log_bases = Constant(self._log_primes, options.get("device"))
 
     @property

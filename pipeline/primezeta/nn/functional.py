@@ -13,9 +13,6 @@ from primezeta.nn._budgets import l1_budget as l1_budget
 from primezeta.nn._constraints import constraint_factor as constraint_factor
 from primezeta.nn._euler import euler_product as euler_product
 from primezeta.nn._euler import mangoldt_gradient as mangoldt_gradient
-from primezeta.nn._positions import add_sinusoids as add_sinusoids
-from primezeta.nn._positions import rotate_pairs as rotate_pairs
-from primezeta.nn._positions import zeta_angles as zeta_angles
 from primezeta.nn._scores import falling_score as falling_score
 from primezeta.nn._scores import incompressibility_score as incompressibility_score
 from primezeta.nn._scores import positivity_score as positivity_score
