@@ -5,6 +5,7 @@ Every job of a build imports this module, so it uses the standard library alone.
 
 import hashlib
 import json
+import stat
 from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn
@@ -38,9 +39,13 @@ def check_file(path: Path, sha256: str, size: int | None = None) -> None:
 
 def check_size(path: Path, size: int | None = None) -> int:
     """The size of `path`. Raises `DamagedFileError` unless it is a file, of `size` if given."""
-    if not path.is_file():
-        raise DamagedFileError(f"{path} is {'not a plain file' if path.exists() else 'missing'}")
-    if size not in (None, found := path.stat().st_size):
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise DamagedFileError(f"{path} is missing") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise DamagedFileError(f"{path} is not a plain file")
+    if size not in (None, found := status.st_size):
         refuse_damaged(path, head_of(path), found, size)
     return found
 

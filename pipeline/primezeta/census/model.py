@@ -18,13 +18,13 @@ CellCounts: TypeAlias = Annotated[list[NonNegativeInt], Field(min_length=CELLS, 
 
 def cell_figures(roots: Roots) -> dict[str, Any]:
     """What a census says of the cells."""
-    cells = np.bincount(cells_of(roots), minlength=CELLS).tolist()
+    cells = np.bincount(cells_of(roots), minlength=CELLS)
     return {
-        "occupied_cells": CELLS - cells.count(0),
-        "min_cell": min(cells),
-        "max_cell": max(cells),
-        "cell_collision_pairs": sum(count * (count - 1) // 2 for count in cells),
-        "cell_counts": cells,
+        "occupied_cells": int(np.count_nonzero(cells)),
+        "min_cell": int(cells.min()),
+        "max_cell": int(cells.max()),
+        "cell_collision_pairs": int(cells @ (cells - 1)) // 2,
+        "cell_counts": cells.tolist(),
     }
 
 
