@@ -1,5 +1,6 @@
 """From a recipe to its rows: the one place that runs an arm's source."""
 
+import math
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -82,6 +83,14 @@ class Rows:
     def digest(self) -> str:
         """`table_sha256`, the table's identity."""
         return digest_of(self.table)
+
+    @cached_property
+    def scale(self) -> float:
+        """The multiplier that gives the rows a root-mean-square length of 1, on every machine."""
+        # All rows of roots are equally long. A row's sum of squares is at most 2^28.
+        rows = self.table if self.roots is None else self.table[:1]
+        squares = np.einsum("ij,ij->i", rows, rows, dtype=np.int32).sum(dtype=np.int64)
+        return 1 / math.sqrt(int(squares) / len(rows))
 
 
 def compute_rows(recipe: Recipe, inputs: Inputs | None = None, threads: int | None = None) -> Rows:
