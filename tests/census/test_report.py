@@ -1,15 +1,19 @@
 import json
+import re
+import shlex
 from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import torch
 
 from census.helpers import DEFAULT_ARMS, view
 from primezeta import construct
 from primezeta.census.comparison import Comparison
 from primezeta.census.counts import take_census
 from primezeta.census.report import plots as figures
+from primezeta.census.report.findings import readable
 from primezeta.census.report.meaning import meaning_of
 from primezeta.census.report.tables import ArmView, write_report
 from primezeta.tables.inputs import Inputs
@@ -17,11 +21,13 @@ from primezeta.tables.sources.context import context_vectors
 from primezeta.text.counting import count_corpus
 from rootless import rootless_arms  # noqa: F401
 
+OPENING = ["coverage", "next", "verdict"]
+
 
 class Page(HTMLParser):
-    def __init__(self, folder, arms, name="test"):
+    def __init__(self, folder, arms, name="test", texts=None):
         super().__init__()
-        write_report(name, arms, folder / "report.html", folder / "comparison.json")
+        write_report(name, arms, folder / "report.html", folder / "comparison.json", texts)
         self.source = (folder / "report.html").read_text(encoding="utf-8")
         self.tags, self.attributes, self.sections, self.pieces = set(), set(), [], []
         self.feed(self.source)
@@ -40,7 +46,7 @@ class Page(HTMLParser):
 def test_the_default_report(tmp_path):
     arms = [view(arm) for arm in reversed(DEFAULT_ARMS)]
     page = Page(tmp_path, arms)
-    assert page.sections == ["verdict", "board", "arms", "neighbours", "phases", "recipes"]
+    assert page.sections == [*OPENING, "board", "arms", "neighbours", "phases", "recipes"]
     verdict = page.text[page.text.index("Verdict") : page.text.index("The board")]
     assert "equal to the table for all 6 arms" in verdict
     assert "Placement alone gives 1,268 distinct rows" in verdict
@@ -52,7 +58,7 @@ def test_the_default_report(tmp_path):
     assert not page.tags & {"script", "link", "img", "iframe"}
     assert not page.attributes & {"src", "href"}
     assert "url(" not in page.source
-    assert Page(tmp_path / "again", arms).source == page.source
+    assert Page(tmp_path, arms).source == page.source
 
     comparison = Comparison.model_validate(json.loads((tmp_path / "comparison.json").read_text()))
     assert comparison.arms[0].recipe == view().recipe
@@ -86,7 +92,7 @@ def test_the_whole_recipe_is_shown(tmp_path):
 
 def test_many_arms_without_phases(tmp_path):
     page = Page(tmp_path, [view(f"random_injective:{seed}", 50, 3) for seed in range(13)])
-    assert page.sections == ["verdict", "board", "arms", "neighbours", "recipes"]
+    assert page.sections == [*OPENING, "board", "arms", "neighbours", "recipes"]
     assert "random_injective_seed_12" in page.text
     assert "quota pass" not in page.text
     assert "has every pair" not in page.text
@@ -98,7 +104,7 @@ def test_the_smallest_table(tmp_path):
 
 def test_token_text_and_names_stay_text(tmp_path):
     texts = ("</bdi><script>x</script>", "{{ 7 * 7 }}&amp;", "\u202e\x1b[2J\n", "y" * 9999) * 100
-    page = Page(tmp_path, [view("prime_zeta", 400, 2, texts)], name="<img src=x>")
+    page = Page(tmp_path, [view("prime_zeta", 400, 2, texts)], name="<img src=x>", texts=texts)
     assert not page.tags & {"script", "img"}
     for shown in ("<img src=x>", *texts[:2], r"\u202e\x1b[2J\n", "y" * 40 + "…"):
         assert shown in page.text
@@ -119,7 +125,7 @@ def test_the_neighbour_plot_puts_each_bar_at_its_distance():
 
 
 @pytest.mark.usefixtures("rootless_arms")
-def test_cells_and_admission_appear_only_for_arms_with_roots(tmp_path):
+def test_cells_and_admission_appear_only_where_they_mean_something(tmp_path):
     documents = [np.random.default_rng(0).integers(0, 300, 3000)]
     counts = count_corpus(documents, 300).pairs
     inputs = Inputs(counts=counts, vectors=context_vectors(counts, 300, 4, 1))
@@ -129,20 +135,62 @@ def test_cells_and_admission_appear_only_for_arms_with_roots(tmp_path):
 
     plain = measured(construct(300, 4, "rootless_data", corpus=documents))
     page = Page(tmp_path, [plain, view("rootless:1", 300)])
-    assert page.sections == ["verdict", "meaning", "arms", "recipes"]
+    assert page.sections == [*OPENING, "meaning", "arms", "recipes"]
+    assert Page(tmp_path, [plain]).sections[:3] == ["coverage", "words", "next"]
     words = page.text[page.text.index("Verdict") :].lower().replace("rootless", "")
     assert not [word for word in ("cell", "root", "admi", "quota", "None") if word in words]
     assert f"{plain.census.nearest_cosines.median:.3f}" in page.text
 
     unit = plain.book.table / np.linalg.norm(plain.book.table.astype(float), axis=1)[:, None]
     for found in plain.meaning.neighbours:
-        expected = np.argsort(-unit @ unit[found.token.id])[1:7]
-        assert [token.id for token in found.nearest] == expected.tolist()
+        expected = np.argsort(-unit @ unit[found.token])[1:7]
+        assert found.nearest == expected.tolist()
 
     mixed = Page(tmp_path, [plain, measured(view("prime_zeta", 300).book)])
     assert {"board", "neighbours", "phases"} < set(mixed.sections)
-    assert "Admission" in mixed.text
+    assert "Admission" not in mixed.text
+    address = measured(construct(300, 4, "address_structured", corpus=documents))
+    assert "Admission" in Page(tmp_path, [address, plain]).text
+    context = Page(tmp_path, [measured(construct(300, 4, "context", corpus=documents))])
+    assert "cell" not in context.text[context.text.index("Verdict") :].lower()
     assert "Similarity kept" in page.text
     own = meaning_of(construct(300, 4, "context", corpus=documents), inputs, None)
     assert own.similarity["correlation"] > 0.4 > abs(plain.meaning.similarity["correlation"])
     assert "None" not in mixed.text
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        {"Ġ": " ", "ĠcafÃ©": " café", "Ċ": "\n", "âĢ": "�", "<｜end｜>": "<｜end｜>", None: None},
+        {"▁": " ", "▁café": " café", "<0x0A>": "\n", "<0xE2>": "�", "Ġ": "Ġ", "č": "č"},
+        {"Ġ": "Ġ", "##a": "##a", "Ġorġ": "Ġorġ", "é": "é"},
+    ],
+    ids=["byte-level", "SentencePiece", "WordPiece"],
+)
+def test_tokens_are_decoded_as_their_kind_of_vocabulary_needs(texts):
+    assert readable(list(texts)) == list(texts.values())
+
+
+@pytest.mark.filterwarnings("ignore::primezeta.CodebookWarning")
+def test_coverage_counts_a_token_that_only_opens_a_document(tmp_path):
+    documents = [[9, *[1] * 100, *[2] * 99, *[3] * 10, *[4] * 9]]
+    book = construct(50, 3, "context", corpus=documents)
+    meaning = meaning_of(book, Inputs(counts=count_corpus(documents, 50).pairs), None)
+    text = Page(tmp_path, [ArmView(book, take_census(book), False, False, meaning)]).text
+    assert "or more 1 2.0% 10 to 99 times 2 4.0% 1 to 9 times 2 4.0% never 45 90.0%" in text
+
+
+def test_the_lines_to_type_run_whatever_the_folder_is_called(tmp_path, monkeypatch, cli):
+    book, folder = construct(50, 3), tmp_path / """it's "$(x)" <b>\\""" / "mine"
+    book.save(folder / "prime_zeta")
+    page = Page(folder, [view("prime_zeta", 50, 3)])
+    assert "<b>\\" not in page.source
+    assert str(tmp_path) not in page.source
+    python, shell = (each for each in page.pieces if re.match("import |primezeta verify", each))
+    monkeypatch.chdir(tmp_path)
+    exec(python, {"model": (model := torch.nn.Embedding(50, 24))})
+    for step in ("step-0", "step-5000"):
+        (tmp_path / "my-run" / step).mkdir(parents=True)
+        torch.save(model.state_dict(), tmp_path / "my-run" / step / "pytorch_model.bin")
+    assert [cli(*shlex.split(line)[1:]).status for line in shell.splitlines()] == [0, 0, 0]

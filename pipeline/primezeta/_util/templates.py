@@ -1,6 +1,8 @@
 """Filling the Jinja templates of reports and cards, with other people's text kept inert."""
 
+import json
 import re
+import shlex
 
 from primezeta._util.terminal import printable
 
@@ -21,6 +23,8 @@ def render(package: str, template: str, **values: object) -> str:
     )
     environment.filters["n"] = lambda number: "" if number is None else f"{number:,}"
     environment.filters["percent"] = "{:.1%}".format
+    environment.filters["shell"] = lambda text: shlex.quote(str(text))
+    environment.filters["python"] = lambda text: json.dumps(str(text), ensure_ascii=False)
     environment.filters["code"] = _code
     return environment.get_template(template).render(values)
 

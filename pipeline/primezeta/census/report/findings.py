@@ -7,18 +7,34 @@ from primezeta.census.advice import (
     has_near_duplicates,
     near_duplicate_cure,
 )
-from primezeta.census.model import Census, NearestCosines, Token
+from primezeta.census.model import Census, NearestCosines, Texts, Token
 from primezeta.tables.recipe import Recipe
 
 _LONGEST_TEXT = 40
 
 
+def readable(texts: Texts) -> Texts:
+    """The text that each token stands for, such as " café" for ĠcafÃ©. Part of a letter is �."""
+    if not texts:
+        return texts
+    from tokenizers import decoders
+
+    decoder: decoders.Decoder
+    # Other kinds of vocabulary may have Ġ too, as the Maltese letter.
+    if "Ġ" in texts and "▁" not in texts and "##a" not in texts:
+        decoder = decoders.ByteLevel()
+    else:
+        decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback()])
+    return [text and decoder.decode([text]) for text in texts]
+
+
+def excerpt(text: str) -> str:
+    """On one line, of a bounded length, and with invisible characters spelt out."""
+    return printable(text[:_LONGEST_TEXT]) + "…" * (len(text) > _LONGEST_TEXT)
+
+
 def token_name(token: Token) -> str:
-    """The id, and the text in quotes with invisible characters spelt out."""
-    if token.text is None:
-        return str(token.id)
-    cut = "…" if len(token.text) > _LONGEST_TEXT else ""
-    return f"{token.id} “{printable(token.text[:_LONGEST_TEXT])}{cut}”"
+    return str(token.id) if token.text is None else f"{token.id} “{excerpt(token.text)}”"
 
 
 def counted(number: int, noun: str) -> str:

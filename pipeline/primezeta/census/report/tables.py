@@ -8,10 +8,10 @@ from primezeta._util.atomic import write_atomically
 from primezeta._util.templates import render
 from primezeta.census.advice import has_near_duplicates
 from primezeta.census.comparison import compare
-from primezeta.census.model import Census
+from primezeta.census.model import Census, Texts
 from primezeta.census.report import findings, plots
 from primezeta.census.report.meaning import Meaning
-from primezeta.tables.arms import ARMS
+from primezeta.tables.arms import ARMS, Addressed, Spread
 from primezeta.tables.recipe import Recipe
 from primezeta.tables.rows import Rows
 
@@ -32,9 +32,17 @@ class ArmView:
     def recipe(self) -> Recipe:
         return self.book.recipe
 
+    @property
+    def has_cells(self) -> bool:
+        """Whether its cells mean something. Roots that follow vectors only happen to have some."""
+        source = self.recipe.parsed_arm.definition.source
+        return self.recipe.has_roots and not isinstance(source, Spread)
 
-def write_report(name: str, arms: Sequence[ArmView], report: Path, comparison: Path) -> None:
-    """Write both files. The arm that comes first in the registry leads."""
+
+def write_report(
+    name: str, arms: Sequence[ArmView], report: Path, comparison: Path, texts: Texts = None
+) -> None:
+    """Write both files, with the decoded `texts`. The arm that is first in the registry leads."""
     lead = min(arms, key=lambda arm: list(ARMS).index(arm.recipe.parsed_arm.kind))
     arms = [lead, *(arm for arm in arms if arm is not lead)]
     # Further seeds of an arm look alike, so they appear in the tables and get no plots.
@@ -48,6 +56,10 @@ def write_report(name: str, arms: Sequence[ArmView], report: Path, comparison: P
         "tables.html.j2",
         name=name,
         arms=arms,
+        texts=texts,
+        # No more of the path, so that the page tells nothing of the machine.
+        folder=Path(*report.resolve().parts[-3:-1], lead.recipe.label),
+        has_addresses=any(isinstance(ARMS[kind].source, Addressed) for kind in plotted),
         plotted=list(plotted.values()),
         verdict=list(_verdict(arms, list(plotted.values()))),
         differences=compared.differences,
@@ -77,7 +89,7 @@ def _verdict(arms: list[ArmView], plotted: list[ArmView]) -> Iterator[tuple[str,
     tone = "warning" if lead.census.tie_mass else "good"
     yield tone, lead.recipe.label, findings.distinctness(lead.census)
     tone = "warning" if has_near_duplicates(lead.census, lead.recipe) else "note"
-    yield tone, "Nearest neighbours", findings.separation(lead.census, lead.recipe)
+    yield tone, "Distances", findings.separation(lead.census, lead.recipe)
     for arm in plotted:
         yield from (("note", arm.recipe.label, text) for text in findings.fallbacks(arm.census))
     aliased = [

@@ -5,10 +5,13 @@ from pathlib import Path
 
 from primezeta._util.terminal import say
 from primezeta.census.advice import build_warnings
+from primezeta.census.model import Texts
+from primezeta.census.report.findings import readable
 from primezeta.census.report.meaning import meaning_of
 from primezeta.census.report.tables import ArmView, write_report
-from primezeta.store.contents import read_folder
+from primezeta.store.contents import Contents, read_folder
 from primezeta.store.layout import CENSUS, ORDINATES, PARQUET, TENSORS
+from primezeta.store.manifest import read_manifest
 from primezeta.store.pins import is_pinned
 from primezeta.tables.inputs import Inputs
 from primezeta.tables.sources.token_vectors import TokenVectors
@@ -23,17 +26,21 @@ def write(
 ) -> None:
     counted = (read_counts(file).pairs for file in data if file.stem == "counts")
     counts = {pairs.sha256: pairs for pairs in counted}
-    arms = [_view(table.parent, bool(proved), pins, counts) for table in tables]
-    write_report(out[0].parent.name, arms, *out)
+    # The files' checksums suffice: the job that wrote them has checked the digest and the pin.
+    stored = (read_folder(table.parent, {TENSORS, CENSUS, ORDINATES}) for table in tables)
+    is_labelled = read_manifest(first := tables[0].parent).tokenizer is not None
+    texts = readable(read_folder(first, {PARQUET}).texts()) if is_labelled else None
+    arms = [_view(contents, bool(proved), pins, counts, texts) for contents in stored]
+    write_report(out[0].parent.name, arms, out[0], out[1], texts)
     for arm in arms:
         for warning in build_warnings(arm.recipe, arm.census):
             say(f"warning: {warning}")
 
 
-def _view(folder: Path, proved: bool, pins: Path | None, counts: dict[str, PairCounts]) -> ArmView:
-    # The files' checksums suffice: the job that wrote them has checked the digest and the pin.
-    contents = read_folder(folder, keep={TENSORS, CENSUS, ORDINATES, PARQUET})
-    book, recipe = contents.rows(), contents.manifest.recipe
+def _view(
+    contents: Contents, proved: bool, pins: Path | None, counts: dict[str, PairCounts], texts: Texts
+) -> ArmView:
+    folder, book, recipe = contents.location, contents.rows(), contents.manifest.recipe
     view = ArmView(book, contents.census(), is_pinned(recipe, folder, pins), proved)
     # An arm that needs no corpus is measured on the one that the others were made from.
     pairs = counts.get(recipe.counts_sha256 or next(iter(counts), ""))
@@ -42,5 +49,4 @@ def _view(folder: Path, proved: bool, pins: Path | None, counts: dict[str, PairC
     files = [folder.parent / file for file in vectors_files(recipe)]
     vectors = TokenVectors(*read_columns(files, "vector")) if files else None
     inputs = Inputs(counts=pairs, vectors=vectors)
-    texts = contents.texts() if recipe.made_from else None
     return replace(view, meaning=meaning_of(book, inputs, texts))
