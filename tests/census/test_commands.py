@@ -67,6 +67,17 @@ def test_token_text_stays_text_in_the_terminal(cli, arms):
     assert not set(out) & {"\x1b", "\u202e"}
 
 
+def test_tokens_are_decoded_for_people_and_not_in_json(cli, tmp_path):
+    word_tokenizer(["Ġ", "ĠcafÃ©"]).save(str(tmp_path / "tokenizer.json"))
+    arm = write_arm(
+        tmp_path / "arm", "prime_zeta", 3, 3, read_tokenizer(tmp_path / "tokenizer.json")
+    )
+    np.save(tmp_path / "after.npy", np.random.default_rng(0).normal(size=(3, 24)))
+    for command in (["census", arm], ["diff", arm, tmp_path / "after.npy"]):
+        assert "2 “ café”" in cli(*command).out
+        assert json.dumps("ĠcafÃ©") in cli(*command, "--json").out
+
+
 def test_an_ascii_terminal_gets_escapes(cli, arms):
     with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)) as out:
         assert cli("census", arms / "worded").status == 0

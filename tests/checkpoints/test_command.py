@@ -99,7 +99,7 @@ def test_a_control_that_was_built_alongside_is_named(verify, control):
     [
         (["--scale", "0.02"], 2, "--scale needs --checkpoint"),
         (["--padding-row", "0"], 2, "--padding-row needs --checkpoint"),
-        (["--revision", "main"], 2, "--revision needs --tokenizer"),
+        (["--revision", "main"], 2, "a revision needs a tokenizer"),
         (["--checkpoint", "absent.pt"], 2, "absent.pt does not exist"),
         (["--checkpoint", ""], 2, "--checkpoint is empty"),
         (["--checkpoint", "absent.pt", "--scale", "0"], 2, "positive, finite"),

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -15,9 +14,9 @@ _SOURCES = "CODEBOOK|CHECKPOINT"
 
 
 def census(
-    path: Annotated[Path | None, Argument(metavar=_SOURCES)] = None,
+    path: Annotated[str | None, Argument(metavar=_SOURCES)] = None,
     checkpoint: Annotated[
-        Path | None, Option(metavar="PATH", help="A checkpoint, whatever its name.")
+        str | None, Option(metavar="PATH", help="A checkpoint, whatever its name.")
     ] = None,
     key: Annotated[str | None, Option(metavar="NAME", help="The checkpoint's tensor.")] = None,
     corpus: Corpus = None,
@@ -29,7 +28,7 @@ def census(
     """Count the shared and the near rows of a table, or of a checkpoint's embedding.
 
     A codebook is an arm's folder, a release or a uor-r4 file. A checkpoint may also be an .npy
-    file or a Hugging Face name. With --corpus, add what the table allows before any training.
+    file. Either may be a Hugging Face name. With --corpus, add what the table allows on it.
     """
     from primezeta.cli import measuring
     from primezeta.tables.data import Data
@@ -38,11 +37,11 @@ def census(
     if source is None or (path and checkpoint):
         raise InputError("give one codebook or one checkpoint")
     data = Data(corpus, text_field, tokenizer=tokenizer, revision=revision)
-    _print(*measuring.census(source, key, data, of_checkpoint=bool(checkpoint)), as_json)
+    _print(*measuring.census(source, key, data, as_json, of_checkpoint=bool(checkpoint)), as_json)
 
 
 def diff(
-    sources: Annotated[list[Path], Argument(metavar=f"{_SOURCES}...")],
+    sources: Annotated[list[str], Argument(metavar=f"{_SOURCES}...")],
     key: Annotated[
         list[str] | None, Option(metavar="NAME", help="The tensor; give it twice for two names.")
     ] = None,
@@ -56,7 +55,7 @@ def diff(
     """Count the differences between tables, or measure how far a checkpoint has moved.
 
     Give codebooks of one shape; or a codebook or a checkpoint, and then a checkpoint. That may
-    also be an .npy file, or a Hugging Face NAME or NAME@REVISION.
+    also be an .npy file. Any of them may be a Hugging Face NAME or NAME@REVISION.
     """
     from primezeta.cli import measuring
     from primezeta.tables.data import Data
@@ -67,7 +66,7 @@ def diff(
         raise InputError("--revision needs --tokenizer: give a model's as NAME@REVISION")
     if key or any(map(measuring.is_checkpoint, sources)):
         data = Data(tokenizer=tokenizer, revision=revision)
-        _print(*measuring.diff_checkpoint(sources, key or [], scale, data), as_json)
+        _print(*measuring.diff_checkpoint(sources, key or [], scale, data, as_json), as_json)
     elif scale is not None or tokenizer is not None:
         raise InputError("--scale and --tokenizer need a checkpoint, and these are codebooks")
     else:

@@ -2,11 +2,14 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+Source = Annotated[
+    str, Argument(help="An arm's folder, a release, a uor-r4 file or a Hugging Face ORG/NAME.")
+]
 Revision = Annotated[
     str | None,
-    Option(metavar="REV", help="The branch, tag or commit of a Hugging Face tokenizer."),
+    Option(metavar="REV", help="The branch, tag or commit of what comes from Hugging Face."),
 ]
 Corpus = Annotated[
     list[str] | None,

@@ -4,12 +4,20 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from primezeta._util.atomic import publish_if_new, scratch_beside
 from primezeta._util.file_checks import sha256_file
 from primezeta._util.terminal import printable, say
-from primezeta.cli.options import Corpus, Revision, TextField, Tokenizer, Vectors, VectorsKey
+from primezeta.cli.options import (
+    Corpus,
+    Revision,
+    Source,
+    TextField,
+    Tokenizer,
+    Vectors,
+    VectorsKey,
+)
 from primezeta.errors import InputError
 
 _Expect = Annotated[
@@ -22,7 +30,7 @@ class ExportFormat(StrEnum):
 
 
 def export(
-    codebook: Annotated[Path, Argument(help="An arm's folder, a release or a uor-r4 file.")],
+    codebook: Source,
     out: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
     file_format: Annotated[
         ExportFormat, Option("--format", case_sensitive=False, help="The format to write.")
@@ -49,8 +57,8 @@ def export(
 
 
 def release(
-    codebook: Annotated[Path, Argument(help="An arm's folder.")],
-    out: Annotated[Path, Option(metavar="FILE.tar.gz", help="The archive to write.")],
+    codebook: Source,
+    out: Annotated[Path, Option(metavar="FOLDER|FILE.tar.gz", help="What to write.")],
     expect: _Expect = None,
     corpus: Corpus = None,
     text_field: TextField = None,
@@ -59,8 +67,9 @@ def release(
     tokenizer: Tokenizer = None,
     revision: Revision = None,
 ) -> None:
-    """Rebuild and check a codebook, pack it, and print the archive's SHA-256.
+    """Rebuild and check a codebook, and write it as a folder for Hugging Face or as an archive.
 
+    Prints the table's digest for a folder, and the file's SHA-256 for an archive.
     A table from data is rebuilt only if that data is given.
     """
     from primezeta.store.release import write_release

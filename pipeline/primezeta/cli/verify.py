@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from primezeta._util.terminal import printable
-from primezeta.cli.options import Corpus, Revision, TextField, Vectors, VectorsKey
+from primezeta.cli.options import Corpus, Revision, Source, TextField, Vectors, VectorsKey
 from primezeta.errors import InputError, VerificationError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _AUTHORITIES = {
 
 
 def verify(
-    codebook: Annotated[Path, typer.Argument(help="An arm's folder, a release or a uor-r4 file.")],
+    codebook: Source,
     expect: Annotated[
         str | None, typer.Option(metavar="SHA256", help="The digest that the table must have.")
     ] = None,
@@ -75,8 +75,6 @@ def verify(
 
     try:
         # An option that would be ignored must not look as if it had been checked.
-        if revision is not None and not (tokenizer or vectors):
-            raise InputError("--revision needs --tokenizer")
         given = {"key": key, "scale": scale, "padding-row": padding_row}
         for name, value in (given | {"allow-extra-rows": allow_extra_rows or None}).items():
             if checkpoint is None and value is not None:

@@ -28,7 +28,7 @@ class Codebook(Rows):
     checked_against: tuple[Authority, ...] = ()
     """What outside the codebook vouches for its digest; empty if nothing does."""
     source: str | None = None
-    """The path it was loaded from; None if it was constructed in memory."""
+    """The path it was loaded from, which may be in Hugging Face's cache; None if constructed."""
     _: KW_ONLY
     tokens: TokenMap | None = field(default=None, repr=False)
     """The tokenizer that it was constructed for."""
@@ -50,14 +50,15 @@ class Codebook(Rows):
         >>> construct(4096, 4).save("tables/mine")
         """
         folder, recipe = from_home(folder), self.recipe
-        if self._is_in(folder):
+        if self.is_in(folder):
             return folder
         if type(recipe) is not Recipe or not recipe.names_its_data:
             raise InputError(f"only part of the recipe is known ({recipe}), so it cannot be saved")
-        with scratch_beside(folder.resolve()) as scratch:
+        # A folder that exists may be a file system of its own, and files cannot be renamed into it.
+        with scratch_beside(folder / CHECKSUMS if folder.is_dir() else folder.resolve()) as scratch:
             if self.read_files:
-                scratch.mkdir()
                 for name, content in self.read_files().items():
+                    (scratch / name).parent.mkdir(exist_ok=True)
                     (scratch / name).write_bytes(content)
             else:
                 # A uor-r4 file, or a table put together by hand, comes without its ordinates.
@@ -66,11 +67,12 @@ class Codebook(Rows):
             if not folder.exists():
                 with suppress(OSError):  # Another process may have just saved there.
                     return scratch.rename(folder)
-            if not self._is_in(folder):
+            if not self.is_in(folder):
                 _move_in(scratch, folder)
         return folder
 
-    def _is_in(self, folder: Path) -> bool:
+    def is_in(self, folder: Path) -> bool:
+        """Whether the folder holds this table, undamaged."""
         with suppress(InputError):
             manifest = check_folder(folder)
             return (manifest.recipe, manifest.table_sha256) == (self.recipe, self.digest)

@@ -16,7 +16,7 @@ from primezeta.store.checks import check_rebuild, checked_rows
 from primezeta.store.codebook import Authority, Codebook
 from primezeta.store.contents import Contents, Files, read_folder
 from primezeta.store.layout import CENSUS, ORDINATES, PARQUET, TENSORS
-from primezeta.store.locating import form_of, from_home
+from primezeta.store.locating import form_of, from_home, locate
 from primezeta.store.pins import check_pin, pins_for
 from primezeta.store.uor_r4 import check_rebuildable, read_uor_r4, recorded_tokenizer
 from primezeta.tables.data import Data
@@ -32,8 +32,8 @@ def load_with_contents(
     keep_all: bool = False,
 ) -> tuple[Codebook, Contents | None]:
     """The codebook, and the very bytes that were checked: table.parquet's too, if `keep_all`."""
-    location = from_home(path)
     expected = None if expect is None else _typed_digest(expect)
+    location, data = locate(path, data or Data())
     keep = {TENSORS, CENSUS, ORDINATES, *([PARQUET] if rebuild or keep_all else [])}
     contents = _read_contents(location, keep)
     rows = checked_rows(contents) if contents else read_uor_r4(location)
@@ -53,7 +53,7 @@ def load_with_contents(
         vouched.append("expect")
     if rebuild:
         check_rebuildable(rows.recipe, location)
-        check_rebuild(rows, contents, data or Data(), location)
+        check_rebuild(rows, contents, data, location)
         vouched.append("rebuild")
     again = partial(_files_of, location.absolute(), rows.digest) if contents else None
     book = Codebook.of(rows, checked_against=tuple(vouched), source=str(location), read_files=again)

@@ -1,22 +1,62 @@
-"""Tell whether a path is a codebook, and in which form, or what to give instead."""
+"""Find a codebook, here or on Hugging Face, and tell its form or what to give instead."""
 
 import difflib
 import os
 from contextlib import suppress
+from dataclasses import replace
+from importlib.util import find_spec
 from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
-from primezeta._util.file_checks import head_of, refuse_placeholder
+from primezeta._util.file_checks import head_of, read_limited, refuse_placeholder
 from primezeta.errors import InputError
-from primezeta.store.layout import CENSUS, PARQUET, TENSORS, UOR_R4_SCHEMA
+from primezeta.inputs.hub import fetch, is_hub_name
+from primezeta.store.layout import CENSUS, CHECKSUMS, MANIFEST, PARQUET, TENSORS, UOR_R4_SCHEMA
+from primezeta.store.manifest import read_manifest
 from primezeta.tables.arms import Arm
+from primezeta.tables.data import Data
 
 _FORMS = "a codebook is an arm's folder, a release archive (.tar.gz) or a uor-r4 table file"
 
 
 def from_home(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown ~user)
+
+
+def locate(source: str | os.PathLike[str], data: Data) -> tuple[Path, Data]:
+    """Where the codebook is, once fetched if it is named as `ORG/NAME[@REVISION]`.
+
+    A revision that no tokenizer or vectors claim is the codebook's, and is taken out of `data`.
+    """
+    on_hub = isinstance(source, str) and "/" in source.partition("@")[0] and is_hub_name(source)
+    name, _, revision = str(source).partition("@")
+    if data.revision is not None and data.tokenizer is None and data.vectors is None:
+        if not on_hub or revision:
+            raise InputError("a revision needs a tokenizer, or a Hugging Face name without @")
+        revision, data = data.revision, replace(data, revision=None)
+    return _download(name, revision or None) if on_hub else from_home(source), data
+
+
+def _download(name: str, revision: str | None) -> Path:
+    """Fetch what the manifest lists, all of one commit. The loader notices a missing file."""
+    if not find_spec("huggingface_hub"):
+        raise InputError(f"{name} does not exist here, and to fetch it takes huggingface_hub")
+    if (manifest := fetch(name, MANIFEST, revision)) is None:
+        raise InputError(f"{name} on Hugging Face is not a codebook: it has no {MANIFEST}")
+    fetch(name, CHECKSUMS, commit := manifest.parent.name)
+    for file in read_manifest(manifest.parent).files:
+        fetch(name, file, commit)
+    return manifest.parent
+
+
+def is_codebook_on_hub(source: str, revision: str | None = None) -> bool:
+    """Whether a Hugging Face name is a codebook's, and not a model's."""
+    name, _, own_revision = source.partition("@")
+    with suppress(InputError):
+        manifest = fetch(name, MANIFEST, own_revision or revision)
+        return manifest is not None and b'"table_sha256"' in read_limited(manifest)
+    return False
 
 
 def is_codebook(path: Path) -> bool:

@@ -33,7 +33,7 @@ def movement_lines(movement: Movement, most_tokens: int | None = None) -> Iterat
         yield f"    {token_name(each.token)}: {each.remainder:g}, at cosine {each.cosine:.3f}"
 
 
-def diff_lines(diff: CheckpointDiff) -> Iterator[str]:
+def diff_lines(diff: CheckpointDiff, default_scale: float | None) -> Iterator[str]:
     movement = diff.movement
     yield f"before: {_described(diff.before)}"
     yield f"after:  {_described(diff.after)}"
@@ -51,6 +51,7 @@ def diff_lines(diff: CheckpointDiff) -> Iterator[str]:
         yield "The rows are identical."
     if movement.start_estimated:
         yield from ("", "To see a change of scale, give the one that was installed as --scale.")
+        yield f"By default that is book.scale, {default_scale}."
 
 
 def _described(side: Side) -> str:
