@@ -69,9 +69,11 @@ def test_the_counts_are_scattered_and_read_as_plain_parquet(built):
 
 def test_the_report_shows_neighbours_similarity_and_admission(built):
     page = (folder_of(built[0]) / "report.html").read_text()
-    section = page.partition('id="meaning"')[2].partition("</section>")[0]
-    for words in ("Nearest neighbours in context_v1", "“w", "rare", "Similarity kept", "Shuffled"):
-        assert words in section
+    opening, _, rest = page.partition("Verdict")
+    for words in ("Seen in the corpus", "Nearest neighbours", ">w", "/context_v1&#34;)"):
+        assert words in opening
+    assert "Similarity kept" in rest
+    assert "Shuffled" in rest
     assert "had no placed predecessor" in page
     assert "near rows are intended" in page
 
