@@ -117,6 +117,16 @@ def test_a_clone_keeps_its_files_and_another_table_is_never_replaced(cli, folder
     assert files_of(clone) == before
 
 
+def test_a_folder_with_files_of_the_users_is_not_made_ready_to_upload(cli, folder, tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work" / "corpus.txt").write_text("private")
+    before = files_of(tmp_path)
+    for out in (tmp_path / "work", folder):
+        result = cli("release", folder, "--out", out)
+        assert (result.status, "give a new folder" in result.err) == (2, True)
+    assert files_of(tmp_path) == before
+
+
 @pytest.mark.parametrize("exists", [False, True])
 def test_a_full_disk_leaves_no_part_of_a_folder(cli, folder, tmp_path, monkeypatch, exists):
     def fail(path, content, write=Path.write_bytes):

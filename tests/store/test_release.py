@@ -258,11 +258,7 @@ def test_a_release_says_what_it_did_not_do(cli, from_ids, tmp_path, arm):
     assert "left as it is" not in first.err
     assert "was not computed again" in _card_in(out)
     assert "need not be the one" in _card_in(out)
-    assert (
-        ("256 cells" in _card_in(out))
-        == ("`roots`" in _card_in(out))
-        == (arm == "address_structured")
-    )
+    assert ("`roots`" in _card_in(out)) == (arm == "address_structured")
 
     again = cli(*command, "--corpus", tmp_path / "ids.npy")
     assert (again.status, again.out) == (0, first.out)

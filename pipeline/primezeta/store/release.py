@@ -73,8 +73,15 @@ def write_release(
 
 def _write_folder(out: Path, book: Codebook, files: Files, card: str) -> None:
     """The manifest does not list the card, so that it may be edited."""
-    has_card = os.path.lexists(out / CARD)
-    if not book.is_in(out):
+    has_card, is_released = os.path.lexists(out / CARD), (out / "schemas").is_dir()
+    if not (is_released and book.is_in(out)):
+        # All of the folder will be uploaded, so it may hold only what a new repository does.
+        held = sorted(file.name for file in out.glob("[!.]*"))
+        if strays := [name for name in held if not name.startswith((CARD, "LICEN"))]:
+            raise InputError(
+                f"{out} already has other content, such as {strays[0]}, which is never replaced "
+                "and is not to be published with this table: give a new folder"
+            )
         files |= {} if has_card else {CARD: card.encode()}
         replace(book, read_files=lambda: files).save(out)
     else:
