@@ -30,11 +30,22 @@ def ddp_sends_no_table(book):
     assert torch.equal(model.module.tok_emb.weight, expected(book, scale))
 
 
+def ddp_trains_a_tied_head(book):
+    replace_embedding(model := PlainModel(tied=True), book, projected=True, tie=True)
+    model = DistributedDataParallel(model)
+    for _ in range(2):  # The second would raise if the first had left a weight unused.
+        backward(model, (dist.get_rank(), 5))
+    grad = model.module.lm_head.log_gain.grad
+    dist.broadcast(first := grad.clone(), 0)
+    assert grad.any()
+    assert torch.equal(first, grad)
+
+
 def rank_0_can_send_the_table(book, mesh):
     options = StateDictOptions(full_state_dict=True, broadcast_from_rank0=True)
     source = PlainModel(tokens=ProjectedCodebookEmbedding(book, WIDTH, 0.5))
     for wrap in (DistributedDataParallel, lambda model: fully_shard(model, mesh=mesh)):
-        model = wrap(PlainModel(tokens=ProjectedCodebookEmbedding(book, WIDTH)))
+        model = wrap(PlainModel(tokens=ProjectedCodebookEmbedding(book, WIDTH, 0.02)))
         set_model_state_dict(model, {} if dist.get_rank() else source.state_dict(), options=options)
         assert verify_model(model, book, 0.5).verdict == "matches"
 
@@ -42,10 +53,10 @@ def rank_0_can_send_the_table(book, mesh):
 def fsdp_in_bfloat16_with_offload(book, mesh):
     options = {"mesh": mesh, "mp_policy": MixedPrecisionPolicy(torch.bfloat16)}
     options["offload_policy"] = CPUOffloadPolicy(pin_memory=False)
-    for kind in ("dense", "frozen", "projected"):
+    for kind in ("dense", "frozen", "projected", "tied"):
         model = transformer("llama")
         if kind != "dense":
-            replace_embedding(model, book, projected=kind == "projected")
+            replace_embedding(model, book, 0.02, projected=kind != "frozen", tie=kind == "tied")
         if kind == "frozen":  # The policy casts only parameters, and what enters a sharded module.
             fully_shard(model.model.layers[0], **options)
         initialize(fully_shard(model, **options), book, 0.5)
@@ -60,14 +71,14 @@ def fsdp_in_bfloat16_with_offload(book, mesh):
 def fsdp_from_meta_and_a_checkpoint(book, folder, mesh):
     def build():
         with torch.device("meta"):
-            model = PlainModel(tokens=ProjectedCodebookEmbedding(book, WIDTH))
+            model = PlainModel(tokens=ProjectedCodebookEmbedding(book, WIDTH, 0.02))
         return fully_shard(model, mesh=mesh).to_empty(device="cpu")
 
     first, second = build(), build()
     for layer in (first.pos_emb, first.mix, first.lm_head):
         layer.reset_parameters()
     optimizer = torch.optim.AdamW(first.parameters())
-    FirstStepGuard(book).attach(first, optimizer)
+    FirstStepGuard(book, 0.02).attach(first, optimizer)
     backward(first)
     optimizer.step()
     dcp.save(get_model_state_dict(first), checkpoint_id=folder / "projected")
@@ -78,6 +89,7 @@ def fsdp_from_meta_and_a_checkpoint(book, folder, mesh):
 
 def frozen_tables(book, folder, mesh):
     ddp_sends_no_table(book)
+    ddp_trains_a_tied_head(book)
     rank_0_can_send_the_table(book, mesh)
     fsdp_in_bfloat16_with_offload(book, mesh)
     fsdp_from_meta_and_a_checkpoint(book, folder, mesh)

@@ -204,7 +204,7 @@ def test_weight_decay_alone_passes_only_up_to_scale(book):
 @pytest.mark.parametrize("scale", [None, 0.02])
 def test_drift_agrees_with_a_plain_count(book, scale):
     model = PlainModel()
-    initialize(model, book)
+    initialize(model, book, 0.02)
     backward(model, range(40, 160, 2))
     torch.optim.SGD(model.parameters(), lr=25).step()
     weight, start = model.tok_emb.weight.detach().double(), expected(book).double()

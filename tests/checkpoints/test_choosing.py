@@ -136,7 +136,7 @@ def test_an_embedding_that_is_an_array_is_named(check, book):
 @pytest.mark.parametrize("name", ["table", "pos_tagger"])
 def test_a_live_models_own_parameter_is_a_rival_under_a_misleading_name(book, name):
     model = nn.ModuleDict({"wte": nn.Embedding(ROWS, WIDTH)})
-    initialize(model, book)
+    initialize(model, book, 0.02)
     tagger = nn.ModuleDict({"embedding": nn.Embedding(ROWS, WIDTH)})
     setattr(model, name, nn.Parameter(noise()) if name == "table" else tagger)
     with pytest.raises(InputError, match=f"several candidates.*{name}"):
@@ -183,7 +183,7 @@ def test_what_cannot_be_an_embedding_is_no_rival(check, book, others, prefix):
 )
 def test_a_live_model_with_a_rival_needs_a_key(book, call, lookup):
     model = nn.ModuleDict({"step0": nn.ModuleDict({"wte": nn.Embedding(ROWS, WIDTH)})})
-    initialize(model, book)
+    initialize(model, book, 0.02)
     model.lookup = lookup()
     with pytest.raises(InputError, match=r"several candidates.*lookup"):
         call(model, book)
@@ -193,7 +193,7 @@ def test_a_live_model_with_a_rival_needs_a_key(book, call, lookup):
 @pytest.mark.parametrize("layer", ["model.embed_tokens.", "lookup.", "src_emb.", ""])
 @pytest.mark.parametrize("width", [48, ROWS, 512])
 def test_a_projected_table_is_chosen_though_the_model_is_wider(check, book, tmp_path, layer, width):
-    state = FrozenCodebookEmbedding(book).state_dict() | {"projection.weight": noise(width)}
+    state = FrozenCodebookEmbedding(book, 0.02).state_dict() | {"projection.weight": noise(width)}
     content = {layer + name: tensor for name, tensor in state.items()}
     content |= {"lm_head.weight": noise(ROWS, width), "wpe.weight": noise(ROWS, width)}
     assert check(content) == f"{layer}roots"

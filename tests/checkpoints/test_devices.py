@@ -23,7 +23,7 @@ LAYERS = {
     "torch's": lambda book, **options: nn.Embedding(ROWS, WIDTH, **options),
     "dense": CodebookEmbedding,
     "frozen": FrozenCodebookEmbedding,
-    "projected": lambda book, **options: ProjectedCodebookEmbedding(book, 20, **options),
+    "projected": lambda book, **options: ProjectedCodebookEmbedding(book, 20, 0.02, **options),
 }
 
 
@@ -43,10 +43,10 @@ def test_initialize_and_verify(book, control, device, name, dtype):
 
 def test_a_model_from_install_to_serving(book, device, tmp_path):
     model = transformer("gemma").to(device)
-    replace_embedding(model, book, projected=True)
+    replace_embedding(model, book, 0.02, projected=True)
     swap_activations(model, ResidualPESiLU)
     optimizer = torch.optim.AdamW(model.parameters())
-    guard = FirstStepGuard(book).attach(model, optimizer)
+    guard = FirstStepGuard(book, 0.02).attach(model, optimizer)
     ids = torch.tensor([[3, 1, 4]], device=device)
     model(ids, labels=ids).loss.backward()
     optimizer.step()

@@ -44,7 +44,7 @@ def check(book, tmp_path):
 @pytest.fixture
 def state(book):
     model = PlainModel(tied=True)
-    initialize(model, book)
+    initialize(model, book, 0.02)
     return model.state_dict()
 
 
@@ -277,7 +277,7 @@ def test_an_integer_table_verifies(check, book, codebook):
 
 def test_step_counters_are_reported_and_settings_are_not(check, book):
     model = PlainModel()
-    initialize(model, book, freeze=True)
+    initialize(model, book, 0.02, freeze=True)
     optimizer = torch.optim.AdamW(model.parameters())
     for _ in range(3):
         backward(model)

@@ -35,7 +35,7 @@ def test_the_weight_is_the_table_times_the_scale_after_the_cast(book, dtype, sca
 def test_only_the_token_embedding_changes_and_a_tied_head_follows(book):
     model = PlainModel(tied=True)
     positions = model.pos_emb.weight.clone()
-    initialize(model, book)
+    initialize(model, book, 0.02)
     assert model.lm_head.weight is model.tok_emb.weight
     assert torch.equal(model.lm_head.weight, expected(book))
     assert torch.equal(model.pos_emb.weight, positions)
@@ -45,22 +45,22 @@ def test_only_the_token_embedding_changes_and_a_tied_head_follows(book):
 def test_a_compiled_model_is_looked_into(book):
     model = PlainModel()
     compiled = torch.compile(model, backend="eager")
-    initialize(compiled, book)
+    initialize(compiled, book, 0.02)
     assert torch.equal(model.tok_emb.weight, expected(book))
     assert verify_model(compiled, book, key="tok_emb").tensor.name == "_orig_mod.tok_emb.weight"
 
 
 def test_a_lone_embedding_needs_no_telling_name(book):
     model = nn.Sequential(nn.Embedding(ROWS, WIDTH), nn.Linear(WIDTH, ROWS))
-    initialize(model, book)
+    initialize(model, book, 0.02)
     assert torch.equal(model[0].weight, expected(book))
 
 
 def test_two_possible_embeddings_need_a_key(book):
     model = nn.ModuleDict({name: nn.Embedding(ROWS, WIDTH) for name in ("source", "target")})
     with pytest.raises(InputError, match=r"several candidates.*source\.weight.*target\.weight"):
-        initialize(model, book)
-    initialize(model, book, key="target")
+        initialize(model, book, 0.02)
+    initialize(model, book, 0.02, key="target")
     assert torch.equal(model["target"].weight, expected(book))
     with pytest.raises(InputError, match="several candidates"):
         verify_model(model, book)
@@ -70,7 +70,7 @@ def test_a_frozen_table_ignores_a_gradient_from_before(book):
     model = PlainModel(tied=True)
     optimizer = torch.optim.AdamW(model.parameters())
     backward(model)
-    initialize(model, book, freeze=True)
+    initialize(model, book, 0.02, freeze=True)
     backward(model)
     optimizer.step()
     assert torch.equal(model.tok_emb.weight, expected(book))
@@ -82,7 +82,7 @@ def test_padding_row_is_zero_and_extra_rows_are_left_alone(book, padding_row):
     wanted = torch.cat([expected(book), embedding.weight[ROWS:].detach()])
     wanted[padding_row] = 0
     options = {"padding_row": padding_row, "allow_extra_rows": True}
-    initialize(embedding, book, **options)
+    initialize(embedding, book, 0.02, **options)
     assert torch.equal(embedding.weight, wanted)
     tensor = verify_model(embedding, book, **options).tensor
     assert (tensor.padding_row, tensor.extra_rows) == (padding_row, 4)
@@ -96,7 +96,7 @@ def test_padding_row_is_zero_and_extra_rows_are_left_alone(book, padding_row):
         ({"dtype": torch.bfloat16}, {"scale": 1e-45}, "flush to zero in bfloat16"),
         ({}, {"scale": 2e38}, "overflow in float32"),
         ({"dtype": torch.float64}, {"scale": 1e308}, "overflow in float64"),
-        *(({}, {"scale": bad}, "positive, finite") for bad in (0, -1, torch.nan, None, "1", True)),
+        *(({}, {"scale": bad}, "positive, finite") for bad in (0, -1, torch.nan, "1", True)),
         ({}, {"padding_row": ROWS}, r"outside 0\.\.299"),
         ({}, {"padding_row": -1}, r"outside 0\.\.299"),
         ({}, {"key": "wte"}, "no tensor 'wte'"),
@@ -131,7 +131,7 @@ def test_what_has_no_values_or_no_embedding_is_refused(book, call):
 def test_a_computed_weight_is_refused(book):
     embedding = nn.utils.parametrizations.weight_norm(nn.Embedding(ROWS, WIDTH))
     with pytest.raises(InputError, match="computed from other tensors"):
-        initialize(embedding, book)
+        initialize(embedding, book, 0.02)
 
 
 @pytest.mark.parametrize("layer_class", [CodebookEmbedding, FrozenCodebookEmbedding])
@@ -172,13 +172,13 @@ class TestLayers:
             assert verify_model(each, book, scale).tensor.padding_row == each.padding_idx == 5
 
     def test_initialize_changes_what_is_restored(self, book, control, layer_class):
-        layer = layer_class(control)
+        layer = layer_class(control, 0.02)
         initialize(layer, book, 0.5)
         layer.reset_parameters()
         assert torch.equal(layer.weight, expected(book, 0.5))
 
     def test_copies_and_casts_still_verify(self, book, layer_class):
-        layer = layer_class(book)
+        layer = layer_class(book, 0.02)
         for twin in (copy.deepcopy(layer).bfloat16(), pickle.loads(pickle.dumps(layer))):
             assert verify_model(twin, book, 0.02).verdict == "matches"
 
@@ -190,15 +190,15 @@ def test_a_frozen_table_without_roots_stores_a_byte_a_value(book):
     assert torch.equal(layer.table, torch.tensor(other.table))
     assert layer.table_values[:, 0].tolist() == [number / 2 for number in range(-128, 128)]
     with pytest.raises(InputError, match="only one of the two tables has roots"):
-        initialize(layer, book)
+        initialize(layer, book, 0.02)
     with pytest.raises(InputError, match="saved with a tensor 'roots'"):
-        layer.load_state_dict(FrozenCodebookEmbedding(book).state_dict(), strict=False)
+        layer.load_state_dict(FrozenCodebookEmbedding(book, 0.02).state_dict(), strict=False)
 
 
 @pytest.mark.parametrize(("padding_row", "zero_row"), [(None, 2), (7, 7)])
 def test_the_padding_row_is_zero_and_stays_so(book, padding_row, zero_row):
     model = PlainModel(tokens=nn.Embedding(ROWS, WIDTH, padding_idx=2))
-    initialize(model, book, padding_row=padding_row)
+    initialize(model, book, 0.02, padding_row=padding_row)
     assert verify_model(model, book, 0.02).tensor.padding_row == zero_row
     backward(model, (2, 7))
     torch.optim.SGD(model.parameters()).step()
@@ -210,7 +210,7 @@ def test_a_models_own_initialisation_leaves_the_layer_as_it_was(book):
         if isinstance(module, nn.Embedding | nn.Linear):
             nn.init.normal_(module.weight)
 
-    model = PlainModel(tokens=CodebookEmbedding(book)).apply(redraw)
+    model = PlainModel(tokens=CodebookEmbedding(book, 0.02)).apply(redraw)
     assert torch.equal(model.tok_emb.weight, expected(book))
     # Once it has trained, it is an ordinary weight.
     model.tok_emb.weight.data += 1
@@ -219,7 +219,7 @@ def test_a_models_own_initialisation_leaves_the_layer_as_it_was(book):
 
 
 def test_the_frozen_form_stores_a_byte_a_block(book):
-    layer = FrozenCodebookEmbedding(book)
+    layer = FrozenCodebookEmbedding(book, 0.02)
     assert not list(layer.parameters())
     assert sum(t.nbytes for t in layer.state_dict().values()) == ROWS * BLOCKS + 17 * 8 * 4
     ids = torch.tensor([4, 2])
@@ -230,9 +230,11 @@ def test_the_frozen_form_stores_a_byte_a_block(book):
 class TestGuard:
     def test_it_checks_the_first_step_only_and_writes_the_receipt(self, book, tmp_path, capfd):
         model = PlainModel()
-        initialize(model, book)
+        initialize(model, book, 0.02)
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-        guard = FirstStepGuard(book, receipt_path=tmp_path / "r.json").attach(model, optimizer)
+        guard = FirstStepGuard(book, 0.02, receipt_path=tmp_path / "r.json").attach(
+            model, optimizer
+        )
         backward(model)
         assert guard.receipt is None
         optimizer.step()
@@ -252,9 +254,11 @@ class TestGuard:
     )
     def test_an_undone_table_stops_every_step(self, book, tmp_path, undo, cause):
         model = PlainModel()
-        initialize(model, book)
+        initialize(model, book, 0.02)
         optimizers = [torch.optim.SGD(part.parameters()) for part in (model.mix, model.tok_emb)]
-        guard = FirstStepGuard(book, receipt_path=tmp_path / "r.json").attach(model, *optimizers)
+        guard = FirstStepGuard(book, 0.02, receipt_path=tmp_path / "r.json").attach(
+            model, *optimizers
+        )
         undo(model)
         backward(model)
         before = model.mix.weight.clone()
@@ -267,16 +271,18 @@ class TestGuard:
 
     @pytest.mark.parametrize("frozen", [False, True])
     def test_a_resumed_loop_goes_on_and_only_a_frozen_table_is_checked(self, book, control, frozen):
-        model = PlainModel(tokens=(FrozenCodebookEmbedding if frozen else CodebookEmbedding)(book))
+        model = PlainModel(
+            tokens=(FrozenCodebookEmbedding if frozen else CodebookEmbedding)(book, 0.02)
+        )
         first, resumed = (torch.optim.AdamW(model.parameters()) for _ in range(2))
         backward(model)
         first.step()
-        guard = FirstStepGuard(book).attach(model, resumed)
+        guard = FirstStepGuard(book, 0.02).attach(model, resumed)
         resumed.load_state_dict(first.state_dict())
         resumed.step()
         assert (guard.receipt is not None) == frozen
         if frozen:
-            FirstStepGuard(control).attach(model, resumed)
+            FirstStepGuard(control, 0.02).attach(model, resumed)
             with pytest.raises(VerificationError):
                 resumed.step()
 
@@ -288,24 +294,24 @@ class TestGuard:
             optimizer,
             torch.optim.Adagrad(model.parameters(), initial_accumulator_value=1),
         ):
-            FirstStepGuard(book).attach(model, each)
+            FirstStepGuard(book, 0.02).attach(model, each)
             with pytest.raises(VerificationError, match="never installed"):
                 each.step()
 
     def test_it_cannot_be_attached_to_nothing(self, book):
         with pytest.raises(InputError, match="needs an optimizer"):
-            FirstStepGuard(book).attach(PlainModel())
+            FirstStepGuard(book, 0.02).attach(PlainModel())
 
 
 def test_a_layer_named_like_a_head_is_offered_without_talk_of_config_files(book):
     model = nn.ModuleDict({"input_proj": nn.Embedding(ROWS, WIDTH)})
     with pytest.raises(InputError, match=r"known name.*key=.*input_proj\.weight"):
-        initialize(model, book)
+        initialize(model, book, 0.02)
 
 
 def test_a_weight_that_a_hook_left_behind_does_not_pass(book):
     layer = nn.Embedding(ROWS, WIDTH)
-    initialize(layer, book)
+    initialize(layer, book, 0.02)
     prune.identity(layer, "weight")
     nn.init.normal_(layer.weight_orig)
     assert torch.equal(layer.weight, expected(book))

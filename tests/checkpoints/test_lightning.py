@@ -50,8 +50,8 @@ def fit(lightning, tmp_path):
 
 
 def test_a_guarded_run_trains_and_resumes(book, fit, capfd):
-    guard = FirstStepGuard(book)
-    initialize(model := PlainModel(), book)
+    guard = FirstStepGuard(book, 0.02)
+    initialize(model := PlainModel(), book, 0.02)
     first = fit(model, guard.lightning_callback(), 2)
     assert guard.receipt.tensor.name == "model.tok_emb.weight"
     checkpoint = first.checkpoint_callback.best_model_path
@@ -61,10 +61,10 @@ def test_a_guarded_run_trains_and_resumes(book, fit, capfd):
 
 
 def test_a_frozen_table_outlasts_weight_averaging_and_a_resume(book, lightning, fit):
-    replace_embedding(model := PlainModel(), book, projected=True)
+    replace_embedding(model := PlainModel(), book, 0.02, projected=True)
     first = fit(model, lightning.callbacks.EMAWeightAveraging(decay=0.9), 4)
     assert verify_model(model, book, 0.02).verdict == "matches"
-    checkpoint, guard = first.checkpoint_callback.best_model_path, FirstStepGuard(book)
+    checkpoint, guard = first.checkpoint_callback.best_model_path, FirstStepGuard(book, 0.02)
     with pytest.raises(RuntimeError, match=r"Unexpected key.*tok_emb\.roots"):
         fit(PlainModel(), guard.lightning_callback(), 6, checkpoint)
     fit(model, guard.lightning_callback(), 6, checkpoint)
@@ -74,7 +74,7 @@ def test_a_frozen_table_outlasts_weight_averaging_and_a_resume(book, lightning, 
 def test_a_wrong_table_stops_the_run_before_a_step(book, fit):
     initialize(model := PlainModel(), book, 0.04)
     # Lightning's spawning strategies send callbacks to other processes.
-    callback = pickle.loads(pickle.dumps(FirstStepGuard(book).lightning_callback()))
+    callback = pickle.loads(pickle.dumps(FirstStepGuard(book, 0.02).lightning_callback()))
     with pytest.raises(VerificationError, match=r"scale 0\.04, not 0\.02"):
         fit(model, callback, 2)
     assert torch.equal(model.tok_emb.weight, expected(book, 0.04))

@@ -94,7 +94,7 @@ def test_a_matrix_that_needs_another_tensor_is_refused(tmp_path, name, beside, s
 
 
 def test_a_models_folder_brings_its_tokenizer(book, tmp_path):
-    state = {f"wte.{k}": v for k, v in FrozenCodebookEmbedding(book).state_dict().items()}
+    state = {f"wte.{k}": v for k, v in FrozenCodebookEmbedding(book, 0.02).state_dict().items()}
     save_file(state | {"wpe.weight": torch.ones(ROWS, WIDTH)}, tmp_path / "model.safetensors")
     assert open_matrix(tmp_path).model is None
     (tmp_path / "tokenizer.json").touch()

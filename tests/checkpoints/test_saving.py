@@ -39,8 +39,8 @@ def adapt(model, score=0.3, **options):
 
 CHANGES = {
     "frozen": lambda model, book: replace_embedding(model, book, 0.5, padding_row=1),
-    "projected": lambda model, book: replace_embedding(model, book, projected=True),
-    "by_hand": lambda model, book: model.set_input_embeddings(FrozenCodebookEmbedding(book)),
+    "projected": lambda model, book: replace_embedding(model, book, 0.02, projected=True),
+    "by_hand": lambda model, book: model.set_input_embeddings(FrozenCodebookEmbedding(book, 0.02)),
     "swapped": lambda model, _: pz.swap_activations(model, partial(pz.PESiLU, (2, 7), 1.5)),
     "learned": lambda model, _: pz.swap_activations(
         model, partial(pz.ResidualPESiLU, learn_tau=True)
@@ -92,11 +92,11 @@ def test_in_a_fresh_process_transformers_refuses_and_one_line_loads(saved, kind,
 def test_a_resumed_trainer_ends_where_an_unbroken_one_does(book, tmp_path, kind):
     def start():
         model = transformer(kind)
-        replace_embedding(model, book, projected=True)
+        replace_embedding(model, book, 0.02, projected=True)
         pz.swap_activations(model, pz.ResidualPESiLU)
         return model
 
-    guard = FirstStepGuard(book)
+    guard = FirstStepGuard(book, 0.02)
     make_trainer(unbroken := start(), tmp_path, guard.trainer_callback()).train()
     assert guard.receipt.verdict == "matches"
     checkpoint = str(tmp_path / "checkpoint-1")
@@ -170,7 +170,7 @@ def test_a_layer_that_was_made_before_transformers_was_imported(saved):
 
 
 def test_a_dense_table_loads_anywhere_and_stays_frozen_here(book, tmp_path):
-    initialize(model := transformer("gemma"), book, freeze=True)
+    initialize(model := transformer("gemma"), book, 0.02, freeze=True)
     model.save_pretrained(tmp_path / "first")
     assert torch.equal(logits(type(model).from_pretrained(tmp_path / "first")), logits(model))
     from_pretrained(tmp_path / "first").save_pretrained(tmp_path / "second")
@@ -181,8 +181,8 @@ def test_a_dense_table_loads_anywhere_and_stays_frozen_here(book, tmp_path):
 
 @pytest.mark.parametrize("kind", ["gemma3", "llama"])
 def test_a_dense_layer_is_recorded_only_if_it_dropped_a_factor(book, tmp_path, kind):
-    folded = FrozenCodebookEmbedding(book, factor=WIDTH**0.5).fold()
-    for layer in (CodebookEmbedding(book), folded):
+    folded = FrozenCodebookEmbedding(book, 0.02, factor=WIDTH**0.5).fold()
+    for layer in (CodebookEmbedding(book, 0.02), folded):
         (model := transformer(kind)).set_input_embeddings(layer)
         model.save_pretrained(tmp_path)
         assert (ADVICE in (tmp_path / "config.json").read_text()) == (kind == "gemma3")
@@ -207,7 +207,7 @@ def test_the_record_follows_the_model_and_not_its_config(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*another class of model")
 def test_options_of_transformers_and_other_heads(book, tmp_path):
-    replace_embedding(model := transformer("gemma"), book, projected=True)
+    replace_embedding(model := transformer("gemma"), book, 0.02, projected=True)
     model.save_pretrained(tmp_path / "inner", max_shard_size="20KB")
     options = {"subfolder": "inner", "dtype": torch.bfloat16, "device_map": "cpu"}
     for name in ("AutoModel", "AutoModelForSequenceClassification", "GemmaForCausalLM"):
@@ -310,7 +310,7 @@ class OwnLlama(transformers.LlamaForCausalLM):
 def test_a_class_that_builds_the_layers_itself_needs_no_help(book, tmp_path):
     trained(model := OwnLlama(transformer("llama").config)).save_pretrained(tmp_path)
     assert torch.equal(logits(OwnLlama.from_pretrained(tmp_path)), logits(model))
-    replace_embedding(model, book)
+    replace_embedding(model, book, 0.02)
     model.save_pretrained(tmp_path)
     with pytest.raises(InputError, match="no model class 'OwnLlama'"):
         from_pretrained(tmp_path)
@@ -319,7 +319,7 @@ def test_a_class_that_builds_the_layers_itself_needs_no_help(book, tmp_path):
 
 def test_a_folder_without_a_record_as_the_first_release_saved_it(book, tmp_path):
     def prepare(model):
-        model.set_input_embeddings(FrozenCodebookEmbedding(book))
+        model.set_input_embeddings(FrozenCodebookEmbedding(book, 0.02))
         pz.swap_activations(model, pz.ResidualPESiLU)
 
     prepare(model := transformer("llama"))
@@ -344,7 +344,7 @@ def test_a_folder_without_a_record_as_the_first_release_saved_it(book, tmp_path)
     ],
 )
 def test_an_edited_record_is_refused(book, tmp_path, old, new, cause):
-    replace_embedding(model := transformer("llama"), book)
+    replace_embedding(model := transformer("llama"), book, 0.02)
     pz.swap_activations(model)
     model.save_pretrained(tmp_path)
     config = tmp_path / "config.json"
@@ -358,7 +358,7 @@ def test_missing_files_and_weights_are_named(book, tmp_path):
         from_pretrained(tmp_path / "mistyped")
     with pytest.raises(InputError, match=r"no config\.json"):
         from_pretrained(tmp_path)
-    replace_embedding(model := transformer("llama"), book, projected=True)
+    replace_embedding(model := transformer("llama"), book, 0.02, projected=True)
     model.save_pretrained(tmp_path)
     weights = {k: v.clone() for k, v in load_file(tmp_path / "model.safetensors").items()}
     del weights["model.embed_tokens.projection.weight"]

@@ -30,8 +30,8 @@ from rootless import rootless_arms, rootless_book  # noqa: F401
 
 IDS = torch.arange(ROWS)
 LAYERS = {
-    "frozen": lambda book: FrozenCodebookEmbedding(book, padding_row=3),
-    "projected": lambda book: ProjectedCodebookEmbedding(book, WIDTH, factor=5.7),
+    "frozen": lambda book: FrozenCodebookEmbedding(book, 0.02, padding_row=3),
+    "projected": lambda book: ProjectedCodebookEmbedding(book, WIDTH, 0.02, factor=5.7),
 }
 
 
@@ -85,13 +85,13 @@ class TestAverages:
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_a_cast_gives_the_rows_of_a_dense_table(book, dtype):
     for cast in (nn.Module.type, nn.Module.to):
-        layer = cast(FrozenCodebookEmbedding(book), dtype)
+        layer = cast(FrozenCodebookEmbedding(book, 0.02), dtype)
         assert torch.equal(layer(IDS), expected(book, dtype=dtype))
         assert verify_model(layer, book, 0.02).verdict == "matches"
 
 
 def test_a_state_that_was_cast_as_a_whole_loads(book):
-    layer = FrozenCodebookEmbedding(book)
+    layer = FrozenCodebookEmbedding(book, 0.02)
     saved = FrozenCodebookEmbedding(book, 0.5, padding_row=7).state_dict()
     layer.load_state_dict({key: value.float() for key, value in saved.items()}, assign=True)
     assert_same_table(layer, saved)
@@ -146,7 +146,7 @@ def test_script_trace_export_and_compile(layer):
 
 @pytest.mark.filterwarnings("ignore:`torch.jit:DeprecationWarning")
 def test_a_dense_layer_can_be_scripted(book):
-    assert torch.equal(torch.jit.script(CodebookEmbedding(book))(IDS), expected(book))
+    assert torch.equal(torch.jit.script(CodebookEmbedding(book, 0.02))(IDS), expected(book))
 
 
 @pytest.mark.parametrize("place", ["cpu", "disk"])
@@ -166,7 +166,7 @@ def test_accelerates_own_loader(book, tmp_path):
     model = PlainModel(tokens=FrozenCodebookEmbedding(book, 0.5, padding_row=4))
     save_file(model.state_dict(), tmp_path / "model.safetensors")
     with init_empty_weights():
-        empty = PlainModel(tokens=FrozenCodebookEmbedding(book))
+        empty = PlainModel(tokens=FrozenCodebookEmbedding(book, 0.02))
     loaded = load_checkpoint_and_dispatch(empty, str(tmp_path / "model.safetensors"), {"": "cpu"})
     assert torch.equal(loaded(IDS), model(IDS))
     assert loaded.tok_emb.padding_idx == 4
@@ -183,7 +183,7 @@ class TestPeft:
     )
     def test_prompts(self, book, tmp_path, projected, config):
         model = transformer("gpt2")
-        replace_embedding(model, book, projected=projected)
+        replace_embedding(model, book, 0.02, projected=projected)
         model.save_pretrained(tmp_path)
         fold_embedding(dense := copy.deepcopy(model))
         assert b"_Signpost" not in pickle.dumps(dense)
@@ -196,7 +196,7 @@ class TestPeft:
 
     def test_lora_trains_and_merges_around_the_table(self, book, tmp_path, projected):
         model = transformer("llama", tie_word_embeddings=True)
-        wanted = replace_embedding(model, book, projected=projected).weight.detach()
+        wanted = replace_embedding(model, book, 0.02, projected=projected).weight.detach()
         adapted = get_peft_model(model, LoraConfig(target_modules="all-linear", r=2))
         adapted(IDS[None, :5], labels=IDS[None, :5]).loss.backward()
         torch.optim.SGD(adapted.parameters(), lr=1).step()
@@ -210,8 +210,8 @@ class TestPeft:
 
 def test_lora_on_the_embedding_needs_a_dense_one(book):
     config = LoraConfig(target_modules=["embed_tokens"], r=2)
-    initialize(model := transformer("llama"), book)
+    initialize(model := transformer("llama"), book, 0.02)
     assert verify_model(get_peft_model(model, config), book, 0.02).verdict == "matches"
-    replace_embedding(model := transformer("llama"), book)
+    replace_embedding(model := transformer("llama"), book, 0.02)
     with pytest.raises(ValueError, match=r"FrozenCodebookEmbedding.*not supported"):
         get_peft_model(model, config)

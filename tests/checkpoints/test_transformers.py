@@ -36,7 +36,7 @@ INDEX = "model.safetensors.index.json"
 
 def started(kind, book, **settings):
     model = transformer(kind, **settings)
-    initialize(model, book)
+    initialize(model, book, 0.02)
     return model
 
 
@@ -50,7 +50,7 @@ def save_sharded(model, folder):
 def test_from_install_to_every_kind_of_file(book, tmp_path, kind, name, tied):
     model = transformer(kind, tie_word_embeddings=tied)
     was_tied = model.get_output_embeddings().weight is model.get_input_embeddings().weight
-    initialize(model, book)
+    initialize(model, book, 0.02)
     wanted = expected(book)
     if (padding_row := {"bert": 0, "distilbert": 0, "bart": 1}.get(kind)) is not None:
         wanted[padding_row] = 0
@@ -97,7 +97,7 @@ def test_the_copies_of_a_shared_embedding_must_all_hold_the_table(book, tmp_path
 def test_the_models_own_word_beats_a_likelier_name(book):
     model = transformer("gpt2")
     model.tok_emb = nn.Embedding(ROWS, WIDTH)
-    initialize(nn.ModuleDict({"inner": model}), book)
+    initialize(nn.ModuleDict({"inner": model}), book, 0.02)
     assert torch.equal(model.transformer.wte.weight, expected(book))
     assert not torch.equal(model.tok_emb.weight, expected(book))
 
@@ -119,7 +119,7 @@ def test_an_undone_table_is_caught(book, undo, cause):
 
 def test_transformers_does_not_redraw_a_codebook_embedding_or_its_tied_head(book):
     model = transformer("llama", tie_word_embeddings=True)
-    model.set_input_embeddings(CodebookEmbedding(book))
+    model.set_input_embeddings(CodebookEmbedding(book, 0.02))
     model.post_init()
     model.apply(model._init_weights)
     assert model.lm_head.weight is model.get_input_embeddings().weight
@@ -130,7 +130,7 @@ def test_the_roots_only_form_in_a_transformers_model(book, tmp_path):
     dense = started("llama", book)
     ids = torch.tensor([[3, 1, 4]])
     logits = dense(ids).logits
-    dense.set_input_embeddings(FrozenCodebookEmbedding(book))
+    dense.set_input_embeddings(FrozenCodebookEmbedding(book, 0.02))
     assert torch.equal(dense(ids).logits, logits)
     dense.save_pretrained(tmp_path)
     assert verify_checkpoint(tmp_path, book, 0.02).tensor.name == "model.embed_tokens.roots"
@@ -272,7 +272,7 @@ def make_trainer(model, folder, *callbacks, steps=2):
 
 class TestTrainer:
     def test_a_guarded_run_trains_and_resumes(self, book, tmp_path):
-        guard = FirstStepGuard(book)
+        guard = FirstStepGuard(book, 0.02)
         make_trainer(started("gpt2", book), tmp_path, guard.trainer_callback()).train()
         assert guard.receipt.tensor.name == "transformer.wte.weight"
         with pytest.raises(VerificationError, match=r"(?s)optimizer step.*global_step: 1"):
@@ -283,9 +283,9 @@ class TestTrainer:
         assert guard.receipt is None
 
     def test_a_projected_run_resumes_under_the_guard_but_not_as_a_plain_model(self, book, tmp_path):
-        replace_embedding(model := transformer("gpt2"), book, projected=True)
+        replace_embedding(model := transformer("gpt2"), book, 0.02, projected=True)
         make_trainer(model, tmp_path, steps=1).train()
-        guard = FirstStepGuard(book)
+        guard = FirstStepGuard(book, 0.02)
         plain = make_trainer(transformer("gpt2"), tmp_path, guard.trainer_callback())
         with pytest.raises(InputError, match=r"transformer\.wte"):
             plain.train(resume_from_checkpoint=True)
@@ -297,7 +297,7 @@ class TestTrainer:
             def on_step_begin(self, args, state, control, model, **_):
                 model.get_input_embeddings().weight.data *= 2
 
-        callbacks = FirstStepGuard(book).trainer_callback(), Rescale()
+        callbacks = FirstStepGuard(book, 0.02).trainer_callback(), Rescale()
         trainer = make_trainer(started("gpt2", book), tmp_path, *callbacks)
         with pytest.raises(VerificationError, match=r"scale 0\.04, not 0\.02"):
             trainer.train()
@@ -312,14 +312,14 @@ class TestTrainer:
                 args.deepspeed_plugin = None
                 model.get_input_embeddings().weight.data += 1
 
-        guard = FirstStepGuard(book)
+        guard = FirstStepGuard(book, 0.02)
         callbacks = StepsLikeDeepSpeed(), guard.trainer_callback()
         make_trainer(started("gpt2", book), tmp_path, *callbacks, steps=1).train()
         assert guard.receipt.verdict == "matches"
 
     def test_a_frozen_table_passes_later_and_the_receipt_shows_the_step(self, book, tmp_path):
         model = transformer("gpt2")
-        initialize(model, book, freeze=True)
+        initialize(model, book, 0.02, freeze=True)
         make_trainer(model, tmp_path).train()
         receipt = verify_checkpoint(tmp_path / "checkpoint-2", book, 0.02)
         assert receipt.step_counters == {"trainer_state.global_step": 2}
@@ -330,7 +330,7 @@ class TestTrainer:
         model = PlainModel()
         optimizer = torch.optim.SGD(model.parameters())
         model, optimizer = Accelerator(cpu=True).prepare(model, optimizer)
-        FirstStepGuard(book).attach(model, optimizer)
+        FirstStepGuard(book, 0.02).attach(model, optimizer)
         backward(model)
         with pytest.raises(VerificationError, match="never installed"):
             optimizer.step()

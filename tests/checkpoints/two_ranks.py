@@ -23,8 +23,8 @@ from primezeta.torch import CodebookEmbedding, FirstStepGuard, initialize, verif
 def ddp(book, folder):
     model = DistributedDataParallel(PlainModel(tied=True))
     with pytest.raises(primezeta.InputError, match="freeze it before wrapping"):
-        initialize(model, book, freeze=True)
-    initialize(torch.compile(model, backend="eager"), book)
+        initialize(model, book, 0.02, freeze=True)
+    initialize(torch.compile(model, backend="eager"), book, 0.02)
     assert torch.equal(model.module.lm_head.weight, expected(book))
     assert verify_model(model, book, 0.02).tensor.name == "module.tok_emb.weight"
     torch.save({"model": model.state_dict()}, folder / f"ddp{dist.get_rank()}.pt")
@@ -33,21 +33,23 @@ def ddp(book, folder):
 def first_fsdp_is_refused(book):
     model = FullyShardedDataParallel(PlainModel(), device_id=torch.device("cpu"))
     with pytest.raises(primezeta.InputError, match="flattens the embedding"):
-        initialize(model, book)
+        initialize(model, book, 0.02)
 
 
 def fsdp_training(book, folder, mesh):
     model = fully_shard(PlainModel(tied=True), mesh=mesh, reshard_after_forward=False)
     with torch.no_grad():
         model(torch.tensor([1]))  # Leaves gathered copies in place of the shards.
-    initialize(model, book)
+    initialize(model, book, 0.02)
     assert model.lm_head.weight is model.tok_emb.weight
     assert torch.equal(model.tok_emb.weight.to_local(), expected(book).chunk(2)[dist.get_rank()])
     optimizer = torch.optim.AdamW(model.parameters())
     dcp.save({"model": model.state_dict(), "step": 0}, checkpoint_id=folder / "step0")
     torch.save(model.state_dict(), folder / f"shards{dist.get_rank()}.pt")
 
-    guard = FirstStepGuard(book, receipt_path=folder / "receipt.json").attach(model, optimizer)
+    guard = FirstStepGuard(book, 0.02, receipt_path=folder / "receipt.json").attach(
+        model, optimizer
+    )
     backward(model)
     optimizer.step()
     assert guard.receipt.verdict == "matches"
@@ -63,7 +65,7 @@ def fsdp_layouts(book, folder, mesh):
         wanted = torch.cat([expected(book, dtype=torch.bfloat16), model.tok_emb.weight[ROWS:]])
         wanted[200] = 0
         fully_shard(model.tok_emb, mesh=mesh, shard_placement_fn=lambda _, dim=dim: Shard(dim))
-        initialize(model, book, freeze=True, **options)
+        initialize(model, book, 0.02, freeze=True, **options)
         assert torch.equal(model.tok_emb.weight.full_tensor(), wanted)
         assert not model.tok_emb.weight.requires_grad
         assert verify_model(model, book, 0.02, **options).tensor.extra_rows == 3
@@ -72,7 +74,7 @@ def fsdp_layouts(book, folder, mesh):
 
 def fsdp_from_meta(book, mesh):
     with torch.device("meta"):
-        model = fully_shard(PlainModel(tokens=CodebookEmbedding(book)), mesh=mesh)
+        model = fully_shard(PlainModel(tokens=CodebookEmbedding(book, 0.02)), mesh=mesh)
     for call in (initialize, verify_model):
         with pytest.raises(primezeta.InputError, match="meta tensor"):
             call(model, book)

@@ -35,7 +35,15 @@ RECORD_KEY = "primezeta_record"
 REFUSAL_KEY = "transformers_weights"
 _REFUSAL = "this model has layers from primezeta: load it with primezeta.torch.from_pretrained"
 _RESUME = "build the model as it was saved, or get it from primezeta.torch.from_pretrained"
-OUR_KEYS = (".root_vectors", ".table_values", ".lora_A", ".log_tau", "._extra_state")
+_FOLD = "put that table back, or call primezeta.torch.fold_embedding"
+OUR_KEYS = (
+    ".root_vectors",
+    ".table_values",
+    ".token_bias_direction",
+    ".lora_A",
+    ".log_tau",
+    "._extra_state",
+)
 """How the names of weights end that only our layers have."""
 _HUB_OPTIONS = {"cache_dir", "local_files_only", "proxies", "revision", "subfolder", "token"}
 
@@ -97,6 +105,12 @@ def _is_native(layer: nn.Module, native: nn.Module | None) -> bool:
     return native is not None and describe(layer) == describe(native)
 
 
+def repeated_tables(model: nn.Module) -> dict[str, nn.Module]:
+    """The frozen tables of `model`, under each of their names but the first."""
+    first, every = dict(model.named_modules()), model.named_modules(remove_duplicate=False)
+    return {name: layer for name, layer in every if name not in first and hasattr(layer, "stored")}
+
+
 def _record(model: Any) -> dict[str, Any] | None:
     """The layers that the model's class would not build again, and what is frozen in ours."""
     modules = model.named_modules(remove_duplicate=False)
@@ -110,6 +124,10 @@ def _record(model: Any) -> dict[str, Any] | None:
         layers[name] = entry = describe(layer)
         if (first := first_names.setdefault(layer, name)) != name:
             entry["same_as"] = first
+        if (table := vars(layer).get("tied_to")) is not None:
+            if not (sources := [key for key in tracked if tracked[key] is table]):
+                raise SettingsError(f"{name} reads a table that the model lacks: {_FOLD}")
+            entry["tied_to"] = min(sources)
         own = next(layer.parameters(recurse=False), None)
         if own is not None and own.dtype != model.dtype:
             entry["dtype"] = str(own.dtype).removeprefix("torch.")
@@ -129,9 +147,12 @@ def _save(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
     named |= dict(model.named_buffers(remove_duplicate=False))
     uses = Counter(map(id, named.values()))
     twice = [key for key, tensor in named.items() if uses[id(tensor)] > 1]
-    if shared := {key for key in twice for name in record["layers"] if is_within(key, name)}:
+    shared = {key for key in twice for name in record["layers"] if is_within(key, name)}
+    # A table that an encoder and a decoder share is stored under its first name alone.
+    if (repeats := repeated_tables(model)) or shared:
         given = call.arguments.get("state_dict")  # Under FSDP it is empty on all but one process.
         state = model.state_dict() if given is None else given
+        state = {k: v for k, v in state.items() if not any(is_within(k, n) for n in repeats)}
         call.arguments["state_dict"] = state | {k: state[k].clone() for k in shared & state.keys()}
     return original(*call.args, **call.kwargs)
 

@@ -2,7 +2,8 @@
 
 from primezeta.store.receipt import MismatchError, Receipt
 from primezeta.torch.guard import FirstStepGuard
-from primezeta.torch.install import initialize
+from primezeta.torch.head import TiedHead
+from primezeta.torch.install import construct_for, initialize
 from primezeta.torch.modules import (
     CodebookEmbedding,
     FrozenCodebookEmbedding,
@@ -19,6 +20,8 @@ __all__ = [
     "MismatchError",
     "ProjectedCodebookEmbedding",
     "Receipt",
+    "TiedHead",
+    "construct_for",
     "fold_embedding",
     "from_pretrained",
     "initialize",

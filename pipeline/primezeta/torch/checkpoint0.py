@@ -11,7 +11,6 @@ from primezeta.errors import InputError
 from primezeta.store.codebook import Codebook
 from primezeta.store.receipt import Receipt
 from primezeta.torch.install import initialize
-from primezeta.torch.values import DEFAULT_SCALE
 from primezeta.torch.verify import verify_checkpoint
 
 # Larger tables are proved in bfloat16, which halves the memory and the disk space.
@@ -23,7 +22,7 @@ def prove_checkpoint0(book: Codebook, scratch: Path) -> Receipt:
     dtype = torch.float32 if book.table.size <= _MOST_FLOAT32_VALUES else torch.bfloat16
     # No random draw for weights that are about to be overwritten.
     layer = nn.Embedding.from_pretrained(torch.zeros(book.table.shape, dtype=dtype), freeze=False)
-    initialize(layer, book, DEFAULT_SCALE)
+    initialize(layer, book)
     scratch.mkdir(exist_ok=True)
     path = scratch / "checkpoint0.safetensors"
     try:
@@ -31,4 +30,4 @@ def prove_checkpoint0(book: Codebook, scratch: Path) -> Receipt:
     except SafetensorError as error:
         raise InputError(f"cannot write checkpoint 0 in {scratch.parent}: {error}") from None
     del layer  # Or the table would be in memory twice.
-    return verify_checkpoint(path, book, DEFAULT_SCALE)
+    return verify_checkpoint(path, book, book.scale)

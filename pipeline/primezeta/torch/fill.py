@@ -19,7 +19,7 @@ def fill_weight(weight: Tensor, table: Table, scale: float, padding_row: int | N
     if is_sharded(weight):
         _fill_shard(weight, table, scale, padding_row)
         return
-    for rows in progress(row_chunks(*table.shape, 2**18), "Installing the table"):
+    for rows in progress(row_chunks(len(table), table.shape[1], 2**18), "Installing the table"):
         weight[rows].copy_(scaled(table[rows], scale, weight.dtype))
     if padding_row is not None:
         weight[padding_row].zero_()

@@ -14,8 +14,8 @@ from primezeta.errors import InputError, VerificationError
 from primezeta.store.codebook import Codebook
 from primezeta.store.receipt import Receipt
 from primezeta.torch.live import whole
-from primezeta.torch.modules import FrozenCodebookEmbedding, Projection
-from primezeta.torch.values import DEFAULT_SCALE, checked_scale
+from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
+from primezeta.torch.values import checked_scale, wanted_for
 from primezeta.torch.verify import verify_model
 
 if TYPE_CHECKING:
@@ -26,18 +26,18 @@ if TYPE_CHECKING:
 class FirstStepGuard:
     """Stops a run whose embedding is not the table when the first optimizer step is due.
 
-    The options are those of `verify_model`, except that the scale is always checked. After a
-    pass `receipt` is set, and rank 0 says so and writes it to `receipt_path` if there is one. In a
-    resumed run, only a frozen or projected table is checked.
+    The options are those of `verify_model`, except that the scale is `book.scale` by default.
+    After a pass `receipt` is set, and rank 0 says so and writes it to `receipt_path` if there is
+    one. In a resumed run only a frozen or projected table is checked, by default at any scale.
 
-    >>> guard = FirstStepGuard(book, scale=0.02).attach(model, optimizer)
+    >>> guard = FirstStepGuard(book).attach(model, optimizer)
     >>> trainer = Trainer(model, ..., callbacks=[FirstStepGuard(book).trainer_callback()])
     """
 
     def __init__(
         self,
         book: Codebook,
-        scale: float = DEFAULT_SCALE,
+        scale: float | None = None,
         *,
         padding_row: int | None = None,
         allow_extra_rows: bool = False,
@@ -46,10 +46,12 @@ class FirstStepGuard:
     ) -> None:
         self.receipt: Receipt | None = None
         self._receipt_path = receipt_path
+        wanted_for(book)
+        self._scale = None if scale is None else checked_scale(scale)
+        self._default_scale = book.scale
         self._verify = partial(
             verify_model,
             book=book,
-            scale=checked_scale(scale),
             padding_row=padding_row,
             allow_extra_rows=allow_extra_rows,
             key=key,
@@ -93,9 +95,10 @@ class FirstStepGuard:
             if is_first_rank:
                 say("primezeta: the run is resumed, so the table is not checked")
             return
-        receipt = self._verify(model)
+        default = None if is_resumed else self._default_scale
+        receipt = self._verify(model, scale=self._scale or default)
         for name, layer in model.named_modules():
-            if isinstance(layer, Projection) and layer.is_fresh:
+            if isinstance(layer, ProjectedCodebookEmbedding) and layer.projection.is_fresh:
                 _check_projection(name, layer)
         if is_first_rank and (found := receipt.tensor):
             if self._receipt_path is not None:
@@ -104,15 +107,15 @@ class FirstStepGuard:
         self.receipt = receipt
 
 
-def _check_projection(name: str, layer: Projection) -> None:
-    # Under DeepSpeed's ZeRO-3 the weight is empty, and this is NaN.
-    gain = whole(layer.weight).detach().float().square().mean().sqrt().item() / layer.std
-    if gain < 1 / 1.5 or gain > 1.5:
+def _check_projection(name: str, layer: ProjectedCodebookEmbedding) -> None:
+    weight = whole(layer.projection.weight).detach().float()
+    gain = weight.square().mean().sqrt().item() / layer.projection.std() if weight.numel() else 1
+    if not 1 / 1.5 < gain < 1.5:  # DeepSpeed's ZeRO-3 leaves the weight empty, and so unchecked.
         raise VerificationError(
-            f"{name}.weight was re-initialised, and is {gain:.2g} times as large as it started: "
-            "call that layer's reset_parameters() after your own code"
+            f"{name}.projection.weight was re-initialised, and is {gain:.2g} times as large as it "
+            "started: call that layer's reset_parameters() after your own code"
         )
-    layer.is_fresh = False
+    layer.projection.is_fresh = False
 
 
 def _has_stepped(optimizer: torch.optim.Optimizer) -> bool:

@@ -1,20 +1,41 @@
-"""Put a table into a model's input embedding."""
+"""Build a table for a model's input embedding, and put it in."""
+
+from typing import Any
 
 import torch
 from torch import nn
 
+from primezeta.api import construct
 from primezeta.errors import InputError
 from primezeta.nn._record import track
 from primezeta.store.codebook import Codebook
 from primezeta.torch.fill import fill_weight
 from primezeta.torch.live import Layer, TableLayer, find_layers, padding_of, stored
-from primezeta.torch.values import DEFAULT_SCALE, required_scale, scaled, wanted_for
+from primezeta.torch.values import required_scale, scaled, wanted_for
+
+
+def construct_for(model: nn.Module, *, key: str | None = None, **options: Any) -> Codebook:
+    """`primezeta.construct` with these options, in the shape of the input embedding of `model`.
+
+    The model may be wrapped or on the meta device, and may have more rows than there are tokens.
+    `width` or `blocks` gives a table of another width, for a projection. `key` names the
+    embedding, if the model has several.
+
+    >>> book = construct_for(model, corpus="texts/*.jsonl", tokenizer=tokenizer)
+    >>> initialize(model, book)
+    """
+    entry, *_ = find_layers(model, None, key)
+    if problem := entry.why_no_matrix():
+        raise InputError(problem)
+    rows, width = entry.shape
+    shape: dict[str, Any] = {"vocabulary": rows, "width": None if options.get("blocks") else width}
+    return construct(**shape | {name: v for name, v in options.items() if v is not None})
 
 
 def initialize(
     model: nn.Module,
     book: Codebook,
-    scale: float = DEFAULT_SCALE,
+    scale: float | None = None,
     *,
     freeze: bool = False,
     padding_row: int | None = None,
@@ -30,13 +51,14 @@ def initialize(
         model: An `nn.Embedding` or a module that holds one, also under `torch.compile`, DDP or
             FSDP2.
         book: The codebook.
-        scale: The number by which the table is multiplied.
+        scale: The number by which the table is multiplied; by default `book.scale`.
         freeze: Stop the weight from training, and with it a tied head. A projection trains on.
         padding_row: A row to set to zero and make the layer's `padding_idx`; by default that.
         allow_extra_rows: Accept rows after the table's last, and leave them as they are.
         key: The embedding's name, if the model has several.
     """
     wanted = wanted_for(book, allow_extra_rows)
+    scale = book.scale if scale is None else scale
     layers = find_layers(model, wanted, key)
     for entry, layer in layers.items():
         if misfit := wanted.misfit(entry):

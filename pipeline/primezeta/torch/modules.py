@@ -1,5 +1,6 @@
 """Embedding layers that are made from a codebook."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -17,7 +18,6 @@ from primezeta.tables.assign.roots import ROOTS, table_from_roots
 from primezeta.torch.constants import HasConstants
 from primezeta.torch.fill import fill_weight
 from primezeta.torch.values import (
-    DEFAULT_SCALE,
     checked_padding_row,
     required_scale,
     scale_of,
@@ -33,31 +33,31 @@ _FORMS = {
 }
 
 
-class _ResetsAfterMeta(nn.Module):
+class ResetsAfterMeta(nn.Module):
     """Model code initialises only the layers that it knows, so ours see to themselves."""
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        was_meta = self.weight.is_meta
+        was_meta = next(self.parameters()).is_meta
         super()._apply(fn, recurse)
         if was_meta:
             self.reset_parameters()  # type: ignore[operator]
         return self
 
 
-class CodebookEmbedding(_ResetsAfterMeta, nn.Embedding):
+class CodebookEmbedding(ResetsAfterMeta, nn.Embedding):
     """An `nn.Embedding` that starts as the table, and that initialisation code leaves so.
 
     It may be built on the meta device and sharded: `to_empty` and `reset_parameters` both fill in
     the table. `padding_row` is zeroed and becomes `padding_idx`.
 
-    >>> embedding = CodebookEmbedding(book, scale=0.02)
+    >>> embedding = CodebookEmbedding(book)
     >>> embedding(torch.tensor([[5, 7]])).shape  # [1, 2, 8B]
     """
 
     def __init__(
         self,
         book: Codebook,
-        scale: float = DEFAULT_SCALE,
+        scale: float | None = None,
         *,
         freeze: bool = False,
         padding_row: int | None = None,
@@ -68,7 +68,7 @@ class CodebookEmbedding(_ResetsAfterMeta, nn.Embedding):
         weight = torch.empty(shape.rows, shape.width, device=device, dtype=dtype)
         freeze = freeze or not weight.is_floating_point()
         super().__init__(shape.rows, shape.width, _weight=weight, _freeze=freeze)
-        self.install(book, scale, padding_row)
+        self.install(book, book.scale if scale is None else scale, padding_row)
         track(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -112,7 +112,7 @@ class FrozenCodebookEmbedding(Tracked, HasConstants):
     [256, 1]: the numbers from −128 to 127, scaled. `factor` multiplies the output and not
     `weight`, as Gemma's √width does.
 
-    >>> embedding = FrozenCodebookEmbedding(book, scale=0.02)
+    >>> embedding = FrozenCodebookEmbedding(book)
     >>> embedding(torch.tensor([[5, 7]])).shape  # [1, 2, 8B]
     """
 
@@ -126,7 +126,7 @@ class FrozenCodebookEmbedding(Tracked, HasConstants):
     def __init__(
         self,
         book: Codebook,
-        scale: float = DEFAULT_SCALE,
+        scale: float | None = None,
         *,
         padding_row: int | None = None,
         factor: float = 1.0,
@@ -136,7 +136,7 @@ class FrozenCodebookEmbedding(Tracked, HasConstants):
         super().__init__()
         like = torch.empty(0, device=device, dtype=dtype)
         self.num_embeddings, self.embedding_dim = wanted_for(book).rows, book.recipe.width
-        self.factor = None
+        self.factor, scale = None, book.scale if scale is None else scale
         self._hold(like, _encoded(book, scale, padding_row, like.dtype), factor)
 
     @classmethod
@@ -240,7 +240,8 @@ class FrozenCodebookEmbedding(Tracked, HasConstants):
 class ProjectedCodebookEmbedding(FrozenCodebookEmbedding):
     """A frozen table, then a learned linear map to `width`. Only `projection.weight` trains.
 
-    The map starts at random, at the size that keeps the root mean square of the table's rows.
+    The map starts at random. By default it keeps the rows' length, which is 1. With a `scale` it
+    keeps the size of their values, so that a scale means what it does without a map.
 
     >>> embedding = ProjectedCodebookEmbedding(book, 512)
     >>> embedding(torch.tensor([[5, 7]])).shape  # [1, 2, 512]
@@ -250,7 +251,7 @@ class ProjectedCodebookEmbedding(FrozenCodebookEmbedding):
         self,
         book: Codebook,
         width: int,
-        scale: float = DEFAULT_SCALE,
+        scale: float | None = None,
         *,
         padding_row: int | None = None,
         factor: float = 1.0,
@@ -260,18 +261,19 @@ class ProjectedCodebookEmbedding(FrozenCodebookEmbedding):
         super().__init__(
             book, scale, padding_row=padding_row, factor=factor, device=device, dtype=dtype
         )
-        self._add_projection(width)
+        self._add_projection(width, keeps_length=scale is None)
 
     @classmethod
     def _to_load(cls, *args: Any, **settings: Any) -> Any:
         return super()._to_load(*args, **settings)._add_projection(settings["width"])
 
-    def _add_projection(self, width: int) -> Self:
+    def _add_projection(self, width: int, keeps_length: bool = True) -> Self:
         codes, values = self.stored().values()
         if not values.is_floating_point():
             raise InputError("a learned projection needs a floating-point type")
         self.embedding_dim = _checks.count("width", width)
-        self.projection = Projection(values.new_empty(width, codes.shape[1] * values.shape[1]))
+        weight = values.new_empty(width, codes.shape[1] * values.shape[1])
+        self.projection = _Projection(weight, keeps_length)
         return self
 
     def reset_parameters(self) -> None:
@@ -282,19 +284,23 @@ class ProjectedCodebookEmbedding(FrozenCodebookEmbedding):
         return rows
 
 
-class Projection(_ResetsAfterMeta):
+class _Projection(ResetsAfterMeta):
     """Not an `nn.Linear`, which a model's initialisation would redraw at its own size."""
 
+    keeps_length = False  # The pickles of earlier releases lack it.
     is_fresh = False
     """Whether it was drawn here, and has been neither loaded nor passed by a guard since."""
 
-    def __init__(self, weight: Tensor) -> None:
+    def __init__(self, weight: Tensor, keeps_length: bool) -> None:
         super().__init__()
-        self.weight, self.std = nn.Parameter(weight), weight.shape[1] ** -0.5
+        self.weight, self.keeps_length = nn.Parameter(weight), keeps_length
         self.reset_parameters()
 
+    def std(self) -> float:
+        return math.sqrt(1 / self.weight.shape[0 if self.keeps_length else 1])
+
     def reset_parameters(self) -> None:
-        nn.init.normal_(self.weight, std=self.std)
+        nn.init.normal_(self.weight, std=self.std())
         self.is_fresh = not self.weight.is_meta
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:

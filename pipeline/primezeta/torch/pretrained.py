@@ -15,8 +15,9 @@ from primezeta.errors import InputError
 from primezeta.inputs.hub import is_hub_name
 from primezeta.nn._architecture import is_within
 from primezeta.nn._record import describe, track, type_path
-from primezeta.nn._saving import OUR_KEYS, RECORD_KEY, REFUSAL_KEY
+from primezeta.nn._saving import OUR_KEYS, RECORD_KEY, REFUSAL_KEY, repeated_tables
 from primezeta.nn._ties import settle_ties
+from primezeta.torch.head import TiedHead
 from primezeta.torch.modules import FrozenCodebookEmbedding, ProjectedCodebookEmbedding
 from primezeta.torch.wiring import show_table_to_peft
 
@@ -41,6 +42,8 @@ class _SavedLayer(BaseModel):
     settings: dict[str, Any]
     same_as: str | None = None
     """The earlier name of a layer that the model uses in several places."""
+    tied_to: str | None = None
+    """The name of the table that a `TiedHead` reads."""
     dtype: Literal["float16", "bfloat16", "float32", "float64"] | None = None
     """The type of its parameters, if that is not the model's."""
 
@@ -90,6 +93,7 @@ def from_pretrained(
     if record.layers:
         options[REFUSAL_KEY] = None
     wants_report = options.pop("output_loading_info", False)
+    repeats: dict[str, nn.Module] = {}
 
     def build(self: Any, config: Any, *arguments: Any, **keywords: Any) -> None:
         for part in (config, *(getattr(config, name, None) for name in config.sub_configs)):
@@ -98,12 +102,19 @@ def from_pretrained(
         keywords.pop(REFUSAL_KEY, None)
         kind.__init__(self, config, *arguments, **keywords)
         _restore(self, record, prepare, other_head)
+        repeats.update(repeated_tables(self))
+        for name in repeats:  # A shared table is read once. Older files have it under each name.
+            self.set_submodule(name, nn.Identity())
+        ignored = self._keys_to_ignore_on_load_unexpected or ()
+        self._keys_to_ignore_on_load_unexpected = {*ignored, *(rf"(^|\.){n}\." for n in repeats)}
 
     # The layers must be in place between transformers' building the model and its loading it.
     loader: Any = type(kind.__name__, (kind,), {"__init__": build, "__module__": kind.__module__})
     model, report = loader.from_pretrained(path, output_loading_info=True, **options)
     if type(model) is loader:
         model.__class__ = kind
+    for name, table in repeats.items():
+        model.set_submodule(name, table)
     _check_whole(model, record, report, path, saved_class)
     frozen = {_located(model, name) for name in record.frozen}
     for name, parameter in model.named_parameters(remove_duplicate=False):
@@ -153,16 +164,20 @@ def _located(model: Any, name: str) -> str:
 def _restore(model: Any, record: _Record, prepare: Prepare | None, other_head: bool) -> None:
     if prepare is not None:
         _run(prepare, model)
-    made: dict[str, nn.Module] = {}
+    made: dict[str, Any] = {}
     parts = dict(model.named_children()) | dict(model.base_model.named_children())
-    for saved_name, saved in sorted(record.layers.items()):
+    heads_last = sorted(record.layers.items(), key=lambda item: (bool(item[1].tied_to), item[0]))
+    for saved_name, saved in heads_last:
         name, first = _located(model, saved_name), saved.same_as or saved_name
         part = name.removeprefix(f"{model.base_model_prefix}.").partition(".")[0]
         if other_head and part not in parts:
             continue  # The layer was in the saved head.
         try:
             old = model.get_submodule(name)
-            made[first] = made[first] if first in made else _rebuilt(saved, old)
+            if first not in made and saved.tied_to:
+                made[first] = TiedHead(made[saved.tied_to], old.bias)
+            elif first not in made:
+                made[first] = _rebuilt(saved, old)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"cannot rebuild {name!r}, a {saved.type!r} ({error}): {_ADVICE}"

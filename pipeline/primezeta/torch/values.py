@@ -14,7 +14,6 @@ from primezeta.inputs.weights.tensors import check_type, type_name
 from primezeta.store.codebook import Codebook
 from primezeta.tables.recipe import whole_number
 
-DEFAULT_SCALE = 0.02
 _LARGEST_EXACT_INTEGER = 2**53 - 1
 
 

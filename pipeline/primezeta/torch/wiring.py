@@ -17,6 +17,7 @@ from primezeta.nn._architecture import (
     same_factor,
 )
 from primezeta.nn._ties import claimed_ties
+from primezeta.torch.head import TiedHead
 from primezeta.torch.modules import FrozenCodebookEmbedding
 
 
@@ -100,6 +101,9 @@ def _lost_factors(model: nn.Module, names: dict[str, nn.Module]) -> Iterator[str
 
 
 def _lost_ties(model: nn.Module, names: dict[str, nn.Module]) -> Iterator[str]:
+    for name, head in model.named_modules():
+        if isinstance(head, TiedHead) and head.tied_to not in model.modules():
+            yield f"{name} is tied to a table that is no longer in the model"
     parts = pretrained_parts(model)
     modules = {unwrapped(k): v for k, v in model.named_modules(remove_duplicate=False)}
     ours = set(names.values())
