@@ -41,7 +41,7 @@ def write_checkpoints(codebook: Path, form: str, sizes: dict[Path, int]) -> None
     from primezeta.torch import CodebookEmbedding
 
     warnings.filterwarnings("ignore", "torch.distributed is disabled")
-    embedding = CodebookEmbedding(primezeta.load(codebook)).weight.detach()
+    embedding = CodebookEmbedding(primezeta.load(codebook), 0.02).weight.detach()
     for folder, size in sizes.items():
         layers = range((size - embedding.nbytes) // LAYER_BYTES)
         state = {f"h.{n}.weight": torch.ones(LAYER_BYTES // 4096, 1024) for n in layers}

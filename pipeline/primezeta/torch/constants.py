@@ -46,7 +46,7 @@ class HasConstants(nn.Module):
         self._buffers = _Slots(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         self._constants, self._buffers = dict(state.get("_constants", {})), _Slots(self)
         for name, tensor in state["_buffers"].items():  # Earlier releases pickled true buffers.
             self._buffers[name] = state.get(name, tensor)
@@ -69,7 +69,7 @@ class HasConstants(nn.Module):
         for name, values in self._constants.items():
             like = fn(vars(self)[name].new_empty(0))
             moved[name] = values.to(like if values.is_floating_point() else like.device)
-        super()._apply(fn, recurse)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         for name, tensor in moved.items():
             self._buffers[name] = tensor
         return self

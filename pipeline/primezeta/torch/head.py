@@ -72,7 +72,7 @@ class TiedHead(Tracked, ResetsAfterMeta):
             hidden = hidden @ projection.weight.to(hidden.device)
         table = (tensor.to(hidden.device) for tensor in self.tied_to.stored().values())
         # Under autocast, `readings` has the type that a linear layer would give.
-        logits: Tensor = _Logits.apply(
+        logits: Tensor = _Logits.apply(  # type: ignore[no-untyped-call]
             hidden.to(readings), self.log_gain, readings, columns.to(readings), *table
         )
         return logits.view(*input.shape[:-1], self.out_features)

@@ -38,7 +38,7 @@ class ResetsAfterMeta(nn.Module):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         was_meta = next(self.parameters()).is_meta
-        super()._apply(fn, recurse)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         if was_meta:
             self.reset_parameters()  # type: ignore[operator]
         return self
@@ -74,7 +74,7 @@ class CodebookEmbedding(ResetsAfterMeta, nn.Embedding):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_initial_roots" in state:  # Pickled by release 1 or 2.
             state["_table"] = table_from_roots(state.pop("_initial_roots"))
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
 
     def install(self, book: Codebook, scale: float, padding_row: int | None) -> None:
         self.padding_idx = checked_padding_row(padding_row, self.num_embeddings)
