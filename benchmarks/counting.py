@@ -25,7 +25,7 @@ from timing import best_times, verdict
 from tokenizers import Tokenizer
 
 from primezeta.text.counting import count_corpus
-from primezeta.text.encoder import encoder_of
+from primezeta.text.encoder import open_encoder
 
 VOCABULARY = 50257
 TOKENIZER = "openai-community/gpt2"
@@ -85,7 +85,7 @@ def time_text(folder: Path, scale: float) -> None:
     rows = "".join(json.dumps({"text": text}) + "\n" for text in paragraphs)
     (folder / "paragraphs.jsonl").write_text(rows, "utf-8")
     tokenizer = Tokenizer.from_pretrained(TOKENIZER)
-    encoder = encoder_of(tokenizer)
+    encoder = open_encoder(tokenizer)
     print(f"{sum(map(len, texts)):,} characters ÷ encode_batch_fast, target {AGAINST_ENCODING}")
     # The tokenizer is given the one long text as its speeches, so that it too uses every core.
     for name, batch in (("paragraphs.jsonl", paragraphs), ("speeches.txt", texts)):

@@ -1,9 +1,9 @@
 """Tables from data against what a user would write instead, in memory, and at a tenth of the size.
 
-python benchmarks/from_data.py [context] [address] [vectors] [growth] [memory] [--scale 0.1]
+python benchmarks/from_data.py [PART ...] [--scale 0.1]
 
-It needs the `study` extra, GPT-2's weights from Hugging Face, and 1.3 GB of temporary disk. The
-memory figures are read from Linux's /proc.
+It needs the `study` extra, GPT-2's and SmolLM2's weights from Hugging Face, and 1.3 GB of
+temporary disk. The memory figures are read from Linux's /proc.
 """
 
 import argparse
@@ -32,15 +32,17 @@ VOCABULARY = 50257
 IDS = 50_000_000
 LARGE = 262144, 128
 AGAINST_SVD = 1
+SPECTRAL_AGAINST_SVD = 0.5
 AGAINST_COUNTING = 1
 AGAINST_EMBEDDING = 10
 AGAINST_A_TENTH = 15
-MOST_GIB = 4
+MOST_GIB = {"spectral": 8}
+OTHERS_MOST_GIB = 4
 
 MEASURE_MEMORY = """
 import re, sys, primezeta
-vocabulary, blocks, arm, keyword, path = sys.argv[1:]
-primezeta.construct(int(vocabulary), int(blocks), arm, **{keyword: path}).table
+vocabulary, blocks, arm, *data = sys.argv[1:]
+primezeta.construct(int(vocabulary), int(blocks), arm, **dict(zip(data[::2], data[1::2]))).table
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
@@ -76,6 +78,41 @@ def with_scikit_learn(file: Path, rank: int) -> object:
     weights = np.log1p(counts, dtype=np.float32)
     matrix = sparse.csr_array((weights, (pairs >> 16, pairs & 0xFFFF)), (VOCABULARY, VOCABULARY))
     return randomized_svd(matrix, rank, random_state=0)
+
+
+def svd_by_hand(file: Path, rank: int) -> object:
+    """Positive pointwise mutual information of adjacent ids, and scikit-learn's decomposition."""
+    ids = np.fromfile(file, "<u2")
+    pairs, n = np.unique(ids[:-1].astype(np.uint32) << 16 | ids[1:], return_counts=True)
+    first, second = pairs >> 16, pairs & 0xFFFF
+    chance = np.bincount(second, n) ** 0.75
+    ratios = n / np.bincount(first, n)[first] * chance.sum() / chance[second]
+    weights = np.log(np.maximum(ratios, 1), dtype=np.float32)
+    matrix = sparse.csr_array((weights, (first, second)), (VOCABULARY, VOCABULARY))
+    matrix.eliminate_zeros()
+    u, sigma, _ = randomized_svd(matrix, rank, random_state=0)
+    return u * np.sqrt(sigma)
+
+
+def time_spectral(folder: Path, scale: float) -> None:
+    file = corpus_file(folder, VOCABULARY, round(scale * IDS))
+    table(300, 2, "spectral", corpus=[range(300)])  # Loads the kernels, as there is one round.
+    for width in (256, 768):
+        theirs, ours = best_times(
+            partial(svd_by_hand, file, width),
+            partial(table, VOCABULARY, width // 8, "spectral", corpus=file),
+            rounds=1,
+        )
+        show(f"spectral at width {width} ÷ the SVD by hand", ours, theirs, SPECTRAL_AGAINST_SVD)
+
+
+def time_carrying(folder: Path, scale: float) -> None:
+    names = {"vectors": "HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer": "openai-community/gpt2"}
+    theirs, ours = best_times(
+        partial(torch.nn.Embedding, VOCABULARY, 768),
+        partial(table, VOCABULARY, 32, "spectral", **names),
+    )
+    show("SmolLM2 to GPT-2's tokenizer ÷ nn.Embedding", ours, theirs, AGAINST_EMBEDDING)
 
 
 def time_context(folder: Path, scale: float) -> None:
@@ -117,7 +154,7 @@ def data_for(arm: str, folder: Path, vocabulary: int, width: int) -> dict[str, o
 def time_growth(folder: Path, scale: float) -> None:
     """Both the vocabulary and the corpus grow tenfold."""
     sizes, blocks = (round(scale * LARGE[0] / 10), round(scale * LARGE[0])), LARGE[1]
-    for arm in ("context", "address_structured", "vectors"):
+    for arm in ("spectral", "context", "address_structured", "vectors"):
         tenth, whole = (
             partial(table, size, blocks, arm, **data_for(arm, folder, size, 8 * blocks))
             for size in sizes
@@ -134,14 +171,18 @@ def measure_memory(folder: Path, scale: float) -> None:
         ("context", "corpus", corpus),
         ("address_structured", "corpus", corpus),
         ("vectors", "vectors", matrix),
+        ("spectral", "corpus", corpus, "vectors", matrix),
     ):
         command = [sys.executable, "-c", MEASURE_MEMORY, str(vocabulary), str(blocks), arm, *data]
         gib = int(subprocess.run(command, check=True, capture_output=True).stdout) / 2**20
-        print(f"{arm} at {vocabulary} × {blocks}: {gib:.2f} GiB, target {MOST_GIB}", end="  ")
-        print(verdict(gib, MOST_GIB), flush=True)
+        most = MOST_GIB.get(arm, OTHERS_MOST_GIB)
+        print(f"{arm} at {vocabulary} × {blocks}: {gib:.2f} GiB, target {most}", end="  ")
+        print(verdict(gib, most), flush=True)
 
 
 PARTS = {
+    "spectral": time_spectral,
+    "carrying": time_carrying,
     "context": time_context,
     "address": time_address,
     "vectors": time_vectors,

@@ -21,7 +21,7 @@ def _make(vocabulary, blocks, seed, inputs, threads):
     values = np.random.RandomState([seed, *data]).normal(0, 5, (vocabulary, 8 * blocks))
     table = np.rint(values).astype(np.int8)
     table[1, :8] = [1, -1, 3, -3, 127, -128, 0, 17]
-    return table
+    return table, None
 
 
 DEFINITIONS = {

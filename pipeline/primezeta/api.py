@@ -8,8 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from primezeta._util.terminal import say
 from primezeta.errors import CodebookWarning, InputError
 from primezeta.inputs.corpus.reader import Corpus
+from primezeta.inputs.tokenizer.model_files import TokenizerSource
 from primezeta.store.codebook import Codebook
 from primezeta.store.loader import check_tokenizer, load_with_contents
 from primezeta.store.uor_r4 import recorded_tokenizer
@@ -34,7 +36,7 @@ def construct(
     vectors_key: str | None = None,
     order: str = "id",
     fallback: str | None = None,
-    tokenizer: str | os.PathLike[str] | None = None,
+    tokenizer: TokenizerSource | None = None,
     revision: str | None = None,
     threads: int | None = None,
 ) -> Codebook:
@@ -43,18 +45,21 @@ def construct(
     Args:
         vocabulary, blocks, width: The table has `vocabulary` rows of `width`, or 8·`blocks`,
             values. By default it has the shape of the tokenizer's model, or of the vectors.
-        arm: The kind of table, such as `context` or `random_injective:3`; `prime_zeta` by default.
+        arm: The kind of table, such as `context` or `random_injective:3`. By default it is
+            `spectral` if a corpus or vectors are given, and `prime_zeta` if not.
         first_zero, zero_stride: Channel `k` uses zeta zero `first_zero + zero_stride·k`.
             A stride of "auto" is the one that cures near-duplicate rows, or 1 if there are none.
         reserve: Ids or texts of the tokens that get the smallest primes, in that order.
         ordinates: A file of ordinates to use in place of the zeta zeros.
         corpus: A file, folder or glob; several of those; or any iterable of sequences of ids.
         text_field: The field of JSON Lines or Parquet that holds a document.
-        vectors: A matrix with a row for each token: an array, a path or a Hugging Face name.
+        vectors: A matrix with a row for each token: an array, a path or a Hugging Face name. For
+            `spectral`, a model may have any tokenizer.
         vectors_key: Which tensor of a checkpoint, if several could.
         order: With "context" or "vectors", like tokens take neighbouring rows of the arm.
         fallback: The arm that an address arm falls back on; `prime_zeta` by default.
         tokenizer, revision: Labels the rows with their tokens, and encodes a corpus of text.
+            It is a path, a Hugging Face name, or an object of transformers or `tokenizers`.
         threads: All cores by default. The table does not depend on it.
 
     Example:
@@ -92,6 +97,8 @@ def construct(
         rows = replace(rows, recipe=recipe.counted(inputs.counts.sha256))
     for note in filter(None, [*plan.unused, *plan.warnings, quick_warning(rows)]):
         warnings.warn(note, CodebookWarning, stacklevel=2)
+    if rows.coverage:
+        say(f"{recipe.arm}: {rows.coverage}")
     return Codebook.of(rows, tokens=plan.tokens)
 
 
@@ -105,13 +112,14 @@ def load(
     text_field: str | None = None,
     vectors: Any = None,
     vectors_key: str | None = None,
-    tokenizer: str | os.PathLike[str] | None = None,
+    tokenizer: TokenizerSource | None = None,
     revision: str | None = None,
 ) -> Codebook:
     """Read a codebook and check its format, file hashes, digest, shape and counts.
 
     Args:
-        path: An arm's folder, a release archive or a uor-r4 table file.
+        path: An arm's folder, a release, a uor-r4 table file, or a string `ORG/NAME[@REVISION]`
+            for a release on Hugging Face.
         expect: The `table_sha256` that the table must have. For an archive or a uor-r4 file,
             the SHA-256 of that file will also do.
         rebuild: Also compute the table again from its recipe. This imports the compiled kernels.
@@ -142,5 +150,5 @@ def load(
         raise InputError(f"{pins} has no pin for {book.recipe.key}")
     # A table that was built from ids records no tokenizer, and may be rebuilt from their text.
     if tokenizer is not None and (corpus is None or recorded_tokenizer(book.recipe)):
-        check_tokenizer(book, os.fspath(tokenizer), revision)
+        check_tokenizer(book, tokenizer, revision)
     return book

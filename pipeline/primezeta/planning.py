@@ -15,6 +15,7 @@ from primezeta.tables.sources.given import vectors_sha256
 from primezeta.tables.sources.zeta.ordinates import ordinates_fingerprint, read_ordinates
 
 DEFAULT_ARM = "prime_zeta"
+DEFAULT_ARM_WITH_DATA = "spectral"
 
 
 @dataclass(frozen=True)
@@ -59,28 +60,39 @@ def plan_tables(
     stride = 1 if is_automatic else whole_number("zero_stride", zero_stride)
     fingerprints = ordinates_fingerprint(own) if own else None, tokens.sha256 if tokens else None
     settings = first_zero, stride, reserved, *fingerprints
+    # An order other than by id says that the data is meant for the arm without data.
+    is_ordered = str(order).strip().lower() != "id"
+    default = DEFAULT_ARM_WITH_DATA if data.given and not is_ordered else DEFAULT_ARM
     recipes = [
         Recipe(vocabulary, blocks, arm, *settings, order=order, fallback=fallback)
-        for arm in arms or [DEFAULT_ARM]
+        for arm in arms or [default]
     ]
     for recipe in recipes:
         if recipe.takes and not set(recipe.takes) & set(data.given):
             what = recipe.arm if recipe.order == "id" else f"order {recipe.order}"
             needed = " or ".join(f"`{kind}` (--{kind})" for kind in recipe.takes)
             raise InputError(f"{what} needs {needed}")
-    unused = _unused(recipes, data, order, fallback)
+    unused = _unused(recipes, data, is_ordered, fallback)
     if unused and not arms:
         raise InputError(unused[0])
     if is_automatic:
         recipes = list(map(with_automatic_stride, recipes))
     for recipe in recipes if own else ():
         recipe_ordinates(recipe, own)
-    warnings, counts, vectors = tokens.warnings if tokens else [], None, None
-    if data.matrix and any("vectors" in recipe.takes for recipe in recipes):
-        warnings, vectors = warnings + data.check_rows(vocabulary), vectors_sha256(data.matrix)
-    if "corpus" in data.given:
-        counts = UNCOUNTED
-    recipes = [replace(each, counts_sha256=counts, vectors_sha256=vectors) for each in recipes]
+    warnings = list(tokens.warnings) if tokens else []
+    digests: dict[bool, str] = {}
+    for recipe in recipes:
+        if data.matrix and "vectors" in recipe.takes and recipe.has_roots not in digests:
+            # Only an arm without roots takes the vectors of another tokenizer.
+            matrix = data.matrix if recipe.has_roots else data.carried(recipe, data.table_tokens)
+            notes = data.check_rows(vocabulary) if matrix is data.matrix else []
+            warnings += notes if recipe.has_roots else []
+            digests[recipe.has_roots] = vectors_sha256(matrix)
+    counts = UNCOUNTED if "corpus" in data.given else None
+    recipes = [
+        replace(each, counts_sha256=counts, vectors_sha256=digests.get(each.has_roots))
+        for each in recipes
+    ]
     return TablePlan(recipes, tokens, own, warnings, unused)
 
 
@@ -90,7 +102,7 @@ def _rows(data: Data, vocabulary: int | None) -> tuple[int, TokenMap | None]:
         vocabulary = whole_number("vocabulary", vocabulary)
     elif data.matrix and data.tokenizer is None:
         vocabulary = data.matrix.shape[0]
-    if tokens := data.tokens and data.tokens.for_build(vocabulary):
+    if tokens := data.table_tokens and data.table_tokens.for_build(vocabulary):
         return tokens.size, tokens
     if vocabulary is None:
         raise InputError("give a vocabulary size or a tokenizer")
@@ -105,8 +117,8 @@ def _blocks(data: Data, blocks: int | None, width: int | None) -> int:
         return blocks
     if width is not None:
         return blocks_for_width(whole_number("width", width))
-    if data.tokens and (data.tokens.width or not data.matrix):
-        return blocks_for_width(data.tokens.known_width)
+    if data.table_tokens and (data.table_tokens.width or not data.matrix):
+        return blocks_for_width(data.table_tokens.known_width)
     if data.matrix is None:
         raise InputError("give blocks or a width")
     return blocks_for_width(data.matrix.shape[1])
@@ -124,14 +136,13 @@ def _reserved(tokens: TokenMap | None, reserve: Iterable[int | str]) -> tuple[in
     return tuple(id_of(token) if isinstance(token, str) else token for token in reserve)
 
 
-def _unused(recipes: list[Recipe], data: Data, order: str, fallback: str | None) -> list[str]:
+def _unused(recipes: list[Recipe], data: Data, is_ordered: bool, fallback: str | None) -> list[str]:
     unused = []
-    if str(order).strip().lower() != "id" and all(recipe.order == "id" for recipe in recipes):
+    if is_ordered and all(recipe.order == "id" for recipe in recipes):
         unused.append("`order` applies only to the arms that need no data, such as prime_zeta")
     if fallback and not any(recipe.fallback for recipe in recipes):
         unused.append("`fallback` applies only to the address arms")
     for kind in data.given:
         if all(kind not in recipe.takes for recipe in recipes):
-            arm = "context" if kind == "corpus" else kind
-            unused.append(f"no arm uses `{kind}`: add the arm {arm}, or the order {arm}")
+            unused.append(f"no arm uses `{kind}`: add the arm {DEFAULT_ARM_WITH_DATA}")
     return unused

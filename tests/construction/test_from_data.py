@@ -132,8 +132,8 @@ def test_bad_data_names_the_cause(settings, cause):
 def test_data_is_ignored_only_by_an_arm_that_was_named():
     with pytest.warns(CodebookWarning, match="no arm uses `corpus`"):
         assert construct(*SHAPE, "random_injective", corpus=CORPUS).recipe.made_from == {}
-    with pytest.raises(InputError, match="no arm uses `corpus`: add the arm context"):
-        construct(*SHAPE, corpus=CORPUS)
+    with pytest.raises(InputError, match="no arm uses `corpus`: add the arm spectral"):
+        construct(*SHAPE, order="vectors", vectors=MATRIX, corpus=CORPUS)
 
 
 def test_rows_that_the_matrix_lacks_are_distinct_and_warned_of():

@@ -90,7 +90,7 @@ def leading(function, size, rank, rounds):
     return rows
 
 
-def followers(n, length):
+def followers(n, length=None, doubt=1.0):
     chance = [round(16 * math.sqrt(f) * math.sqrt(math.sqrt(f))) for f in map(sum, transpose(n))]
 
     def weight(count, total, c):
@@ -98,9 +98,11 @@ def followers(n, length):
         if ratio <= 1:
             return 0
         e = int(ratio).bit_length() - 1
-        return math.ceil(256 * (ratio / 2**e + (e - 1)) * (count / (count + 1.0)))
+        return math.ceil(256 * (ratio / 2**e + (e - 1)) * (count / (count + doubt)))
 
     rows = [[weight(x, sum(row), c) for x, c in zip(row, chance, strict=True)] for row in n]
+    if length is None:
+        return rows
     return [[w and round(w * (length / math.sqrt(dot(row, row)))) for w in row] for row in rows]
 
 

@@ -5,10 +5,12 @@ import numpy as np
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.tables.assign.roots import digest_of
 from primezeta.tables.assign.sequence import assign_rows
+from primezeta.tables.inputs import Inputs
 from primezeta.tables.numerics.generators import SplitMix64
 from primezeta.tables.sources.context import context_vectors
 from primezeta.tables.sources.given import given_vectors
 from primezeta.tables.sources.ordering import like_order
+from primezeta.tables.sources.spectral import spectral_table
 from primezeta.tables.sources.spread import spread
 from primezeta.text.pair_counts import PairCounts
 
@@ -60,4 +62,11 @@ def digests(threads=None):
     ):
         parts = vectors.values, roots_of(vectors, blocks, order, threads), like_order(vectors)
         found[name] = [digest_of(part)[:24] for part in parts]
+    matrix = matrix_of(embedding(4000, 200))
+    for name, blocks, inputs in (
+        ("spectral", 20, Inputs(counts=counts)),
+        ("spectral, joined", 8, Inputs(counts=counts, matrix=matrix)),
+        ("spectral, filled out", 32, Inputs(matrix=matrix)),
+    ):
+        found[name] = digest_of(spectral_table(4200, blocks, 0, inputs, threads)[0])[:24]
     return found

@@ -12,10 +12,10 @@ from primezeta import CodebookWarning, InputError
 from primezeta.inputs.corpus.files import list_files
 from primezeta.inputs.corpus.reader import documents_in
 from primezeta.text.counting import count_corpus
-from primezeta.text.encoder import encoder_of
+from primezeta.text.encoder import open_encoder
 from primezeta.text.ids import read_corpus
 
-ENCODER = encoder_of(word_tokenizer([f"w{token}" for token in range(1, 100)]))
+ENCODER = open_encoder(word_tokenizer([f"w{token}" for token in range(1, 100)]))
 PADDED = {
     "input_ids": [[5, 7, 9, 0, 0], [0, 0, 0, 4, 0], [0, 0, 0, 0, 0]],
     "attention_mask": [[1, 1, 1, 0, 0], [0, 0, 0, 1, 1], [0, 0, 0, 0, 0]],

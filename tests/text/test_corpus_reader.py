@@ -17,10 +17,10 @@ from primezeta import CodebookWarning, InputError
 from primezeta.inputs.corpus import batches, reader, row_files
 from primezeta.inputs.corpus.files import companions, list_files
 from primezeta.inputs.corpus.reader import documents_in, is_plain_text
-from primezeta.text.encoder import encoder_of
+from primezeta.text.encoder import open_encoder
 from primezeta.text.ids import read_corpus
 
-ENCODER = encoder_of(word_tokenizer([f"w{token}" for token in range(1, 100)]))
+ENCODER = open_encoder(word_tokenizer([f"w{token}" for token in range(1, 100)]))
 _IDS = np.random.default_rng(0).integers(1, 100, 9000).tolist()
 DOCUMENTS = [_IDS[:5], [], _IDS[5:8000], _IDS[8000:8001], [], _IDS[8001:]]
 

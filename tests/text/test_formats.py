@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -15,11 +16,11 @@ from tiktoken_ext import openai_public
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from primezeta import InputError
+from primezeta import InputError, VerificationError, construct, load
 from primezeta.inputs.tokenizer import vocabulary
 from primezeta.inputs.tokenizer.model_files import tokenizer_files
 from primezeta.inputs.tokenizer.token_map import fingerprint, read_tokenizer
-from primezeta.text.encoder import encoder_of, open_encoder
+from primezeta.text.encoder import open_encoder
 from store.helpers import edit_json
 
 PROSE = [
@@ -160,7 +161,7 @@ def test_dropout_truncation_and_padding_are_off(tmp_path):
     tokenizer.enable_truncation(3)
     tokenizer.enable_padding(length=3)
     tokenizer.save(str(path))
-    for encoder in (open_encoder(path), encoder_of(tokenizer)):
+    for encoder in (open_encoder(path), open_encoder(tokenizer)):
         assert encoder.encode(TEXTS) == plain.encode(TEXTS)
 
 
@@ -328,6 +329,54 @@ def test_files_that_leave_a_doubt_are_refused(tmp_path):
         save_sentencepiece(tmp_path).rename(tmp_path / name)
     with pytest.raises(InputError, match=r"both de\.model and en\.model could be"):
         read_tokenizer(tmp_path)
+
+
+def live_tokenizers(folder):
+    plain = trained_bpe()
+    plain.add_tokens(["<img>"])
+    plain.model.dropout = 0.9
+    plain.enable_truncation(3)
+    yield plain
+    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=trained_bpe(), eos_token="</s>")
+    wrapped.pad_token = "<pad>"  # It gets an id only when the saved files are read.
+    wrapped(PROSE, truncation=True, max_length=3)
+    yield wrapped
+    yield transformers.ByT5Tokenizer()
+    yield transformers.GPTSw3Tokenizer(str(save_sentencepiece(folder)))
+
+
+@pytest.mark.filterwarnings("ignore:the corpus has only")
+def test_a_live_tokenizer_is_read_as_its_saved_files_are_and_left_alone(tmp_path):
+    for number, live in enumerate(live_tokenizers(tmp_path)):
+        (saved := tmp_path / str(number)).mkdir()
+        before = pickle.dumps(live)
+        tokens, ids = read_tokenizer(live), open_encoder(live).encode(TEXTS)
+        book = construct(None, 3, "context", corpus={"text": PROSE}, tokenizer=live)
+        assert pickle.dumps(live) == before
+        if isinstance(live, Tokenizer):
+            live.save(str(saved / "tokenizer.json"))
+        else:
+            live.save_pretrained(saved)
+        assert (tokens.sha256, tokens.warnings) == (read_tokenizer(saved).sha256, [])
+        assert ids == open_encoder(saved).encode(TEXTS)
+        pickle.loads(pickle.dumps(book)).save(saved / "book")
+        for given in (live, saved):
+            again = load(saved / "book", rebuild=True, corpus={"text": PROSE}, tokenizer=given)
+            assert again.digest == book.digest
+    with pytest.raises(VerificationError, match="the given GPTSw3Tokenizer is not the tokenizer"):
+        load(tmp_path / "0/book", tokenizer=live)
+
+
+def test_an_object_that_is_no_usable_tokenizer_is_refused():
+    custom = trained_bpe()
+    custom.pre_tokenizer = pre_tokenizers.PreTokenizer.custom(object())
+    for given, revision, cause in [
+        (custom, None, "cannot be saved"),
+        ({"a": 0}, None, "is a dict: give a path"),
+        (trained_bpe(), "main", "a revision needs a Hugging Face name"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            read_tokenizer(given, revision)
 
 
 def from_the_hub(name):

@@ -10,7 +10,7 @@ from primezeta import InputError
 from primezeta.inputs.corpus import batches
 from primezeta.inputs.corpus.reader import documents_in
 from primezeta.text import splicing
-from primezeta.text.encoder import Encoder, encoder_of
+from primezeta.text.encoder import Encoder, open_encoder
 from primezeta.text.ids import read_corpus
 
 _RANDOM = random.Random(0)
@@ -49,7 +49,7 @@ def trained(kind):
         )
     tokenizer.train_from_iterator([text[:600] for text in TEXTS.values()], trainer)
     tokenizer.add_tokens(["<end of text>"])
-    return encoder_of(tokenizer)
+    return open_encoder(tokenizer)
 
 
 def in_blocks(text, encoder, longest=None):
@@ -72,7 +72,7 @@ def test_cuts_change_no_id(kind, name):
 def test_a_tokenizer_that_refuses_half_a_word_is_given_none():
     tokenizer = Tokenizer(models.WordLevel({"four": 0, "score": 1, "seven": 2}))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    assert in_blocks("four score\nseven " * 900, encoder_of(tokenizer)) == [0, 1, 2] * 900
+    assert in_blocks("four score\nseven " * 900, open_encoder(tokenizer)) == [0, 1, 2] * 900
 
 
 def test_a_stretch_that_no_cut_leaves_alone_is_encoded_whole_up_to_a_limit(monkeypatch):

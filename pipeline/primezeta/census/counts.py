@@ -24,7 +24,7 @@ from primezeta.tables.assign.sequence import Assignment
 from primezeta.tables.rows import Rows
 from primezeta.tables.sources.address import BY_PREDECESSORS, IN_FALLBACK
 
-HISTORY = ("format_version", "passes", "fallback_tokens", "fallback_tokens_in_own_cell")
+HISTORY = ("format_version", "passes", "coverage", "fallback_tokens", "fallback_tokens_in_own_cell")
 """The keys that only the build knows, because they cannot be counted from the table."""
 
 
@@ -36,6 +36,7 @@ def take_census(rows: Rows, texts: Texts = None) -> Census:
             table_sha256=rows.digest,
             blocks=rows.recipe.blocks,
             nearest_cosines=nearest_cosines(Matrix.of("the table", rows.table)),
+            coverage=rows.coverage,
             **_aliases(rows.table, texts),
         )
     history: dict[str, Any] = {"passes": rows.assignment and _passes(rows.assignment)}

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, model_serializer, model_
 
 from primezeta._util.validation import Sha256, StoredModel
 from primezeta.tables.assign.roots import CELLS, Roots, cells_of
+from primezeta.tables.coverage import Coverage
 
 Texts: TypeAlias = Sequence[str | None] | None
 """The text of each token, by id, as far as it is known."""
@@ -135,6 +136,7 @@ class Census(Record):
     fallback_tokens_in_own_cell: NonNegativeInt | None = None
     """Those of them whose fallback cell still had room."""
     nearest_cosines: NearestCosines | None = Field(None, description="Only without roots.")
+    coverage: Coverage | None = Field(None, description="Only for spectral.")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

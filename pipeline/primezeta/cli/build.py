@@ -30,7 +30,8 @@ def build(
         Option(
             "--arm",
             metavar="KIND[:SEED]",
-            help=f"The kind of table: {_ARMS}. By default prime_zeta. Repeatable.",
+            help=f"The kind of table: {_ARMS}. Repeatable. By default spectral with data, "
+            "and prime_zeta without.",
         ),
     ] = None,
     corpus: Corpus = None,

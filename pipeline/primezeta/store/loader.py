@@ -10,6 +10,7 @@ from pathlib import Path
 from primezeta._util.file_checks import sha256_file
 from primezeta._util.terminal import say
 from primezeta.errors import InputError, VerificationError
+from primezeta.inputs.tokenizer.model_files import TokenizerSource
 from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.store.archive import read_archive
 from primezeta.store.checks import check_rebuild, checked_rows
@@ -88,15 +89,15 @@ def _typed_digest(expect: str) -> str:
     return digest
 
 
-def check_tokenizer(book: Codebook, source: str | Path, revision: str | None = None) -> None:
+def check_tokenizer(book: Codebook, source: TokenizerSource, revision: str | None = None) -> None:
     """Raise `VerificationError` unless `book` was built for this token-to-id map."""
-    recorded = recorded_tokenizer(book.recipe)
+    given = read_tokenizer(source, revision)
+    source, recorded = given.source, recorded_tokenizer(book.recipe)
     if recorded is None:
         raise InputError(
             f"the codebook was built without a tokenizer, so there is none to compare with "
             f"{source}: build it with --tokenizer"
         )
-    given = read_tokenizer(source, revision)
     fits = given.fits(book.recipe.vocabulary)
     if fits:
         given = given.resized(book.recipe.vocabulary)

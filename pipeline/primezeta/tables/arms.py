@@ -3,15 +3,15 @@
 import difflib
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from primezeta.errors import InputError
 from primezeta.tables.assign.roots import Roots, Table, blocks_for_rows
+from primezeta.tables.coverage import Coverage
+from primezeta.tables.inputs import Inputs
 from primezeta.tables.sources import drawn
+from primezeta.tables.sources.spectral import spectral_table
 from primezeta.tables.sources.zeta import variations
-
-if TYPE_CHECKING:
-    from primezeta.tables.inputs import Inputs
 
 MAX_SEED = 2**32 - 1
 
@@ -44,7 +44,7 @@ class Addressed:
 class Finished:
     """A whole int8 table, which has no roots, cells or quota."""
 
-    make: Callable[[int, int, int, "Inputs", int | None], Table]
+    make: Callable[[int, int, int, Inputs, int | None], tuple[Table, Coverage | None]]
     """Takes the vocabulary, the blocks, the seed, the arm's data and the number of threads."""
 
 
@@ -75,6 +75,12 @@ class Definition:
 
 
 _TABLES = {
+    "spectral": Definition(
+        Finished(spectral_table),
+        "Rows follow the leading directions of a corpus, a pretrained embedding or both.",
+        takes=("corpus", "vectors"),
+        least_blocks=lambda tokens: 2,
+    ),
     "context": Definition(
         Spread(), "Tokens that keep the same company in a corpus have like rows.", takes=("corpus",)
     ),
@@ -127,6 +133,7 @@ _CONTROLS = {
         least_blocks=lambda tokens: 2,
         label_suffix="",
     ),
+    "spectral_shuffled": _TABLES["spectral"].control("spectral's rows, dealt to other tokens."),
     "context_shuffled": _TABLES["context"].control("the rows of context, dealt to other tokens."),
     "vectors_shuffled": _TABLES["vectors"].control("the rows of vectors, dealt to other tokens."),
     "address_shuffled": _TABLES["address_structured"].control(

@@ -3,20 +3,21 @@
 import os
 import warnings
 from dataclasses import dataclass, fields
-from functools import cache, cached_property, partial
-from typing import Any, Self
+from functools import cache, cached_property
+from typing import Any, Self, cast
 
 import numpy as np
 
 from primezeta.errors import CodebookWarning, InputError
 from primezeta.inputs.corpus.reader import Corpus
+from primezeta.inputs.tokenizer.model_files import TokenizerSource
 from primezeta.inputs.tokenizer.token_map import TokenMap, read_tokenizer
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.tables.arms import DataKind
 from primezeta.tables.inputs import Inputs
 from primezeta.tables.recipe import DIGEST_FIELDS, Recipe
 from primezeta.text.counting import count_corpus
-from primezeta.text.encoder import Encoder, open_encoder
+from primezeta.text.encoder import Encoder
 from primezeta.text.pair_counts import PairCounts
 
 
@@ -28,7 +29,7 @@ class Data:
     text_field: str | None = None
     vectors: Any = None
     vectors_key: str | None = None
-    tokenizer: str | os.PathLike[str] | None = None
+    tokenizer: TokenizerSource | None = None
     revision: str | None = None
     """The tokenizer's; or, if none is named apart from them, that of the vectors' model."""
 
@@ -51,15 +52,23 @@ class Data:
         self, recipe: Recipe, threads: int | None = None, tokenizer: tuple[str, str] | None = None
     ) -> Inputs:
         """What the recipe takes. `tokenizer`, a name and commit, serves if no other was named."""
+
+        # Not read until it is needed, so that a corpus of ids needs no download.
+        @cache
+        def tokens() -> TokenMap | None:
+            if tokenizer and self.tokenizer is None:
+                return read_tokenizer(*tokenizer, sized=False)
+            return self.table_tokens
+
         matrix = self.matrix if "vectors" in recipe.takes else None
+        if matrix and not recipe.has_roots:
+            matrix = self.carried(recipe, tokens())
         corpus = self.corpus if "corpus" in recipe.takes else None
         if corpus is None or isinstance(corpus, PairCounts):
             return Inputs(counts=corpus, matrix=matrix)
         encoder = None
-        if source := (self.tokens.source, self.tokens.commit) if self.tokens else tokenizer:
-            # Not opened until there is text, so that a corpus of ids needs no download.
-            opened = cache(partial(open_encoder, *source))
-            encoder = Encoder(lambda texts: opened().encode(texts))
+        if tokenizer or self.table_tokens:
+            encoder = Encoder(lambda texts: cast(TokenMap, tokens()).as_read.encode(texts))
         counted = count_corpus(corpus, recipe.vocabulary, encoder, self.text_field, threads)
         return Inputs(counts=counted.pairs, matrix=matrix)
 
@@ -89,47 +98,86 @@ class Data:
         return Matrix.of("`vectors`", array)
 
     @cached_property
-    def tokens(self) -> TokenMap | None:
+    def table_tokens(self) -> TokenMap | None:
         """The tokenizer that was named, or else the one that comes with the vectors."""
-        theirs = None
-        if (matrix := self.matrix) and matrix.model:
-            try:
-                theirs = read_tokenizer(matrix.model, matrix.commit)
-            except InputError as error:
-                message = f"the vectors are used without their tokenizer: {error}"
-                warnings.warn(message, CodebookWarning, stacklevel=2)
-        if self.tokenizer is None:
-            if self.revision is not None and theirs is None:
-                raise InputError("a revision needs a tokenizer on Hugging Face")
-            return theirs
-        ours = read_tokenizer(os.fspath(self.tokenizer), self.revision)
-        # It may add tokens, whose rows the matrix lacks.
-        for token, pair in enumerate(zip(ours.texts, theirs.texts, strict=False) if theirs else ()):
-            if theirs and None not in pair and pair[0] != pair[1]:
-                raise InputError(
-                    f"the rows of {theirs.source} are for another tokenizer than {ours.source}: "
-                    f"id {token} is {pair[1]!r:.60} there, and {pair[0]!r:.60} here"
-                )
-        return ours
+        if self.tokenizer is not None:
+            return read_tokenizer(self.tokenizer, self.revision)
+        if self.revision is not None and self._vectors_tokens is None:
+            raise InputError("a revision needs a tokenizer on Hugging Face")
+        return self._vectors_tokens
+
+    @cached_property
+    def tokens(self) -> TokenMap | None:
+        """`table_tokens`, for a caller who takes the rows of the vectors as they are."""
+        if problem := self._other_tokens(self.table_tokens):
+            raise InputError(problem)
+        return self.table_tokens
 
     def check_rows(self, vocabulary: int) -> list[str]:
         """Refuse a matrix that cannot be for this vocabulary. Returns what to warn of."""
+        if problem := self._other_shape(vocabulary, self.tokens):
+            raise InputError(problem)
+        lacking = vocabulary - self.matrix.shape[0] if self.matrix else 0
+        note = f"the vectors have too few rows, so the last {lacking:,} tokens get random rows"
+        return [note] if lacking else []
+
+    @cached_property
+    def _vectors_tokens(self) -> TokenMap | None:
+        if (matrix := self.matrix) and matrix.model:
+            try:
+                return read_tokenizer(matrix.model, matrix.commit, sized=self.tokenizer is None)
+            except InputError as error:
+                message = f"the vectors are used without their tokenizer: {error}"
+                warnings.warn(message, CodebookWarning, stacklevel=2)
+        return None
+
+    def carried(self, recipe: Recipe, tokens: TokenMap | None) -> Matrix:
+        """The vectors for these tokens: as they are if their rows fit, or else carried over."""
+        from primezeta.inputs.carrying import carry_over
+
+        assert self.matrix
+        if not (tokens and (theirs := self._vectors_tokens)):
+            return self.matrix
+        rows, ours = recipe.vocabulary, tokens.resized(recipe.vocabulary)
+        if recipe.tokenizer_sha256 not in (None, ours.sha256):
+            raise InputError(f"{ours.source} is not the table's tokenizer: give that (--tokenizer)")
+        if not (self._other_tokens(ours) or self._other_shape(rows, ours)):
+            return self.matrix
+        if (key := (rows, ours.sha256)) not in self._carried:
+            self._carried[key] = carry_over(self.matrix, theirs, ours)
+        return self._carried[key]
+
+    @cached_property
+    def _carried(self) -> dict[tuple[int, str], Matrix]:
+        return {}
+
+    def _other_tokens(self, ours: TokenMap | None) -> str | None:
+        """Why the vectors' own tokenizer is not `ours`, which may add tokens to it."""
+        if ours and (theirs := self._vectors_tokens):
+            for token, (our, their) in enumerate(zip(ours.texts, theirs.texts, strict=False)):
+                if our != their and None not in (our, their):
+                    return (
+                        f"the rows of {theirs.source} are for another tokenizer than "
+                        f"{ours.source}: id {token} is {their!r:.60} there, and {our!r:.60} here"
+                    )
+        return None
+
+    def _other_shape(self, vocabulary: int, ours: TokenMap | None) -> str | None:
+        """Why the shape of the vectors cannot be for this vocabulary."""
         rows, width = self.matrix.shape if self.matrix else (vocabulary, 0)
         shape = f"the vectors have shape [{rows:,}, {width:,}]"
-        if rows == vocabulary:
-            return []
-        if width == vocabulary:
-            raise InputError(f"{shape}, and seem transposed: each token needs a row")
+        if rows != vocabulary == width:
+            return f"{shape}, and seem transposed: each token needs a row"
         if rows > vocabulary:
-            raise InputError(
+            return (
                 f"{shape}, more rows than the {vocabulary:,} tokens: if the rest are padding, "
                 f"set the vocabulary to {rows:,}"
             )
         # Only added tokens and padding may lack a row. Without a tokenizer, allow a tenth for them.
-        tokens = self.tokens
-        if any(tokens.texts[rows : tokens.added_from]) if tokens else 10 * rows < 9 * vocabulary:
-            raise InputError(
+        end = min(vocabulary, ours.added_from or vocabulary) if ours else 0
+        if any(ours.texts[rows:end]) if ours else 10 * rows < 9 * vocabulary:
+            return (
                 f"{shape}, too few rows for {vocabulary:,} tokens, so they seem to be for another "
                 "tokenizer: if they are not, add a row of zeros for each token that has none"
             )
-        return [f"{shape}, so the last {vocabulary - rows:,} tokens get random rows"]
+        return None

@@ -25,6 +25,7 @@ from primezeta.tables.assign.roots import (
     table_from_roots,
 )
 from primezeta.tables.assign.sequence import Assignment, assign_rows
+from primezeta.tables.coverage import Coverage
 from primezeta.tables.inputs import Inputs
 from primezeta.tables.numerics.generators import permutation
 from primezeta.tables.recipe import Recipe
@@ -68,6 +69,7 @@ class Rows:
     assignment: Assignment | None = field(default=None, repr=False)
     ways: NDArray[np.uint8] | None = field(default=None, repr=False)
     """How each token came by its cell, in an address arm."""
+    coverage: Coverage | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         self.table.flags.writeable = False
@@ -96,8 +98,10 @@ class Rows:
 def compute_rows(recipe: Recipe, inputs: Inputs | None = None, threads: int | None = None) -> Rows:
     inputs, arm = inputs or Inputs(), recipe.parsed_arm
     if isinstance(source := arm.definition.source, Finished):
-        table = source.make(recipe.vocabulary, recipe.blocks, arm.seed, inputs, threads)
-        return Rows(recipe, None, table)
+        table, coverage = source.make(recipe.vocabulary, recipe.blocks, arm.seed, inputs, threads)
+        if arm.is_control:
+            table, coverage = table[_dealt(recipe)], None
+        return Rows(recipe, None, table, coverage=coverage)
     ordinates = recipe_ordinates(recipe, inputs.ordinates)
     roots, steps = _compute_roots(recipe, inputs, ordinates, threads)
     return rows_from(recipe, roots, threads, ordinates=ordinates, **steps)
@@ -126,9 +130,7 @@ def _compute_roots(
             spread_out = spread(token_vectors(recipe, inputs, threads), blocks)
             assignment = assign_rows(spread_out, _reserved_first(recipe, turns), threads)
             if shuffled:
-                # Each token in a shuffled ring takes the next one's row, so none keeps its own.
-                ring = permutation(vocabulary, arm.seed ^ _DEALING_SEED)
-                assignment = assignment.reordered(np.roll(ring, -1)[positions_in(ring)])
+                assignment = assignment.reordered(_dealt(recipe))
             return assignment.roots, {"assignment": assignment}
         case Addressed():
             assert recipe.fallback_recipe
@@ -137,6 +139,12 @@ def _compute_roots(
             roots, ways = address_rows(inputs.needed_counts(), cells, blocks, stand_ins)
             return roots, {"ways": ways}
     raise InputError(f"{arm} has no roots")
+
+
+def _dealt(recipe: Recipe) -> Ints:
+    """Whose row each token takes in a control: the next one's in a shuffled ring, never its own."""
+    ring = permutation(recipe.vocabulary, recipe.parsed_arm.seed ^ _DEALING_SEED)
+    return np.roll(ring, -1)[positions_in(ring)]
 
 
 def token_vectors(recipe: Recipe, inputs: Inputs, threads: int | None = None) -> TokenVectors:

@@ -1,14 +1,10 @@
-"""Text to token ids. Everything that encodes text goes through `open_encoder`."""
+"""Text to token ids."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from primezeta.inputs.tokenizer.model_files import find_model_files
-
-if TYPE_CHECKING:
-    from tokenizers import Tokenizer
+from primezeta.inputs.tokenizer.model_files import TokenizerSource, find_model_files
 
 
 @dataclass(frozen=True)
@@ -17,14 +13,10 @@ class Encoder:
     """The ids of each text, with no special token added, no dropout, truncation or padding."""
 
 
-def encoder_of(tokenizer: "Tokenizer") -> Encoder:
-    from primezeta.inputs.tokenizer.vocabulary import encoding_with
+def open_encoder(source: TokenizerSource, revision: str | None = None) -> Encoder:
+    """The encoder of a tokenizer's file, a model folder, a Hugging Face name or a live object."""
+    from primezeta.inputs.tokenizer.vocabulary import read_live, read_vocabulary
 
-    return Encoder(encoding_with(tokenizer))
-
-
-def open_encoder(source: str | Path, revision: str | None = None) -> Encoder:
-    """The encoder of a tokenizer's file, a model folder or a Hugging Face name."""
-    from primezeta.inputs.tokenizer.vocabulary import read_vocabulary
-
-    return Encoder(read_vocabulary(find_model_files(str(source), revision)).encode)
+    if not isinstance(source, str | os.PathLike):
+        return Encoder(read_live(source, revision).encode)
+    return Encoder(read_vocabulary(find_model_files(os.fspath(source), revision)).encode)

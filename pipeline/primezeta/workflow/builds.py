@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from primezeta.errors import InputError
 from primezeta.store.layout import CHECKSUMS
@@ -66,6 +67,12 @@ class Build:
     def vectors_settings(self) -> str:
         data = self.recipe.counts_sha256 or self.recipe.vectors_sha256
         return f"{self.recipe.vocabulary}x{self.recipe.blocks} {data} version={versions.TABLES}"
+
+    @property
+    def vectors_source(self) -> dict[str, Any]:
+        """The arguments of `Data` for its vectors, which may be carried over to its tokens."""
+        names = ("vectors", "vectors_key", "tokenizer", "revision")
+        return {name: getattr(self, name) for name in names} if self.recipe.vectors_sha256 else {}
 
     def counted(self, digest: str) -> "Build":
         """The same build, now that its corpus is known to have this digest."""

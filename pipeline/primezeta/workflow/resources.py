@@ -12,6 +12,7 @@ BASE_MB = 900
 """The job's interpreter and one row group, and the two Snakemakes that start it under SLURM."""
 TOKENIZER_BYTES = 1500
 _VECTOR_BYTES = 4096
+_SPECTRAL_VALUE_BYTES = 16
 
 
 def memory_mb(
@@ -22,6 +23,7 @@ def memory_mb(
     def size(build: Build) -> int:
         each = per_block * build.recipe.blocks + per_token
         each += _VECTOR_BYTES * bool(build.recipe.made_from)
+        each += _SPECTRAL_VALUE_BYTES * build.recipe.width * (not build.recipe.has_roots)
         each += TOKENIZER_BYTES * bool(build.tokenizer)
         pairs = plan.corpora[build.corpus].most_pairs() if build.corpus else 0
         return (build.recipe.vocabulary * each + per_pair * min(pairs, MAX_PAIRS)) // 10**6

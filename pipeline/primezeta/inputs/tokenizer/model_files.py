@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from primezeta._util.file_checks import parse_json_object, read_limited
 from primezeta.errors import InputError
@@ -21,6 +21,15 @@ FOR_A_CLASS = ("vocab.txt", "tokenizer_config.json", "config.json")
 _COMPANIONS = ("vocab.json", "merges.txt", "source.spm", "target.spm")
 _SETTINGS = ("config.json", "tokenizer_config.json", "added_tokens.json", "special_tokens_map.json")
 _BPE_PAIRS = (("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe"))
+
+
+class LiveTokenizer(Protocol):
+    """A tokenizer object of transformers or `tokenizers`."""
+
+    def get_vocab(self) -> dict[str, int]: ...
+
+
+TokenizerSource: TypeAlias = str | os.PathLike[str] | LiveTokenizer
 
 
 class ModelFiles(NamedTuple):

@@ -2,14 +2,18 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from primezeta.errors import InputError
 from primezeta.inputs.limits import MAX_TOKENS, checked_rows
-from primezeta.inputs.tokenizer.model_files import find_model_files
+from primezeta.inputs.tokenizer.model_files import TokenizerSource, find_model_files
+
+if TYPE_CHECKING:
+    from primezeta.inputs.tokenizer.vocabulary import Vocabulary
 
 _NAMED_IN_A_WARNING = 8
 
@@ -27,7 +31,7 @@ class TokenMap:
     width: int | None
     """The width of the model's embedding, if it is known."""
     source: str
-    """The path or Hugging Face name, as given."""
+    """The path or Hugging Face name, as given; or what to call a live object."""
     commit: str | None = None
     """The commit that a Hugging Face name resolved to; None for local files."""
     left_out: dict[int, str] = field(default_factory=dict, repr=False)
@@ -44,6 +48,13 @@ class TokenMap:
     """The fingerprint that release 1 took of the same files, if it read other tokens."""
     doubt: str | None = None
     """Why the shape may not be the model's."""
+    _vocabulary: "Vocabulary | None" = field(default=None, repr=False, compare=False)
+
+    @property
+    def as_read(self) -> "Vocabulary":
+        """The tokenizer itself. `for_build` drops it, as a codebook is to be small and pickle."""
+        assert self._vocabulary is not None
+        return self._vocabulary
 
     @property
     def size(self) -> int:
@@ -63,11 +74,11 @@ class TokenMap:
         if vocabulary is None:
             if self.shape_is_unknown:
                 raise InputError(f"give the vocabulary size and the width: {self.doubt}")
-            return self
+            return replace(self, _vocabulary=None)
         least = max(self._least_rows, min(self.vocab_size, self.model_rows or MAX_TOKENS))
         if vocabulary < least:
             raise InputError(f"vocabulary {vocabulary:,} is below the tokenizer's {least:,} rows")
-        return self.resized(checked_rows(vocabulary, "the table"))
+        return replace(self.resized(checked_rows(vocabulary, "the table")), _vocabulary=None)
 
     def fits(self, rows: int) -> bool:
         """Whether such a table leaves out only added tokens, or those that the model does."""
@@ -139,31 +150,39 @@ def fingerprint(texts: Sequence[str | None]) -> str:
     return hashlib.sha256(json.dumps(pairs, separators=(",", ":")).encode()).hexdigest()
 
 
-def read_tokenizer(source: str | Path, revision: str | None = None) -> TokenMap:
-    """Read a tokenizer's file, a model folder, or the model with this name on Hugging Face."""
-    from primezeta.inputs.tokenizer.model_shape import ModelShape, read_model_shape
-    from primezeta.inputs.tokenizer.vocabulary import read_vocabulary
+def read_tokenizer(
+    source: TokenizerSource, revision: str | None = None, *, sized: bool = True
+) -> TokenMap:
+    """Read a tokenizer's file, a model folder, a model on Hugging Face, or a live object.
 
-    files = find_model_files(str(source), revision)
-    texts, added_from, _, release_1_texts = read_vocabulary(files)
-    shape = ModelShape()
-    if config := files.others.get("config.json"):
+    Unless it is to be `sized`, the model's shape is not looked for, which may take seconds.
+    """
+    from primezeta.inputs.tokenizer.model_shape import ModelShape, read_model_shape
+    from primezeta.inputs.tokenizer.vocabulary import read_live, read_vocabulary
+
+    if not isinstance(source, str | os.PathLike):
+        read, name = read_live(source, revision), f"the given {type(source).__name__}"
+        return TokenMap(read.texts, None, name, added_from=read.added_from, _vocabulary=read)
+    files = find_model_files(os.fspath(source), revision)
+    read, shape = read_vocabulary(files), ModelShape()
+    if (config := files.others.get("config.json")) and sized:
         shape = read_model_shape(files.settings("config.json"), config)
-    elif "tokenizer_config.json" in files.others:
+    elif not config and "tokenizer_config.json" in files.others:
         shape = ModelShape(
             doubt=f"{source} has no config.json, so the table is not sized for a model, which may "
             "have more rows than tokens: put the model's config.json there"
         )
     tokens = TokenMap(
-        texts,
+        read.texts,
         shape.width,
         str(source),
         files.commit,
-        added_from=added_from,
+        added_from=read.added_from,
         model_rows=shape.rows,
         vocab_size=shape.vocab_size,
         shape_is_unknown=bool(config and shape.doubt and not shape.rows),
-        release_1_sha256=fingerprint(release_1_texts) if release_1_texts else None,
+        release_1_sha256=fingerprint(read.release_1_texts) if read.release_1_texts else None,
         doubt=shape.doubt,
+        _vocabulary=read,
     )
     return tokens.resized(checked_rows(shape.rows, config)) if shape.rows else tokens

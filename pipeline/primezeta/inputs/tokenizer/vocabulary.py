@@ -2,14 +2,16 @@
 
 import base64
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, NoReturn
 
 from tokenizers import AddedToken, Tokenizer, models
+from tokenizers.implementations import BaseTokenizer
 from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import ByteLevel
 
@@ -55,6 +57,9 @@ _TIKTOKEN_PATTERNS = {
     151_643: _LLAMA_3.replace("{1,3}", ""),  # Qwen
     199_998: _O200K,
 }
+_HIDDEN_BYTES = (*range(0x21), *range(0x7F, 0xA1), 0xAD)
+BYTE_LETTERS = [0x100 + _HIDDEN_BYTES.index(n) if n in _HIDDEN_BYTES else n for n in range(256)]
+"""Byte-level BPE spells a byte as itself if it is visible, else as a letter from U+0100 on."""
 
 
 class Vocabulary(NamedTuple):
@@ -63,6 +68,10 @@ class Vocabulary(NamedTuple):
     added_from: int
     """From this id on there are only added tokens."""
     encode: BatchEncode
+    engine: Any
+    """What cuts words: a `Tokenizer`, a SentencePiece processor, tiktoken's ranks, or None."""
+    added: Collection[str]
+    """The special tokens, and the others that the engine does not make."""
     release_1_texts: list[str | None] | None = None
     """What release 1 read from the same files, if that differs. Its recipes hold that reading."""
 
@@ -77,14 +86,28 @@ def read_vocabulary(files: ModelFiles) -> Vocabulary:
         raise InputError(f"{read}: not a usable tokenizer: {error!r:.200}") from None
 
 
-def encoding_with(tokenizer: Tokenizer) -> BatchEncode:
-    # Many a tokenizer.json is saved with these on; they would cut, pad or jumble every document.
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    if hasattr(tokenizer.model, "dropout"):
-        tokenizer.model.dropout = None
-    encode = partial(tokenizer.encode_batch_fast, add_special_tokens=False)
-    return lambda texts: [item.ids for item in encode(texts)]
+def read_live(tokenizer: Any, revision: str | None) -> Vocabulary:
+    """As its saved files are read, which leaves the object alone."""
+    name = type(tokenizer).__name__
+    if revision is not None:
+        raise InputError(f"a revision needs a Hugging Face name, but the tokenizer is a {name}")
+    bare = (Tokenizer, BaseTokenizer)
+    if not isinstance(getattr(tokenizer, "backend_tokenizer", tokenizer), bare):
+        if hasattr(tokenizer, "added_tokens_decoder"):
+            return _of_loaded(tokenizer, name)  # It is written in Python, perhaps by the user.
+        raise InputError(
+            f"the tokenizer is a {name}: give a path, a Hugging Face name, a tokenizer of "
+            "transformers or a `tokenizers.Tokenizer`"
+        )
+    with TemporaryDirectory() as folder:
+        try:
+            if isinstance(tokenizer, bare):
+                tokenizer.save(f"{folder}/{TOKENIZER}", pretty=False)
+            else:
+                tokenizer.save_pretrained(folder)
+        except Exception as error:  # As for a pre-tokenizer that is written in Python.
+            raise InputError(f"the {name} cannot be saved, so give its ids: {error}") from None
+        return read_vocabulary(in_folder(Path(folder)))
 
 
 def _read(files: ModelFiles) -> Vocabulary:
@@ -154,18 +177,32 @@ def _as_its_class_reads_it(files: ModelFiles, own: Vocabulary | None) -> Vocabul
             return None
     elif 2 * len(read.get_vocab().keys() & own.texts) < own.added_from:
         return None
-    return of_loaded(read, files.tokenizer)
+    return _of_loaded(read, files.tokenizer)
 
 
-def of_loaded(tokenizer: Any, source: object, free: Iterable[int] = ()) -> Vocabulary:
+def _of_loaded(tokenizer: Any, source: object, free: Iterable[int] = ()) -> Vocabulary:
     """Of a tokenizer object from `tokenizers` or transformers. The `free` ids get a row as well."""
     if isinstance(backend := getattr(tokenizer, "backend_tokenizer", tokenizer), Tokenizer):
         base = backend.get_vocab(with_added_tokens=False)
         texts = _by_id(source, base, _added_ids(backend), free)
-        return Vocabulary(texts, 1 + max(base.values(), default=-1), encoding_with(backend))
+        # Many a tokenizer.json is saved with these on; they would cut, pad or jumble each document.
+        backend.no_truncation()
+        backend.no_padding()
+        if hasattr(backend.model, "dropout"):
+            backend.model.dropout = None
+        batch = partial(backend.encode_batch_fast, add_special_tokens=False)
+        added = _beside(base, backend.get_added_tokens_decoder())
+        size = 1 + max(base.values(), default=-1)
+        return Vocabulary(texts, size, lambda t: [item.ids for item in batch(t)], backend, added)
     texts = _by_id(source, tokenizer.get_vocab(), {})
     encode = partial(tokenizer.encode, add_special_tokens=False, verbose=False)
-    return Vocabulary(texts, min(tokenizer.vocab_size, len(texts)), lambda t: [*map(encode, t)])
+    size, engine = min(tokenizer.vocab_size, len(texts)), getattr(tokenizer, "sp_model", None)
+    added = _beside(set(texts[:size]), tokenizer.added_tokens_decoder)
+    return Vocabulary(texts, size, lambda t: [*map(encode, t)], engine, added)
+
+
+def _beside(base: Collection[str | None], added: Mapping[int, AddedToken]) -> list[str]:
+    return [token.content for token in added.values() if token.special or token.content not in base]
 
 
 def _read_tokenizer_json(files: ModelFiles, tokenizer: Tokenizer, listed: list[int]) -> Vocabulary:
@@ -186,12 +223,13 @@ def _read_tokenizer_json(files: ModelFiles, tokenizer: Tokenizer, listed: list[i
         added, in_config = added._replace(numbered=numbered), {}
     else:
         in_config = {token.content: n for n, token in reversed(added.numbered.items())}
-    base = tokenizer.get_vocab(with_added_tokens=False)
     # The library renumbers an added token that a file puts after a gap. Other readers do not,
     # so the table gets a row for either id.
-    read = of_loaded(_with_added(tokenizer, added), files.tokenizer, [*listed, *added.numbered])
+    read = _of_loaded(_with_added(tokenizer, added), files.tokenizer, [*listed, *added.numbered])
+    if _added_ids(tokenizer) == own and in_config.items() <= own.items():
+        return read
     # Release 1 took only tokenizer_config.json's list, and kept the ids that it gives.
-    earlier = _by_id(files.tokenizer, in_config | base, own)
+    earlier = _by_id(files.tokenizer, in_config | tokenizer.get_vocab(with_added_tokens=False), own)
     return read._replace(release_1_texts=None if earlier == read.texts else earlier)
 
 
@@ -225,13 +263,13 @@ def _read_bpe(files: ModelFiles, ids: dict[str, Any]) -> Vocabulary:
     # The files do not mark special tokens, but no merge makes them.
     made = {left + right for left, right in pairs}
     tokenizer.add_special_tokens([t for t in ids if re.fullmatch("<.+>", t) and t not in made])
-    vocabulary = of_loaded(_with_added(tokenizer, read_added_tokens(files)), files.tokenizer)
+    vocabulary = _of_loaded(_with_added(tokenizer, read_added_tokens(files)), files.tokenizer)
     if any(token.endswith("</w>") or token.startswith("▁") for token in ids):
-        return vocabulary._replace(encode=lambda _: _cannot_encode(files, "byte-level BPE"))
+        return vocabulary._replace(encode=lambda _: _cannot_encode(files), engine=None)
     return vocabulary
 
 
-def _cannot_encode(files: ModelFiles, kind: str) -> NoReturn:
+def _cannot_encode(files: ModelFiles, kind: str = "byte-level BPE") -> NoReturn:
     raise InputError(
         f"{files.tokenizer} is not a {kind}, and does not say how text is cut into words: give "
         f"the model's folder or its {TOKENIZER}, or give the corpus as ids"
@@ -248,7 +286,7 @@ def _read_sentencepiece(files: ModelFiles, content: bytes) -> Vocabulary:
     except (RuntimeError, UnicodeDecodeError):
         raise InputError(f"{files.tokenizer} is truncated, or is no {FORMATS}") from None
     control = {piece: n for piece, n in ids.items() if model.is_control(n) or model.is_unknown(n)}
-    return _of_other_library(files, ids, control, lambda texts: model.encode(list(texts)))
+    return _of_other_library(files, ids, control, model, lambda texts: model.encode(list(texts)))
 
 
 def _read_tiktoken(files: ModelFiles, content: bytes) -> Vocabulary:
@@ -276,18 +314,21 @@ def _read_tiktoken(files: ModelFiles, content: bytes) -> Vocabulary:
             _cannot_encode(files, "published tiktoken file")
         return tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
 
-    # Spell each byte as byte-level BPE does: itself if it is visible, else a letter from U+0100 on.
-    hidden = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
-    letters = {byte: 0x100 + place for place, byte in enumerate(hidden)}
-    ids = {token.decode("latin-1").translate(letters): rank for token, rank in ranks.items()}
+    ids = {token.decode("latin-1").translate(BYTE_LETTERS): rank for token, rank in ranks.items()}
     # transformers names the ids that the config skips, and the fingerprint is to be the same.
     last = checked_rows(max(read_added_tokens(files).numbered, default=0), path)
-    fillers = {f"<|reserved_token_{n}|>": n for n in range(1 + max(ranks.values()), last)}
-    return _of_other_library(files, ids, fillers, lambda t: encoding().encode_ordinary_batch([*t]))
+    gaps = {f"<|reserved_token_{n}|>": n for n in range(1 + max(ranks.values()), last)}
+    return _of_other_library(
+        files, ids, gaps, ids, lambda t: encoding().encode_ordinary_batch([*t])
+    )
 
 
 def _of_other_library(
-    files: ModelFiles, base: Mapping[str, int], special: Mapping[str, int], encode: BatchEncode
+    files: ModelFiles,
+    base: dict[str, int],
+    special: dict[str, int],
+    engine: Any,
+    encode: BatchEncode,
 ) -> Vocabulary:
     """`special` has the tokens of the vocabulary itself that are found whole in a text."""
     numbered, named, split_special = read_added_tokens(files)
@@ -300,7 +341,8 @@ def _of_other_library(
             ids[text] = base[text] if text in base else next(free)
             added[ids[text]] = token
     whole = {n: token for n, token in added.items() if not (split_special and token.special)}
-    return Vocabulary(_by_id(files.tokenizer, base, ids), added_from, finding_added(encode, whole))
+    texts = _by_id(files.tokenizer, base, ids)
+    return Vocabulary(texts, added_from, finding_added(encode, whole), engine, _beside(base, added))
 
 
 def _by_id(

@@ -28,6 +28,8 @@ class Matrix:
     """The folder or Hugging Face name whose tokenizer comes with the matrix."""
     commit: str | None = None
     """The commit that a Hugging Face name resolved to."""
+    composed: NDArray[np.bool_] | None = None
+    """If it was carried over from another tokenizer, the rows that are means of pieces."""
 
     @classmethod
     def of(cls, name: str, array: NDArray[Any]) -> Self:

@@ -34,7 +34,7 @@ def rounded(values: Floats, bits: int = BITS, axis: int | None = None) -> Floats
     return np.rint(values, out=values)
 
 
-def unit_rows(rows: NDArray[Any], length: int) -> Floats:
+def unit_rows(rows: NDArray[Any], length: float) -> Floats:
     """Each row scaled to this length and rounded. Zeros stay zeros."""
     scaled = np.array(rows, np.float64, order="C")
     _scale_rows(scaled, np.array([length], np.float64))
@@ -60,8 +60,10 @@ def _scale_rows(rows: Floats, length: Floats) -> None:
 
 def seeded_rows(generator: SplitMix64, rows: int, width: int) -> Floats:
     """Odd numbers between ±2^15, from the top of one draw each."""
-    tops = (generator.draws(rows * width) >> np.uint64(64 - BITS)).astype(np.float64)
-    odd: Floats = 2 * tops - (2**BITS - 1)
+    odd = np.empty(rows * width)
+    for some in row_chunks(len(odd), 1, 1 << 15):
+        tops = generator.draws(some.stop - some.start) >> np.uint64(64 - BITS)
+        odd[some] = 2.0 * tops - (2**BITS - 1)
     return odd.reshape(rows, width)
 
 

@@ -13,8 +13,8 @@ _MASK = 2**64 - 1
 class SplitMix64:
     """Draw `n` depends on `n` alone, so any number of them is one array operation."""
 
-    def __init__(self, state: int) -> None:
-        self._state = state
+    def __init__(self, state: int, skip: int = 0) -> None:
+        self._state = (state + skip * _GOLDEN) & _MASK
 
     def draws(self, count: int) -> Words:
         z: Words = np.arange(1, count + 1, dtype=np.uint64)

@@ -9,7 +9,7 @@ from primezeta._util.compiled import kernel, reads, writes
 from primezeta.errors import CodebookWarning
 from primezeta.tables.assign.passes import Ints, Longs
 from primezeta.tables.assign.roots import CELLS, ROOT_L1, Roots, numbers_within
-from primezeta.tables.sources.context import check_counts
+from primezeta.tables.sources.company import check_counts
 from primezeta.text.pair_counts import PairCounts
 
 Bytes = NDArray[np.uint8]

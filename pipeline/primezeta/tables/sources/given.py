@@ -3,6 +3,7 @@
 import hashlib
 import threading
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from primezeta.tables.sources.token_vectors import (
 )
 
 _WIDEST = 1 << 14
-_MOST_DIRECTIONS = 1 << 10
+MOST_DIRECTIONS = 1 << 10
 _GRAM_BITS = 24
 _GRAM_ROWS = 1 << 11
 _ROUNDS = 6
@@ -38,7 +39,7 @@ _ROUNDS = 6
 
 def vectors_sha256(matrix: Matrix) -> str:
     """SHA-256 of the shape as two int64 and the values as binary64, little-endian, −0 as 0."""
-    digest = hashlib.sha256(np.array(_shape(matrix), "<i8").data)
+    digest = hashlib.sha256(np.array(checked_shape(matrix), "<i8").data)
     for some in progress(chunks_of(*matrix.shape), "Reading the vectors"):
         values = np.add(_finite_rows(matrix, some), 0.0, dtype=np.float64, order="C")
         digest.update(values.astype("<f8", copy=False).data)
@@ -49,14 +50,14 @@ def given_vectors(
     matrix: Matrix, vocabulary: int, blocks: int, threads: int | None = None
 ) -> TokenVectors:
     """The vectors for a table of this shape. `threads` changes only the time taken."""
-    rows, width = _shape(matrix)
+    rows, width = checked_shape(matrix)
     if rows > vocabulary:
         raise InputError(
             f"the vectors have {rows:,} rows, more than the vocabulary's {vocabulary:,} tokens"
         )
-    centred = _Centred(matrix, threads)
-    rank = max(LEAST_RANK, min(4 * blocks, _MOST_DIRECTIONS))
-    basis = _principal_directions(centred, rank) if width > 8 * blocks else None
+    centred = Centred(matrix, threads)
+    rank = max(LEAST_RANK, min(4 * blocks, MOST_DIRECTIONS))
+    basis = principal_directions(centred.rows, centred.shape, rank) if width > 8 * blocks else None
     kept = width if basis is None else rank
     values = np.zeros((vocabulary, max(LEAST_RANK, kept)), np.int16)
 
@@ -80,7 +81,7 @@ def given_vectors(
     return TokenVectors(values)
 
 
-def _shape(matrix: Matrix) -> tuple[int, int]:
+def checked_shape(matrix: Matrix) -> tuple[int, int]:
     if (width := matrix.shape[1]) > _WIDEST:
         raise InputError(
             f"the vectors are {width:,} wide, over the limit of {_WIDEST:,}: are they transposed?"
@@ -94,7 +95,7 @@ def _finite_rows(matrix: Matrix, some: slice) -> NDArray[np.floating[Any]]:
     return values if np.isfinite(values).all() else matrix.finite_rows(some)
 
 
-class _Centred:
+class Centred:
     """The matrix's rows at one length, less their mean, at one length again. Zeros stay zeros."""
 
     def __init__(self, matrix: Matrix, threads: int | None) -> None:
@@ -123,11 +124,14 @@ class _Centred:
         return unit_rows(units, LENGTH)
 
 
-def _principal_directions(centred: _Centred, rank: int) -> Floats:
-    rows, width = centred.shape
+def principal_directions(
+    read: Callable[[slice], Floats], shape: tuple[int, int], rank: int
+) -> Floats:
+    """The directions, as columns, along which the rows of a matrix of whole numbers vary most."""
+    rows, width = shape
     gram = np.zeros((width, width))
     for some in progress(chunks_of(rows, width, _GRAM_ROWS), "Finding the vectors' directions"):
-        vectors = centred.rows(some)
+        vectors = read(some)
         gram += vectors.T @ vectors
     gram = rounded(gram, _GRAM_BITS)
     rounds = progress(range(_ROUNDS), "Refining the directions")

@@ -76,10 +76,10 @@ def spread(vectors: TokenVectors, blocks: int) -> SpreadVectors:
     # Correction needs axes to spare, and its time grows with the rank.
     corrects = rank <= min(4 * blocks, _MOST_RANK_CORRECTED)
     correcting = np.setdiff1d(np.arange(blocks if corrects else 0), pass_blocks(vocabulary, blocks))
-    return SpreadVectors(vectors.values, _frame(rank, blocks), correcting.astype(np.int32))
+    return SpreadVectors(vectors.values, seeded_frame(rank, blocks), correcting.astype(np.int32))
 
 
-def _frame(rank: int, blocks: int) -> Singles:
+def seeded_frame(rank: int, blocks: int) -> Singles:
     """Shuffles, sign changes and Hadamard matrices: exactly orthogonal, at any number of blocks."""
     generator, pair = SplitMix64(_FRAME_SEED), np.array([[1, 1], [1, -1]], np.float32)
     hadamard = np.kron(pair, np.kron(pair, pair))

@@ -15,14 +15,13 @@ from primezeta.text.pair_counts import read_counts, read_counts_digest
 
 
 def archives(tables: list[Path], counts: list[Path], matrices: str) -> None:
-    """`matrices` is JSON: the source and the key of each matrix, by its digest."""
+    """`matrices` is JSON: where each matrix is, by the digests of it and its tokenizer."""
     counted, sources = {read_counts_digest(file): file for file in counts}, json.loads(matrices)
 
     for folder in (table.parent for table in tables):
         recipe = read_manifest(folder).recipe
         pairs = read_counts(counted[recipe.counts_sha256]).pairs if recipe.counts_sha256 else None
-        source, key = sources[recipe.vectors_sha256] if recipe.vectors_sha256 else (None, None)
-        data = Data(corpus=pairs, vectors=source, vectors_key=key)
+        data = Data(pairs, **sources[f"{recipe.vectors_sha256} {recipe.tokenizer_sha256}"])
         archive = folder.parents[1] / "releases" / f"{folder.parent.name}-{folder.name}.tar.gz"
         say(f"{write_release(folder, archive, data=data)}  {archive}")
 

@@ -138,7 +138,7 @@ def stored_inputs(build: Build, data: Sequence[Path]) -> Inputs:
     elif recipe.vectors_sha256:
         from primezeta.tables.data import Data
 
-        matrix = Data(vectors=build.vectors, vectors_key=build.vectors_key).matrix
+        matrix = Data(**build.vectors_source).read(recipe).matrix
         found = vectors_sha256(matrix) if matrix else None
         _refuse_change(build.vectors, found, recipe.vectors_sha256)
     return Inputs(ordinates, counts, staged, matrix)

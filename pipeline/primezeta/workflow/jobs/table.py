@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from primezeta._util.terminal import announce
 from primezeta.errors import DamagedFileError, VerificationError
 from primezeta.inputs.tokenizer.token_map import read_tokenizer
 from primezeta.store.manifest import Manifest, read_manifest
@@ -45,6 +46,8 @@ def write(
         approve=lambda new: _refuse_drift(new, out.parent, pins),
         threads=threads,
     )
+    if rows.coverage:
+        announce(f"{build.recipe.label}: {rows.coverage}")
 
 
 def _staged_rows(recipe: Recipe, files: dict[str, list[Path]], threads: int) -> Rows:

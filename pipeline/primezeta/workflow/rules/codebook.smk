@@ -2,7 +2,10 @@
 
 CODEBOOK_FILES = (TENSORS, PARQUET, CENSUS, MANIFEST, ORDINATES, CHECKSUMS, RECEIPT)
 OTHER_FILE = r"{file,[\w-]+\.parquet|report\.html|comparison\.json|about\.json}"
-MATRICES = {b.recipe.vectors_sha256: (b.vectors, b.vectors_key) for b in plan.reported}
+MATRICES = {
+    " ".join(map(str, (b.recipe.vectors_sha256, b.recipe.tokenizer_sha256))): b.vectors_source
+    for b in plan.reported
+}
 
 
 def receipts_settings(wildcards):
