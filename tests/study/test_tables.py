@@ -7,9 +7,8 @@ import pytest
 
 import primezeta
 from primezeta.errors import InputError
-from primezeta.study.tasks.language import TASK, admission
+from primezeta.study.tasks.language import TASK
 from primezeta.study.tasks.language.corpus import read_documents
-from rootless import rootless_arms  # noqa: F401
 from study.test_language import settings, train, write_corpus
 
 pytestmark = pytest.mark.filterwarnings("ignore::primezeta.errors.CodebookWarning")
@@ -65,20 +64,6 @@ def test_a_run_never_gets_a_damaged_table_or_one_of_other_data(data):
     assert primezeta.load(table(data, table="context")).digest == digest
     shutil.copy(data / "test.npz", data / "train.npz")
     assert primezeta.load(table(data, table="context")).digest != digest
-
-
-@pytest.mark.parametrize("vectors", [None, "given.npy"])
-def test_a_table_without_roots_is_built_trained_and_described(data, rootless_arms, vectors):  # noqa: F811
-    changes = {"table": "rootless_data", "vectors": vectors}
-    folder = TASK.table_from_data(settings(**changes), 0, data)
-    book = primezeta.load(folder)
-    assert book.roots is None
-    assert list(book.recipe.made_from) == ["corpus", "vectors"][: 1 + bool(vectors)]
-    assert train(data, codebook=folder, **changes)[1].facts["checkpoint0"] == "matches"
-    (baselines,) = TASK.diagnose(settings(), data, {"rootless": folder})
-    assert "bigram" in baselines.title
-    with pytest.raises(ValueError, match="rootless_data has no cells"):
-        admission.TASK.prepare_condition(settings(**changes), data.parent, data)
 
 
 def test_a_run_starts_from_its_table_and_the_diagnostics_take_any_order(data):

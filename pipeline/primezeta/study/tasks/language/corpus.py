@@ -196,6 +196,7 @@ def _given_tokenizer(
     settings: CorpusSettings, base: Path, data: Path
 ) -> tuple[Encoder | None, str]:
     if (source := settings.tokenizer) is None:
+        (data / "tokenizer.json").unlink(missing_ok=True)  # That of an earlier design.
         return None, "none"
     tokens = read_tokenizer(located(source, base))
     if (rows := rows_needed(tokens)) > settings.vocabulary:

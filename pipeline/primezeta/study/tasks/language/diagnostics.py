@@ -14,6 +14,7 @@ from primezeta.census.counts import take_census
 from primezeta.census.embedding import count_embedding
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.store.codebook import Codebook
+from primezeta.store.loader import load_with_contents
 from primezeta.study.task import Diagnostic, Value
 from primezeta.study.tasks.language import corpus
 from primezeta.study.tasks.language.settings import LanguageSettings
@@ -30,6 +31,7 @@ def diagnose(
     books = [load(folder) for folder in codebooks.values()]
     found = [_near_duplicates(books, data), count_baselines(settings, data)]
     found.append(_zero_updates(books, corpus.read_documents(data, "test")))
+    found.append(_coverage([book for book in books if book.roots is None]))
     return [diagnostic for diagnostic in found if diagnostic.rows]
 
 
@@ -97,6 +99,16 @@ def _matrix_finding(matrix: Matrix) -> str | None:
     if near.median >= _NEAR_COSINE > near.gaussian_median:
         return f"The median row has a cosine of {near.median} with its nearest neighbour."
     return None
+
+
+def _coverage(books: Sequence[Codebook]) -> Diagnostic:
+    rows: list[dict[str, Value]] = []
+    for book in books:
+        contents = load_with_contents(str(book.source))[1]
+        if contents and (coverage := contents.census().coverage):
+            sources = " and ".join(book.recipe.made_from)
+            rows.append({"Table": book.recipe.key, "Made from": sources, "Rows": str(coverage)})
+    return Diagnostic(title="Coverage", note="How the tokens came by their rows.", rows=rows)
 
 
 def _zero_updates(books: Sequence[Codebook], documents: Sequence[corpus.Tokens]) -> Diagnostic:

@@ -62,6 +62,8 @@ class TableSettings(CorpusSettings):
     table_from_other_text: bool = False
     """The user's word that a codebook of theirs was counted from none of the study's text."""
     blocks: Annotated[int, Field(ge=2, le=MAX_BLOCKS)] = 8
+    made_from: Literal["corpus", "vectors"] | None = None
+    """The one source of a table that could take both."""
     order: str = "id"
     fallback: Annotated[str, BeforeValidator(_arm_kind)] = DEFAULT_FALLBACK
     first_zero: PositiveInt = 1
@@ -70,6 +72,8 @@ class TableSettings(CorpusSettings):
 
     @model_validator(mode="after")
     def _check_table(self) -> Self:
+        if self.made_from and not self.takes:
+            raise InputError(f"{self.table} cannot be `made_from` {self.made_from}")
         if self.takes == ("vectors",) and self.vectors is None:
             raise InputError("this table needs the setting `vectors`")
         if self.table not in ARMS and self.order.strip().lower() != "id":
@@ -84,7 +88,8 @@ class TableSettings(CorpusSettings):
     @property
     def takes(self) -> tuple[DataKind, ...]:
         """The data that the study makes the table from."""
-        return Recipe(**self.table_options(0)).takes if self.table in ARMS else ()
+        kinds = Recipe(**self.table_options(0)).takes if self.table in ARMS else ()
+        return tuple(kind for kind in kinds if self.made_from in (None, kind))
 
     def table_options(self, seed: int) -> dict[str, Any]:
         """The arguments of `construct` for an arm. A run's seed redraws whatever has one."""

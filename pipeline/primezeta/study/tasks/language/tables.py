@@ -6,6 +6,7 @@ What a study file names is copied into the study's data, so that every run reads
 import hashlib
 import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -37,6 +38,8 @@ from primezeta.tables.sources.given import vectors_sha256
 Settings = TypeVar("Settings", bound=TableSettings)
 GIVEN = "given"
 _VECTORS = "vectors.npy"
+_COMPOSED = f"{GIVEN}/composed.bin"
+"""If the vectors were carried over from another tokenizer, `Matrix.composed`."""
 
 
 class TableTask(Task[Settings]):
@@ -57,7 +60,7 @@ class TableTask(Task[Settings]):
             book = construct(
                 **settings.table_options(seed),
                 corpus=corpus.read_documents(data, "train") if "corpus" in takes else None,
-                vectors=np.load(data / _VECTORS, mmap_mode="r") if has_vectors else None,
+                vectors=_copied_vectors(data) if has_vectors else None,
                 threads=1,
             )
         folder = data.parent / "tables" / book.recipe.key
@@ -91,19 +94,27 @@ class TableTask(Task[Settings]):
         remove(data / GIVEN)
         facts = corpus.prepare_corpus(settings, base, data)
         if settings.vectors:
-            given, matrix = _open("vectors", settings, base)
-            for note in given.check_rows(settings.vocabulary):
+            given, _ = _open("vectors", settings, base, data)
+            matrix = given.carried(Recipe(settings.vocabulary, 2, "spectral"), given.table_tokens)
+            if matrix.composed is not None:
+                with atomic_path(data / _COMPOSED) as partial:
+                    matrix.composed.tofile(partial)
+            for note in given.check_rows(settings.vocabulary) if matrix is given.matrix else ():
                 announce(f"warning: {note}")
             facts["Vectors"] = f"{settings.vectors}, {_copy(matrix, data / _VECTORS)}"
         return facts
 
     def prepare_condition(self, settings: Settings, base: Path, data: Path) -> dict[str, str]:
+        is_carried = "vectors" in settings.takes and (data / _COMPOSED).exists()
+        if is_carried and Recipe(**settings.table_options(0)).has_roots:
+            # As in a build, these arms take the rows as they are. This says why they cannot.
+            _open("vectors", settings, base, data)[0].check_rows(settings.vocabulary)
         if not settings.is_given:
             return {}
         name, copy = settings.table, copy_of(settings, data)
         path = Path(located(name, base))
         book = load(path) if is_codebook(path) else None
-        matrix = Matrix.of(name, book.table) if book else _open("table", settings, base)[1]
+        matrix = Matrix.of(name, book.table) if book else _open("table", settings, base, data)[1]
         if (rows := matrix.shape[0]) != settings.vocabulary:
             raise InputError(f"{name} has {rows:,} rows, and `vocabulary` is {settings.vocabulary}")
         if book:
@@ -144,19 +155,31 @@ def root_mean_square(matrix: Matrix) -> float:
     return float(np.sqrt(squares / (matrix.shape[0] * matrix.shape[1])))
 
 
-def _open(setting: str, settings: TableSettings, base: Path) -> tuple[Data, Matrix]:
-    """The matrix that `table` or `vectors` names. A tokenizer of its own must be the study's."""
+def _tokenizer(settings: TableSettings, base: Path, data: Path) -> str | None:
+    """The one that the study names, or else the one that it trained. A corpus of ids has none."""
+    trained = str(data / "tokenizer.json") if (data / "tokenizer.json").exists() else None
+    return located(settings.tokenizer, base) if settings.tokenizer else trained
+
+
+def _open(setting: str, settings: TableSettings, base: Path, data: Path) -> tuple[Data, Matrix]:
+    """The matrix that `table` or `vectors` names. Only the second may have another tokenizer."""
     source, key = getattr(settings, setting), getattr(settings, f"{setting}_key")
-    tokenizer = settings.tokenizer and located(settings.tokenizer, base)
+    tokenizer = _tokenizer(settings, base, data)
     given = Data(vectors=located(source, base), vectors_key=key, tokenizer=tokenizer)
     try:
-        if given.tokens and not tokenizer:
+        assert given.matrix
+        if (given.tokens if setting == "table" else given.table_tokens) and not tokenizer:
             raise InputError(f"the rows of {source} are for its own tokenizer: set `tokenizer`")
     except InputError as error:
         message = re.sub(r"--vectors-key( \(.*?\))?", f"`{setting}_key`", str(error))
         raise InputError(message) from None
-    assert given.matrix
     return given, given.matrix
+
+
+def _copied_vectors(data: Path) -> Matrix:
+    composed = np.fromfile(data / _COMPOSED, bool) if (data / _COMPOSED).exists() else None
+    matrix = Matrix.of("`vectors`", np.load(data / _VECTORS, mmap_mode="r"))
+    return replace(matrix, composed=composed)
 
 
 def _copy(matrix: Matrix, path: Path) -> str:
@@ -174,9 +197,7 @@ def _check_codebook(book: Codebook, settings: TableSettings, base: Path, data: P
             "measures on. Name its arm as the `table`, to count the training split alone; or, if "
             "the two corpora share no text, set `table_from_other_text: true`"
         )
-    ours = located(settings.tokenizer, base) if settings.tokenizer else data / "tokenizer.json"
-    # A corpus of ids has no tokenizer to compare with.
-    if book.recipe.tokenizer_sha256 and (settings.tokenizer or Path(ours).exists()):
+    if book.recipe.tokenizer_sha256 and (ours := _tokenizer(settings, base, data)):
         try:
             check_tokenizer(book, ours)
         except VerificationError as error:

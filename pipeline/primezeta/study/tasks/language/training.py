@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from primezeta.api import load
+from primezeta.inputs.weights.matrix import Matrix
 from primezeta.study.optimizer import descend
 from primezeta.study.task import Run
 from primezeta.study.tasks.language import tables
@@ -73,12 +74,14 @@ def new_model(run: Run[LanguageSettings], counts: Tensor) -> LanguageModel:
 def _start_from(codebook: Path, model: LanguageModel, settings: LanguageSettings) -> dict[str, str]:
     """Install the table, save checkpoint 0, and verify what was saved."""
     book = load(codebook)
-    initialize(model.embedding, book, settings.scale, freeze=settings.freeze)
+    # A study's scale is the size of the starting values, whatever that of the whole numbers.
+    scale = settings.scale / tables.root_mean_square(Matrix.of("the table", book.table))
+    initialize(model.embedding, book, scale, freeze=settings.freeze)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "checkpoint0.safetensors"
         # safetensors refuses a tensor that has two names.
         save_file({name: value.clone() for name, value in model.state_dict().items()}, path)
-        receipt = verify_checkpoint(path, book, key="embedding.weight", scale=settings.scale)
+        receipt = verify_checkpoint(path, book, key="embedding.weight", scale=scale)
     return {"table": book.recipe.key, "table_sha256": book.digest, "checkpoint0": receipt.verdict}
 
 
