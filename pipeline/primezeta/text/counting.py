@@ -98,7 +98,8 @@ def _added(total: PairCounts, new: PairCounts, *, keep_new: bool = False) -> Pai
         return PairCounts(*map(np.array, theirs)) if keep_new else new
     for column in ours:
         column.resize(size, refcheck=False)
-    _merge_backwards(*ours, *theirs, np.array([held]))
+    arrays = [*ours, *theirs, np.array([held])]
+    _merge_backwards(*arrays)
     return PairCounts(*ours)
 
 

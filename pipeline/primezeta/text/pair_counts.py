@@ -35,7 +35,7 @@ class PairCounts:
         return cls(*(np.empty(size, kind) for kind in _COLUMNS.values()))
 
     @property
-    def columns(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    def columns(self) -> list[NDArray[Any]]:
         return [np.ascontiguousarray(getattr(self, name), kind) for name, kind in _COLUMNS.items()]
 
     @cached_property
