@@ -1,7 +1,10 @@
 """The model gives the table's shape, and the table its scale."""
 
+from random import Random
+
 import pytest
 import torch
+from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import nn
 
 from checkpoints.helpers import ROWS, WIDTH, PlainModel, expected, transformer
@@ -43,6 +46,17 @@ def test_a_table_made_for_a_model_on_the_meta_device_fits_it(kind):
         model.tie_weights()
     initialize(model, book)
     assert verify_model(model, book, book.scale).verdict == "matches"
+
+
+def test_text_and_a_live_tokenizer_with_fewer_tokens_than_the_model_has_rows(tmp_path):
+    words = [f"w{n}" for n in range(ROWS - 20)]
+    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "w0"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    (text := tmp_path / "a.txt").write_text(" ".join(Random(0).choices(words, k=5000)))
+    book = construct_for(model := transformer("gpt2"), corpus=text, tokenizer=tokenizer)
+    initialize(model, book)
+    assert (book.recipe.arm, book.table.shape) == ("spectral", (ROWS, WIDTH))
+    assert length(model.lm_head.weight) == pytest.approx(1)
 
 
 def test_the_width_and_the_layer_can_be_chosen():

@@ -1,20 +1,30 @@
 import runpy
+import sys
 from pathlib import Path
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "gpt2_checkpoint0.py"
+from primezeta.torch import Receipt
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def test_gpt2_passes_at_step_0_and_fails_at_step_1(tmp_path, capfd):
-    runpy.run_path(str(EXAMPLE))["main"](tmp_path)
-    out, err = capfd.readouterr()
-    assert "matches: transformer.wte.weight holds the table at scale 0.02" in out
-    assert "float32 [50257, 64]" in out
-    assert "transformer.wte.weight has moved from the table" in err
-    assert "rows that still snap to their roots: 50257 of 50257" in err
+def run(name, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "argv", [name])
+    example = runpy.run_path(str(EXAMPLES / name))
+    receipt, book = example["guard"].receipt, example["book"]
+    assert (receipt.verdict, receipt.tensor.scale) == ("matches", book.scale)
+    assert book.recipe.arm == "spectral"
+    return example
 
 
-def test_text_becomes_a_verified_checkpoint_0(tmp_path, capfd):
-    runpy.run_path(str(EXAMPLE.with_name("context_checkpoint0.py")))["main"](tmp_path, "19[0-2]*")
-    out = capfd.readouterr().out
-    assert "matches: embed_tokens.weight holds the table at scale 0.3" in out
-    assert "checked against  a rebuild" in out
+def test_the_trainer_starts_from_the_table_and_learns(tmp_path, monkeypatch):
+    example = run("trainer.py", tmp_path, monkeypatch)
+    losses = [line["loss"] for line in example["trainer"].state.log_history if "loss" in line]
+    assert losses[-1] < losses[0] - 0.5
+    written = (tmp_path / "artifacts/trainer-example/checkpoint0.json").read_text()
+    assert Receipt.model_validate_json(written) == example["guard"].receipt
+
+
+def test_the_plain_loop_starts_from_the_table_and_learns(tmp_path, monkeypatch):
+    losses = run("nanogpt.py", tmp_path, monkeypatch)["losses"]
+    assert losses[-1] < losses[0] - 0.5
