@@ -194,3 +194,16 @@ def test_the_lines_to_type_run_whatever_the_folder_is_called(tmp_path, monkeypat
         (tmp_path / "my-run" / step).mkdir(parents=True)
         torch.save(model.state_dict(), tmp_path / "my-run" / step / "pytorch_model.bin")
     assert [cli(*shlex.split(line)[1:]).status for line in shell.splitlines()] == [0, 0, 0]
+
+
+@pytest.mark.filterwarnings("ignore::primezeta.CodebookWarning")
+def test_the_report_the_census_and_the_card_say_where_spectrals_rows_came_from(tmp_path, cli):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(100, 16)) * (np.arange(100) < 60)[:, None]
+    book = construct(100, 2, "spectral", corpus=[rng.integers(0, 90, 5000)], vectors=vectors)
+    text = Page(tmp_path, [ArmView(book, take_census(book), False, False)]).text
+    assert "vectors 60 60.0% composed from pieces 0 0.0% placed by the corpus alone 30 " in text
+    assert "left random 10 10.0%" in text
+    cli("release", book.save(tmp_path / "book"), "--out", out := tmp_path / "release")
+    for shown in (cli("census", out).out, (out / "README.md").read_text()):
+        assert re.search("60 tokens matched.* 30 placed.* 10 left random", " ".join(shown.split()))

@@ -67,6 +67,8 @@ def write_release(
         _write_folder(out, book, contents.bundle(schemas), card)
     if not rebuilt:
         flags = " and ".join(f"--{kind}" for kind in book.recipe.made_from)
+        if (labels := contents.manifest.tokenizer) and not labels.name:
+            flags += ", with its --tokenizer"
         say(f"The table was not rebuilt, because its data was not given: that takes {flags}.")
     return sha256_file(out) if is_archive else book.digest
 

@@ -35,6 +35,8 @@ def census_lines(census: Census, recipe: Recipe | None) -> Iterator[str]:
         yield str(recipe)
     yield f"table_sha256 {census.table_sha256}"
     yield from _prose(findings.distinctness(census), findings.separation(census, recipe))
+    if census.coverage:
+        yield from _prose(f"{census.coverage}.")
     yield from _counts(census)
     yield from _prose(*findings.fallbacks(census))
     if passes := census.passes:

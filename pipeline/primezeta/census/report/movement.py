@@ -51,7 +51,7 @@ def diff_lines(diff: CheckpointDiff, default_scale: float | None) -> Iterator[st
         yield "The rows are identical."
     if movement.start_estimated:
         yield from ("", "To see a change of scale, give the one that was installed as --scale.")
-        yield f"By default that is book.scale, {default_scale}."
+        yield f"A table is installed at book.scale, {default_scale}, unless you chose another."
 
 
 def _described(side: Side) -> str:
