@@ -53,8 +53,9 @@ def construct(
         ordinates: A file of ordinates to use in place of the zeta zeros.
         corpus: A file, folder or glob; several of those; or any iterable of sequences of ids.
         text_field: The field of JSON Lines or Parquet that holds a document.
-        vectors: A matrix with a row for each token: an array, a path or a Hugging Face name. For
-            `spectral`, a model may have any tokenizer.
+        vectors: A matrix with a row for each token: an array, an `nn.Embedding`, a model of
+            transformers, a path or a Hugging Face name. For `spectral`, a model may have any
+            tokenizer; without `tokenizer`, the table is for the model's.
         vectors_key: Which tensor of a checkpoint, if several could.
         order: With "context" or "vectors", like tokens take neighbouring rows of the arm.
         fallback: The arm that an address arm falls back on; `prime_zeta` by default.

@@ -7,6 +7,7 @@ from pathlib import Path
 from primezeta.census.advice import with_automatic_stride
 from primezeta.errors import InputError
 from primezeta.inputs.tokenizer.token_map import TokenMap
+from primezeta.tables.arms import Arm
 from primezeta.tables.data import Data
 from primezeta.tables.limits import blocks_for_width
 from primezeta.tables.recipe import UNCOUNTED, Recipe, default_name, whole_number
@@ -53,19 +54,23 @@ def plan_tables(
     fallback: str | None = None,
 ) -> TablePlan:
     """Check the settings, which are those of `construct`, against each other and the data."""
+    # An order other than by id says that the data is meant for the arm without data.
+    is_ordered = str(order).strip().lower() != "id"
+    named = arms or [DEFAULT_ARM_WITH_DATA if data.given and not is_ordered else DEFAULT_ARM]
+    if vocabulary is not None and not all(Arm.parse(str(arm)).has_roots for arm in named):
+        data.check_implied_tokenizer(whole_number("vocabulary", vocabulary))
+    is_shaped = vocabulary is not None and (blocks, width) != (None, None)
     vocabulary, tokens = _rows(data, vocabulary)
+    if tokens and is_shaped:
+        tokens = replace(tokens, doubt=None)
     blocks, reserved = _blocks(data, blocks, width), _reserved(tokens, reserve)
     own = None if ordinates is None else read_ordinates(ordinates)
     is_automatic = str(zero_stride).strip().lower() == "auto"
     stride = 1 if is_automatic else whole_number("zero_stride", zero_stride)
     fingerprints = ordinates_fingerprint(own) if own else None, tokens.sha256 if tokens else None
     settings = first_zero, stride, reserved, *fingerprints
-    # An order other than by id says that the data is meant for the arm without data.
-    is_ordered = str(order).strip().lower() != "id"
-    default = DEFAULT_ARM_WITH_DATA if data.given and not is_ordered else DEFAULT_ARM
     recipes = [
-        Recipe(vocabulary, blocks, arm, *settings, order=order, fallback=fallback)
-        for arm in arms or [default]
+        Recipe(vocabulary, blocks, arm, *settings, order=order, fallback=fallback) for arm in named
     ]
     for recipe in recipes:
         if recipe.takes and not set(recipe.takes) & set(data.given):

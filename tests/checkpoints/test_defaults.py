@@ -1,5 +1,6 @@
 """The model gives the table's shape, and the table its scale."""
 
+import warnings
 from random import Random
 
 import pytest
@@ -8,7 +9,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import nn
 
 from checkpoints.helpers import ROWS, WIDTH, PlainModel, expected, transformer
-from primezeta import InputError, VerificationError
+from primezeta import CodebookWarning, InputError, VerificationError
 from primezeta.torch import (
     CodebookEmbedding,
     FirstStepGuard,
@@ -57,6 +58,43 @@ def test_text_and_a_live_tokenizer_with_fewer_tokens_than_the_model_has_rows(tmp
     initialize(model, book)
     assert (book.recipe.arm, book.table.shape) == ("spectral", (ROWS, WIDTH))
     assert length(model.lm_head.weight) == pytest.approx(1)
+
+
+def save_words(folder, count, step=1):
+    words = {f"w{n}": at for at, n in enumerate(range(count)[::step])}
+    folder.mkdir(exist_ok=True)
+    Tokenizer(models.WordLevel(words, "w0")).save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def test_the_model_and_not_the_tokenizers_folder_gives_the_shape(tmp_path):
+    model, options = nn.Embedding(ROWS, WIDTH), {"arm": "random_injective", "tokenizer": tmp_path}
+    (save_words(tmp_path, ROWS) / "tokenizer_config.json").write_text("{}")
+    with warnings.catch_warnings(action="error", category=CodebookWarning):
+        book = construct_for(model, **options)
+    (tmp_path / "config.json").write_text(f'{{"vocab_size": {ROWS + 28}, "hidden_size": 64}}')
+    with pytest.warns(CodebookWarning, match=f"model {ROWS + 28}"):
+        assert construct_for(model, **options).recipe == book.recipe
+
+
+def test_live_vectors_give_what_their_files_do(tmp_path):
+    transformer("llama").save_pretrained(theirs := save_words(tmp_path / "theirs", ROWS))
+    ours, model = save_words(tmp_path / "ours", ROWS, -1), nn.Embedding(ROWS, WIDTH)
+    live = type(transformer("llama")).from_pretrained(theirs)
+    carried, saved = (construct_for(model, vectors=v, tokenizer=ours) for v in (live, theirs))
+    layer, plain = (construct_for(model, vectors=v) for v in (live.model.embed_tokens, theirs))
+    assert carried.digest == saved.digest != layer.digest == plain.digest
+
+
+def test_the_vectors_tokenizer_is_not_assumed_for_a_model_of_another_size(tmp_path):
+    vectors = save_words(tmp_path, 250)
+    torch.save({"wte.weight": torch.randn(250, 16)}, vectors / "pytorch_model.bin")
+    assert construct_for(nn.Embedding(256, 16), vectors=vectors).coverage.matched == 250
+    for rows in (200, 300):
+        with pytest.raises(InputError, match="give the table's `tokenizer`"):
+            construct_for(nn.Embedding(rows, 16), vectors=vectors)
+    book = construct_for(nn.Embedding(300, 16), vectors=vectors, tokenizer=tmp_path)
+    assert book.coverage.random == 50
 
 
 def test_the_width_and_the_layer_can_be_chosen():

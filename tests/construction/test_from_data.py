@@ -119,7 +119,7 @@ def test_the_recipe_follows_the_values_and_not_their_form(tmp_path):
         ({"arm": "vectors", "vectors": [[1, 2], [3]]}, "not a matrix"),
         ({"arm": "vectors", "vectors": MATRIX.T}, "transposed"),
         ({"arm": "vectors", "vectors": np.ones((304, 8))}, "set the vocabulary to 304"),
-        ({"arm": "vectors", "vectors": torch.nn.Embedding(300, 8)}, "type Embedding"),
+        ({"arm": "vectors", "vectors": torch.nn.Linear(8, 300)}, "type Linear"),
         ({"arm": "context", "corpus": [[1, 300]]}, "300"),
         ({"text_field": "body"}, "needs `corpus`"),
     ],

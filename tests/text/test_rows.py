@@ -61,12 +61,13 @@ def test_a_model_may_lack_rows_for_ordinary_tokens_too(tmp_path):
     assert tokens.warnings[0].endswith("'w107' (id 107) and 20 more")
 
 
-def test_a_padded_model_takes_its_vocab_size_with_a_warning_and_nothing_less(tmp_path):
+def test_a_padded_model_takes_fewer_rows_with_a_warning_if_the_tokens_fit(tmp_path):
     config = {"vocab_size": 130, "padded_vocab_size": 136}
     tokens = read_tokenizer(save_tokenizer(tmp_path, WORDS, config=config))
     assert tokens.for_build(130).warnings == [f"the table has 130 rows, but {tmp_path}'s model 136"]
-    with pytest.raises(InputError, match="below the tokenizer's 130 rows"):
-        tokens.for_build(129)
+    assert tokens.for_build(128).texts == WORDS
+    with pytest.raises(InputError, match="below the tokenizer's 128 rows"):
+        tokens.for_build(127)
 
 
 def test_a_saved_tokenizer_without_its_models_config_is_pointed_out(tmp_path):

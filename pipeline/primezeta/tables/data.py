@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from typing import Any, Self, cast
 
@@ -85,6 +85,13 @@ class Data:
                 raise type(error)(message.replace("key=", "vectors_key=")) from None
         if (values := self.vectors) is None or isinstance(values, Matrix):
             return values
+        model = None
+        if hasattr(values, "get_input_embeddings"):
+            # A model of transformers knows where it came from, and so where its tokenizer is.
+            model = getattr(values, "name_or_path", None) or None
+            values = values.get_input_embeddings()
+        if hasattr(values, "num_embeddings"):
+            values = values.weight
         if hasattr(values, "detach"):
             # NumPy has no bfloat16. float32 holds every narrower type exactly.
             values = values.detach().cpu()
@@ -95,7 +102,7 @@ class Data:
             raise InputError(f"`vectors` is not a matrix: {error}") from None
         if not array.ndim:
             raise InputError(f"`vectors` has type {type(values).__name__}: give an array or a path")
-        return Matrix.of("`vectors`", array)
+        return replace(Matrix.of("`vectors`", array), model=model)
 
     @cached_property
     def table_tokens(self) -> TokenMap | None:
@@ -112,6 +119,16 @@ class Data:
         if problem := self._other_tokens(self.table_tokens):
             raise InputError(problem)
         return self.table_tokens
+
+    def check_implied_tokenizer(self, vocabulary: int) -> None:
+        """If none is named, a table takes the vectors' tokenizer. Its size must bear that out."""
+        if self.tokenizer is None and (theirs := self._vectors_tokens):
+            padded = theirs.size + max(theirs.size // 100, -theirs.size % 64)
+            if vocabulary > padded or not theirs.fits(vocabulary):
+                raise InputError(
+                    f"the table has {vocabulary:,} rows and {theirs.source} has {theirs.size:,}, "
+                    "so their tokens may differ: give the table's `tokenizer` (--tokenizer)"
+                )
 
     def check_rows(self, vocabulary: int) -> list[str]:
         """Refuse a matrix that cannot be for this vocabulary. Returns what to warn of."""

@@ -37,8 +37,6 @@ _MAX_MODULES = 50_000
 class ModelShape(NamedTuple):
     rows: int | None = None
     width: int | None = None
-    vocab_size: int = 0
-    """What the config calls its vocabulary, which need not be the number of rows."""
     doubt: str | None = None
     """Why the shape may not be the model's."""
 
@@ -53,7 +51,7 @@ def read_model_shape(fields: dict[str, Any], config: Path) -> ModelShape:
     has_code = is_namesake or "AutoConfig" in (fields.get("auto_map") or ())
     built = "the model has code of its own" if has_code else _remembered_shape(fields)
     if not isinstance(built, str):
-        return ModelShape(*built, stated.vocab_size)
+        return ModelShape(*built)
     if built == _NO_EMBEDDING:
         return ModelShape(doubt=f"{config} cannot tell the shape, as {built}")
     if stated.rows is None:
@@ -77,7 +75,7 @@ def _stated_shape(fields: dict[str, Any], config: Path) -> ModelShape:
     if 0 < tokens <= sizes.get("embedding_size", 0) > sizes.get("hidden_size", 0):
         rows = sizes.pop("embedding_size")  # OLMo's is its padded vocabulary, not a width.
     widths = (next(filter(None, map(sizes.get, keys)), None) for keys in (_HIDDEN, _NARROW))
-    return ModelShape(rows or None, min(filter(None, widths), default=None), tokens)
+    return ModelShape(rows or None, min(filter(None, widths), default=None))
 
 
 def _remembered_shape(fields: dict[str, Any]) -> tuple[int, int] | str:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from primezeta.errors import InputError
-from primezeta.inputs.limits import MAX_TOKENS, checked_rows
+from primezeta.inputs.limits import checked_rows
 from primezeta.inputs.tokenizer.model_files import TokenizerSource, find_model_files
 
 if TYPE_CHECKING:
@@ -40,8 +40,6 @@ class TokenMap:
     """From this id on there are only added tokens; None if no token is an added one."""
     model_rows: int | None = None
     """The rows of the model's embedding, if they are known."""
-    vocab_size: int = 0
-    """What the model's config calls its vocabulary, which need not be the number of rows."""
     shape_is_unknown: bool = False
     """Whether there is a model's config that does not tell its rows."""
     release_1_sha256: str | None = None
@@ -75,8 +73,7 @@ class TokenMap:
             if self.shape_is_unknown:
                 raise InputError(f"give the vocabulary size and the width: {self.doubt}")
             return replace(self, _vocabulary=None)
-        least = max(self._least_rows, min(self.vocab_size, self.model_rows or MAX_TOKENS))
-        if vocabulary < least:
+        if vocabulary < (least := self._least_rows):
             raise InputError(f"vocabulary {vocabulary:,} is below the tokenizer's {least:,} rows")
         return replace(self.resized(checked_rows(vocabulary, "the table")), _vocabulary=None)
 
@@ -179,7 +176,6 @@ def read_tokenizer(
         files.commit,
         added_from=read.added_from,
         model_rows=shape.rows,
-        vocab_size=shape.vocab_size,
         shape_is_unknown=bool(config and shape.doubt and not shape.rows),
         release_1_sha256=fingerprint(read.release_1_texts) if read.release_1_texts else None,
         doubt=shape.doubt,
