@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,10 @@ def test_each_arm_is_what_construct_saves(built, tmp_path):
         assert saved.items() <= files_of(folder_of(home) / book.recipe.label).items()
     given = primezeta.load(home / "artifacts/given/vectors_shuffled_v1_seed_1")
     assert given.digest == primezeta.construct(300, 3, "vectors_shuffled:1", vectors=MATRIX).digest
+
+
+def test_progress_has_one_total_under_plain_snakemake(built):
+    assert len(set(re.findall(r"\d+ of (\d+) steps", built[1]))) == 1
 
 
 def test_the_counts_are_scattered_and_read_as_plain_parquet(built):

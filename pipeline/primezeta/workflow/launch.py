@@ -103,16 +103,14 @@ def _snakemake(
         errors="replace",
     ) as process:
         try:
-            rule, counting = "", 0
+            rule, counting, is_counting = "", 0, False
             for line in map(str.rstrip, process.stderr or ()):
                 last_lines.append(line)
                 if finished := _FINISHED.fullmatch(line):
-                    rule = finished[1]
-                elif (steps := _PROGRESS.fullmatch(line)) and rule in ("count", "merge_counts"):
-                    # Snakemake learns of the other steps only when the counting is over.
-                    counting += 1
-                    say(f"Counting the corpus: step {counting} done")
-                elif steps:
+                    if is_counting := (rule := finished[1]) in ("count", "merge_counts"):
+                        counting += 1
+                        say(f"Counting the corpus: step {counting} done")
+                elif (steps := _PROGRESS.fullmatch(line)) and not is_counting:
                     done, total = (int(number) - counting for number in steps.groups())
                     say(f"{done} of {total} steps ({done / total:.0%}) done: {rule}")
             return process.wait(), list(last_lines)

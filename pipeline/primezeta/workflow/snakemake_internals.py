@@ -3,7 +3,8 @@
 tests/workflow/test_snakemake_internals.py fails if a new version changes one of them.
 """
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,11 @@ class Internals:
         """As `--resources` does, unless the user has, or the jobs go to a cluster."""
         if self._workflow.local_exec and resource not in self._workflow.global_resources:
             self._workflow.register_resource(resource, amount)
+
+    def hide_progress(self, when: Callable[[], bool]) -> None:
+        """Leave out the lines that say "2 of 3 steps", as long as `when` holds."""
+        logger = logging.getLogger("snakemake.logging")
+        logger.addFilter(lambda line: getattr(line, "event", None) != "progress" or not when())
 
     def set_default_target(self, rule: str) -> None:
         """Unlike `default_target` on a rule, this does not take over a workflow that uses ours."""

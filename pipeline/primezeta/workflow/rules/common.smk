@@ -29,6 +29,9 @@ with plain_errors():
     root = internals.with_prefix(Path(settings.out))
     plan = Plan(settings, saved_in=None if internals.is_main_process else root)
 output_folder = OutputFolder(internals, plan)
+# Snakemake learns of the other steps only when the counting is over, so its total would jump.
+awaited = set()
+internals.hide_progress(when=lambda: bool(awaited - plan.digests.keys()))
 
 OUT = plan.out
 # Constrained, so that the rules claim no files of a workflow that uses them.
@@ -64,6 +67,7 @@ def as_inputs(files, are_kept):
 def await_counts(builds):
     """A recipe names its corpus by digest, so Snakemake has to count that first."""
     for build in filter(plan.awaits_counts, builds if internals.is_main_process else ()):
+        awaited.add(build.corpus)
         checkpoints.merge_counts.get(corpus=build.corpus)
         output_folder.read_counts(build.corpus)
 
