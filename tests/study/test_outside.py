@@ -187,12 +187,14 @@ def with_column(name, cells):
     ("column", "good", "bad"),
     [
         ("Diverged", ",False,0,no,NaN,0.0", "True,1,loss spike"),
-        ("State", "finished," * 5, "crashed,failed,killed,running,preempted"),
+        ("State", "finished," * 5 + "finished", "crashed,failed,killed,running,preempted,"),
+        ("state", "," * 5, "crashed"),
+        ("outcome", "fine," * 5, "crashed,Killed"),
         ("status", "FINISHED," * 5 + "COMPLETED", "FAILED,KILLED,RUNNING,SCHEDULED,TIMEOUT"),
-        ("Job Status", "COMPLETE," * 5, "PRUNED"),
+        ("Job Status", "COMPLETE," * 5 + "COMPLETE", "PRUNED"),
         ("exit_code", "0," * 5, "137"),
         ("sys/failed", "False," * 5, "True"),
-        ("done", "True," * 5 + "1", "False,"),
+        ("done", "True," * 5 + "1", "False,,crashed"),
     ],
 )
 def test_a_run_that_did_not_finish_leaves_its_contrasts_undecided(column, good, bad):
@@ -209,6 +211,9 @@ def test_runs_that_stopped_at_different_steps_need_their_state():
     assert read(with_column("_step", [900] * 6)).comparisons == read(RUNS).comparisons
     with pytest.raises(InputError, match=r"different steps \(_step: 40, 900\)"):
         read(with_column("_step", [900] * 5 + [40]))
+    text = with_column("epoch", [9] * 5 + [4]).replace("\n", ",\n").replace(",\n", ",state\n", 1)
+    with pytest.raises(InputError, match=r"different steps \(epoch: 4, 9\)"):
+        read(text)
 
 
 @pytest.mark.parametrize("split", ["train", "validation"])

@@ -23,14 +23,15 @@ from primezeta.study.source import read_fixed, study_path
 from primezeta.study.task import Metric
 
 _NAMED = 12
-_STEP = re.compile(r"(.*[./])?(global_|_)?step")
+_STEP = re.compile(r"(.*[./])?(global_|last_|training_|_)?(step|epoch|iter|iter_num|iteration)")
 _NO = r"|-|0([.,]0*)?|f|false|n|no|nan|#?n/?a|null|none"
 # A list of the good states, since trackers have many words for the others.
-_FINISHED = "|finished|completed?|done|success|succeeded|ok|inactive"
+_FINISHED = "finished|completed?|done|success|succeeded|ok|inactive"
+_NO_BREAK = "(?!(crashed|failed|killed|aborted|cancell?ed|interrupted|preempted|running|timeout)$)"
 _GOOD_MARKS = {
-    **dict.fromkeys(("diverged", "failed", "crashed", "exit_code"), _NO),
-    **dict.fromkeys(("finished", "completed", "done"), f"(?!({_NO})$).*"),
-    **dict.fromkeys(("state", "status"), _FINISHED),
+    **dict.fromkeys(("diverged", "failed", "crashed", "killed", "exit_code"), _NO),
+    **dict.fromkeys(("finished", "completed", "done"), f"(?!({_NO})$){_NO_BREAK}.*"),
+    **dict.fromkeys(("state", "status"), f"|{_FINISHED}"),
 }
 """The columns that tell how a run ended, and what each holds for one that ended well."""
 
@@ -156,8 +157,16 @@ def _test_runs(table: RunTable, arms: Sequence[str]) -> tuple[RunTable, dict[str
 
 def _unfinished(table: RunTable) -> dict[str, str]:
     """By its place, why each run that broke off, or is still going, has no result."""
-    marks = [name for name in table.header if bare(name) in _GOOD_MARKS]
-    has_state = any(bare(name) != "diverged" for name in marks)
+    good, has_state = {}, False
+    for at, name in enumerate(table.header):
+        if (kind := bare(name)) in ("", "arm"):
+            continue
+        cells = [row[at] for row in table.rows.values()]
+        has_state |= kind in _GOOD_MARKS and kind != "diverged" and any(cells)
+        # Under any heading, a word such as "crashed" says so.
+        good[at] = _GOOD_MARKS.get(kind, f"(?s){_NO_BREAK}.*")
+        if kind in ("state", "status") and any(re.fullmatch(_FINISHED, c.lower()) for c in cells):
+            good[at] = _FINISHED  # A run that is marked when it ends has no mark until then.
     for name in () if has_state else filter(_STEP.fullmatch, map(normal, table.header)):
         if len(ends := set(table.column(name).values())) > 1:
             raise InputError(
@@ -165,10 +174,10 @@ def _unfinished(table: RunTable) -> dict[str, str]:
                 f"{_some(sorted(ends))}): add a column `state` that says which are `finished`"
             )
     return {
-        place: f"{place} has {name} {cell!r:.80}"
-        for name in marks
-        for place, cell in table.column(name).items()
-        if not re.fullmatch(_GOOD_MARKS[bare(name)], cell, re.IGNORECASE)
+        place: f"{place} has {table.header[at]} {row[at]!r:.80}"
+        for at, marks in good.items()
+        for place, row in table.rows.items()
+        if not re.fullmatch(marks, row[at], re.IGNORECASE)
     }
 
 
