@@ -4,6 +4,7 @@ import gzip
 import warnings
 
 import datasets
+import numpy as np
 import pytest
 import torch
 
@@ -39,10 +40,12 @@ def read(corpus, **options):
 @pytest.mark.parametrize(
     ("wanted", "others"),
     [
-        ("train.bin", "val.bin prepare.py readme.md input.txt meta.pkl"),
+        ("train.bin", "val.bin prepare.py readme.md input.txt meta.pkl train_log.txt"),
         ("train.bin", "input.txt"),
         ("web_train_01.bin web_train_02.bin", "web_val_00.bin"),
         ("wiki.train.raw", "wiki.valid.raw wiki.test.raw"),
+        ("wikiTrain.txt", "wikiValid.txt PTBTest.txt"),
+        ("europarl.txt latest.txt", "newstest2014.txt evals/a.txt valsplit.txt"),
         ("childes.train", "childes.dev childes.test"),
         ("data/train-00000-of-00001.parquet", "data/validation-00000-of-00001.parquet README.md"),
         ("train/a.jsonl.gz", "Test/a.jsonl.gz dataset_infos.json"),
@@ -81,11 +84,18 @@ def test_a_folder_is_refused_if_most_of_it_would_be_left_out(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", ["a.jsonl a.jsonl.gz", "a.txt.gz a.txt.zst", "a a.xz", "a.jsonl a.parquet"]
+    "names",
+    [
+        "a.jsonl a.jsonl.gz",
+        "a.txt.gz a.txt.zst",
+        "a a.xz",
+        "a.jsonl a.parquet",
+        "a.jsonl a_text_document.bin",
+    ],
 )
 def test_one_text_in_two_forms_is_refused(tmp_path, names):
     create(tmp_path, names)
-    named = [] if "parquet" in names else [names.split()]
+    named = [] if names.endswith(("parquet", "bin")) else [names.split()]
     for entries in (["."], ["a*"], *named):
         with pytest.raises(InputError, match="counted twice"):
             list_files(entries, tmp_path)
@@ -131,7 +141,19 @@ def test_padding_is_not_counted_in_any_form(tmp_path, kind):
             assert read(corpus, text_field=field) == [[5, 7, 9], [4, 0], []]
     assert read(rows[0]) == [[5, 7, 9]]
     assert read(rows.rename_column("input_ids", "ids"), text_field="ids")[0] == [5, 7, 9]
+    for ids, mask in [("Input_IDs", "Attention_Mask"), ("input_ids", "input_mask")]:
+        assert read(rows.rename_columns({"input_ids": ids, "attention_mask": mask}))[0] == [5, 7, 9]
     assert read(columns | {"labels": [[1], [2], [3]]}, text_field="labels") == [[1], [2], [3]]
+
+
+def test_padding_without_a_mask_is_counted_and_pointed_out(tmp_path):
+    ids = np.array([[5, 7, 9] + [0] * 9] * 8)
+    np.save(tmp_path / "ids.npy", ids)
+    for corpus in (ids, tmp_path / "ids.npy"):
+        with pytest.warns(CodebookWarning, match="give an `attention_mask`"):
+            assert read(corpus) == ids.tolist()
+    with warnings.catch_warnings(action="error"):
+        assert read({"input_ids": ids, "attention_mask": ids > 0}) == [[5, 7, 9]] * 8
 
 
 def test_held_out_rows_stay_out_unless_their_file_is_named_for_them(tmp_path):
@@ -140,6 +162,7 @@ def test_held_out_rows_stay_out_unless_their_file_is_named_for_them(tmp_path):
     rows = datasets.Dataset.from_dict(columns | {"text": ["w1", "w2", "w3", "w4", "w5"]})
     for kind in ("json", "csv", "parquet"):
         getattr(rows, f"to_{kind}")(tmp_path / f"all.{kind}")
+    rows.to_json(tmp_path / "train_dev_test.jsonl")
     cases = [(corpus, ENCODER) for corpus in (rows, *tmp_path.iterdir())]
     for corpus, encoder in [*cases, (columns, None), (tmp_path / "all.parquet", None)]:
         with pytest.warns(CodebookWarning, match="are held out") as caught:

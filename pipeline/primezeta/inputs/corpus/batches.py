@@ -1,5 +1,6 @@
 """The pieces in which a corpus flows from its files to whatever counts it."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from primezeta.errors import InputError
+from primezeta.errors import CodebookWarning, InputError
 
 Ids: TypeAlias = NDArray[np.integer[Any]]
 
@@ -15,6 +16,7 @@ BATCH_IDS = 1 << 18
 # Encoding takes over 100 bytes a character, so text goes in blocks.
 BLOCK_CHARACTERS = 1 << 15
 NO_IDS: Ids = np.empty(0, np.uint8)
+_PADDING_RUN = 8
 
 
 class Batch(NamedTuple):
@@ -45,8 +47,18 @@ def in_batches(read: Callable[[int, int], Ids], count: int, ends: Ids) -> Iterat
     for start in range(0, max(count, 1), BATCH_IDS):
         stop = min(start + BATCH_IDS, count)
         reached = int(np.searchsorted(ends, stop, side="right"))
-        yield Batch(read(start, stop), ends[done:reached] - start)
+        yield _noting_padding(Batch(read(start, stop), ends[done:reached] - start))
         done = reached
+
+
+def _noting_padding(batch: Batch) -> Batch:
+    """Only a mask proves padding, and a table must stay rebuildable from the ids it counted."""
+    ends = batch.ends[batch.ends >= _PADDING_RUN][:64].astype(np.intp)
+    tails = batch.ids[ends[:, None] - np.arange(1, _PADDING_RUN + 1)]
+    if (tails == tails[:, :1]).all(axis=1).sum() >= max(_PADDING_RUN, len(ends) / 4):
+        message = "many rows end in a run of one id: if that is padding, give an `attention_mask`"
+        warnings.warn(message, CodebookWarning, stacklevel=1)
+    return batch
 
 
 def split_batch(batch: Batch) -> Iterator[Batch]:

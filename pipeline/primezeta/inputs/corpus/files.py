@@ -20,17 +20,17 @@ _FORMATS = {
 
 _ABOUT_THE_DATA = re.compile(
     r"(readme.*|licen[cs]e|copying|notice|changelog|citation|requirements|makefile|dockerfile"
-    r"|(md5|sha\d+|check)sums|_success|tokenizer|vocab|merges)(\.\w+)?"
+    r"|(md5|sha\d+|check)sums|_success|tokenizer|vocab|merges|datasheet|train(ing)?_log)(\.\w+)?"
     r"|(dataset_(infos?|dict)|state|index|meta|metadata|manifest|info|stats|\w*config|encoder"
     r"|added_tokens|special_tokens_map|notes|todo|log|urls|files)\.(json|txt)|cache-\w+\.arrow"
 )
-_TRAINING = re.compile(r"(?<![a-z])train(ing)?(set|data)?(?![a-z])")
-HELD_OUT = re.compile(
-    r"(?<![a-z])(val|valid|validation|dev|devel|devtest|test|testing|eval|evaluation"
-    r"|h[eo]ld[-_ ]?out)(set|data)?(?![a-z])"
+_TRAINING = re.compile(r"(?<![a-z])train(ing)?(set|data|split)?(?![a-z])")
+_HELD_OUT = re.compile(
+    r"(?<![a-z])(val|valid|validation|dev|devel|(dev|news)test|newsdev|test|testing|evals?"
+    r"|evaluation|h[eo]ld[-_ ]?out)(set|data|split)?(?![a-z])"
 )
 # Text is also saved without an ending, or under its part's number or its split's name.
-_OTHER_DATA = re.compile(rf"|\.(\d+|text|raw|tokens|{_TRAINING.pattern}|{HELD_OUT.pattern})")
+_OTHER_DATA = re.compile(rf"|\.(\d+|text|raw|tokens|{_TRAINING.pattern}|{_HELD_OUT.pattern})")
 _A_FEW = 3
 _LIKE_A_PATH = re.compile(r"[\w-]+|\S*[./][\w*]\S*")
 
@@ -59,6 +59,22 @@ def companions(file: Path) -> list[Path]:
 def format_of(file: Path) -> str:
     """What the ending tells, whatever the compression. "text" may turn out to be JSON or ids."""
     return _FORMATS.get(_ending(file), "text")
+
+
+def names_held_out(name: str) -> bool:
+    return bool(_HELD_OUT.search(_words(name)))
+
+
+def is_held_out_file(file: Path) -> bool:
+    """Whether it is named for held-out text alone, unlike `train_and_test.csv`."""
+    name = _words(file.name)
+    is_marked = _HELD_OUT.search(name) or _HELD_OUT.fullmatch(_words(file.parent.name))
+    return bool(is_marked) and not _TRAINING.search(name)
+
+
+def _words(name: str) -> str:
+    """In lower case, with the words of `wikiValid` apart."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])", "_", name).lower()
 
 
 def entry_path(entry: str) -> Path:
@@ -106,7 +122,9 @@ def _expand(entry: str, base: Path) -> list[Path]:
 
 
 def _without_format(file: Path) -> Path:
-    return _unpacked(file).with_suffix("") if _ending(file) in _FORMATS else _unpacked(file)
+    path = _unpacked(file).with_suffix("") if _ending(file) in _FORMATS else _unpacked(file)
+    # Megatron turns `a.jsonl` into `a_text_document.bin`.
+    return path.with_name(re.sub(r"(?<=.)_text_(document|sentence)$", "", path.name))
 
 
 def _without_twins(files: list[Path], shared_name: Callable[[Path], Path]) -> list[Path]:
@@ -135,12 +153,12 @@ def _training_files(found: list[Path], root: Path, entry: Path) -> list[Path]:
 
     `root` is the folder, or the part of the glob before its first wildcard.
     """
-    typed = "/".join(entry.absolute().parts[len(root.absolute().parts) - 1 :]).lower()
-    names = {file: file.relative_to(root).as_posix().lower() for file in found}
+    typed = "/".join(entry.absolute().parts[len(root.absolute().parts) - 1 :])
+    names = {file: _words(file.relative_to(root).as_posix()) for file in found}
     files = [file for file in found if not _ABOUT_THE_DATA.fullmatch(file.name.lower())]
-    held_out = {file for file in files if HELD_OUT.search(names[file])}
+    held_out = {file for file in files if _HELD_OUT.search(names[file])}
     kept = _of_the_main_kind(files)
-    if not held_out.issuperset(kept) or not HELD_OUT.search(typed):
+    if not held_out.issuperset(kept) or not names_held_out(typed):
         is_split = any(file in held_out or _unpacked(file).stem == "train" for file in kept)
         kept = [file for file in kept if file not in held_out]
         if is_split:

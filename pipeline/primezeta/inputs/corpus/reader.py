@@ -19,7 +19,7 @@ from primezeta._util.terminal import progress
 from primezeta.errors import InputError
 from primezeta.inputs.corpus import batches
 from primezeta.inputs.corpus.batches import Batch, Block, Ids, Part, check_ids, check_text
-from primezeta.inputs.corpus.files import COMPRESSIONS, HELD_OUT, format_of, list_files
+from primezeta.inputs.corpus.files import COMPRESSIONS, format_of, is_held_out_file, list_files
 from primezeta.inputs.corpus.id_files import lists_ids, read_bin, read_listed_ids, read_npy
 from primezeta.inputs.corpus.row_files import read_csv, read_json, read_table
 from primezeta.inputs.corpus.rows import Reading as Reading
@@ -149,7 +149,7 @@ def _start_of(stream: io.BufferedReader) -> str:
 
 
 def _parts_of(file: Path, stream: io.BufferedReader, reading: Reading) -> Iterator[Part]:
-    if HELD_OUT.search(file.name.lower()) or HELD_OUT.fullmatch(file.parent.name):
+    if is_held_out_file(file):
         reading = reading._replace(takes_held_out=True)
     if (kind := format_of(file)) == "ids" and _MASK.search(file.stem.lower()):
         raise InputError(

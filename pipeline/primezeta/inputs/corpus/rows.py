@@ -11,9 +11,10 @@ import numpy as np
 from primezeta.errors import CodebookWarning, InputError
 from primezeta.inputs.corpus import batches
 from primezeta.inputs.corpus.batches import NO_IDS, Batch, Ids, Part, check_ids, check_text
-from primezeta.inputs.corpus.files import HELD_OUT
+from primezeta.inputs.corpus.files import names_held_out
 
 _CHAT_FIELDS = ("messages", "conversations", "conversation")
+_MASKS = ("attention_mask", "attention_masks", "attn_mask", "input_mask")
 
 
 class Reading(NamedTuple):
@@ -34,9 +35,10 @@ class Reading(NamedTuple):
         for field in wanted if self.text_field is None else [self.text_field]:
             if field in names:
                 # Beside `input_ids`, the mask is theirs, and says nothing of another field.
-                ids = field if "input_ids" in field or "input_ids" in names else "input_ids"
-                mask = ids.replace("input_ids", "attention_mask")
-                return field, mask if mask in names and mask != field else None, split
+                own = field.strip().lower()
+                ids = own if "input_ids" in own or "input_ids" in plain else "input_ids"
+                masks = (plain.get(ids.replace("input_ids", mask)) for mask in _MASKS)
+                return field, next((m for m in masks if m not in (None, field)), None), split
         lacking = repr(self.text_field) if self.text_field else "'text', 'input_ids' or 'messages'"
         raise InputError(
             f"{where} has no field {lacking}; it has "
@@ -48,7 +50,7 @@ class Reading(NamedTuple):
 def is_held_out(split: object, known: dict[str, bool]) -> bool:
     """Whether a row of this split is left out. It warns of each that is not yet `known`."""
     if (name := str(split)) not in known:
-        known[name] = bool(HELD_OUT.search(name.lower()))
+        known[name] = names_held_out(name)
         if known[name]:
             message = f"rows whose `split` is {name!r:.40} are held out, so they are left out"
             warnings.warn(message, CodebookWarning, stacklevel=2)
