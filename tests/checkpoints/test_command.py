@@ -166,6 +166,10 @@ def test_the_tokenizer_saved_with_a_model_must_give_the_tables_ids(cli, abcd, tm
         assert result.status == 1
     (tmp_path / "model/tokenizer.json").write_text("{")
     assert cli("verify", abcd, "--checkpoint", tmp_path / checkpoint).status == 2
+    (tmp_path / "model/tokenizer.json").unlink()
+    (tmp_path / "model/encoder.json").write_text('{"b": 0, "a": 1, "ab": 2, "Ġ": 3}', "utf-8")
+    (tmp_path / "model/vocab.bpe").write_text("#version: 0.2\na b\n")
+    assert cli("verify", abcd, "--checkpoint", tmp_path / checkpoint).status == 1
 
 
 def test_a_saved_tokenizer_is_not_passed_over_in_a_light_install(cli, abcd, tmp_path, monkeypatch):

@@ -83,6 +83,7 @@ def test_a_mapping_that_moves_the_rows_is_not_the_table(book, tmp_path):
         ("model.embed_tokens.weight", "model.embed_tokens.weight.absmax", (3,)),
         ("vectors", "scales", (12,)),
         ("vectors", "token_ids", (12,)),
+        ("embeddings", "token_map", (12,)),
     ],
 )
 def test_a_matrix_that_needs_another_tensor_is_refused(tmp_path, name, beside, shape):

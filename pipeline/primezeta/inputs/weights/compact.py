@@ -16,7 +16,7 @@ _FROZEN = {"roots": ("root_vectors", (17, 8)), "table": ("table_values", (256, 1
 # What quantizers, pruning and subsets of a vocabulary keep beside a matrix.
 _MODIFIER = re.compile(
     r"(.*[._])?(scales?(_inv)?|scalers?|zeros|zero_points?|absmax|SCB|biases|mapping|weights)"
-    r"|(token_)?(ids|index|indices|codes)"
+    r"|(token_|vocab_|id_)?(ids|index|indices|codes|(re)?map|lookup|perm(utation)?)"
 )
 
 

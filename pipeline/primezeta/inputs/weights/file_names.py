@@ -14,7 +14,7 @@ _NOT_WEIGHTS = re.compile(
 _MODEL_FILE = re.compile(
     r"(pytorch_)?model(\.[\w-]+)?(-\d+-of-\d+)?(\.\w+)?\.\w+(\.index(\.\w+)?\.json)?"
 )
-_TOKENIZER_FILE = re.compile(r"tokenizer\.json|vocab\.(json|txt)|.*\.(model|tiktoken)")
+_TOKENIZER_FILE = re.compile(r"tokenizer\.json|vocab\.(json|txt|bpe)|.*\.(model|tiktoken)")
 OTHER_FORMATS = {
     ".npy": "a NumPy array",
     ".npz": "a NumPy .npz archive",
