@@ -128,6 +128,7 @@ def load(
             folders above `path` is used if it lists the recipe.
         corpus, text_field, vectors, vectors_key: The data for a rebuild, as in `construct`.
         tokenizer, revision: Must be the table's tokenizer. It also encodes a corpus of text.
+            Without a tokenizer or vectors, `revision` is that of a codebook on Hugging Face.
 
     Returns:
         The codebook. Its `checked_against` lists which of a pin, `expect` and a rebuild it passed.

@@ -250,7 +250,9 @@ def test_census_takes_a_hub_name_and_its_tokenizer(cli, monkeypatch):
         return str(folder / file)
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr("primezeta.tables.data.read_tokenizer", lambda *_: read_tokenizer(folder))
+    monkeypatch.setattr(
+        "primezeta.tables.data.read_tokenizer", lambda *_, **__: read_tokenizer(folder)
+    )
     result = cli("census", "org/model", "--revision", "v2")
     assert result.status == 0
     assert "“w211”" in result.out

@@ -60,13 +60,11 @@ def table(size, width, n=None, matrix=None):
     if matrix:
         given = centre(matrix) + [[0] * len(matrix[0])] * (size - len(matrix))
         x = [
-            [round(value * (1.5 * (u / (u + 100)))) for value in row] + more
-            for row, u, more in zip(x, uses, given, strict=True)
+            [round(value * (u / (u + 20))) for value in row] + more
+            for row, u, more in zip(centre(x) if n else x, uses, given, strict=True)
         ]
     if len(x[0]) > width:
-        weights = [math.sqrt(math.sqrt((u + 2) / (max(uses) + 2))) for u in uses]
-        y = [[round(value * w) for value in row] for row, w in zip(x, weights, strict=True)]
-        g = fit_all(times(transpose(y), y), 24)
+        g = fit_all(times(transpose(x), x), 24)
         q = leading(lambda basis: times(g, basis), len(g), rank, 6)
         turn = fit_all(times(q, frame_rows(rank, width)))
     else:

@@ -29,7 +29,7 @@ DIGESTS = {
     "reduced": ["7c9b9fd2fb11dab22374ebb0", "217c85a056a6806d150f4a80", "171b7d3f117d36f7f515667c"],
     "whole": ["b288f638d371ef66261c0626", "9688533c1c1864e742b77171", "a6372250cbba0c3bf301416d"],
     "spectral": "b4bc29a6c828ee79794fcc44",
-    "spectral, joined": "ad5f518fa972bc2c3578c66c",
+    "spectral, joined": "156e68c03a5bee90b5ea8330",
     "spectral, filled out": "41ddaa6e5f8c13c049c2a293",
 }
 

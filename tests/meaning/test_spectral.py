@@ -171,6 +171,13 @@ def test_another_tokenizers_vectors_are_carried_over_and_rebuilt(foreign):
         construct(arm="vectors", width=32, vectors="model", tokenizer="ours.json")
 
 
+def test_vectors_whose_own_tokenizer_is_unreadable_are_not_taken_by_id(foreign, tmp_path):
+    (tmp_path / "model/tokenizer.json").write_text("{")
+    torch.save({"wte.weight": torch.tensor(embedding(290, 20))}, "model/pytorch_model.bin")
+    with pytest.raises(InputError, match="nothing shows which tokens"):
+        construct(width=32, **foreign)
+
+
 def test_a_bare_matrix_for_other_tokens_is_refused(foreign):
     with pytest.raises(InputError, match="another tokenizer"):
         construct(width=32, vectors=embedding(45, 20), tokenizer="ours.json")

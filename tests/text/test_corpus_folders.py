@@ -146,6 +146,14 @@ def test_padding_is_not_counted_in_any_form(tmp_path, kind):
     assert read(columns | {"labels": [[1], [2], [3]]}, text_field="labels") == [[1], [2], [3]]
 
 
+def test_an_additive_mask_is_not_read_as_its_opposite(tmp_path):
+    columns = {"input_ids": [[5, 7, 0]], "attention_mask": [[0, 0, -10000]]}
+    datasets.Dataset.from_dict(columns).to_parquet(tmp_path / "a.parquet")
+    for corpus in (columns, tmp_path / "a.parquet"):
+        with pytest.raises(InputError, match="1 for a token and 0 for padding"):
+            read(corpus)
+
+
 def test_padding_without_a_mask_is_counted_and_pointed_out(tmp_path):
     ids = np.array([[5, 7, 9] + [0] * 9] * 8)
     np.save(tmp_path / "ids.npy", ids)

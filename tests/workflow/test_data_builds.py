@@ -182,7 +182,7 @@ def test_a_module_waits_for_the_counts_too(tmp_path):
     ("flags", "cause"),
     [
         (["--arm=context"], "context needs `corpus`"),
-        (["--corpus=ids.npy"], "no arm uses `corpus`"),
+        (["--arm=prime_zeta", "--corpus=ids.npy"], "no arm uses `corpus`"),
         (["--arm=context", "--corpus=none*"], "matches no file"),
         (["--arm=vectors", "--vectors=nan.npy"], "NaN"),
         (["--arm=context", "--corpus=."], "holds the output folder"),

@@ -151,10 +151,10 @@ def test_damaged_outputs_are_named_and_rebuilt(project):
     printed = snakemake(project, "-n", "all")
     assert outputs(project) == damaged
     for cause in (
-        "uniqueness.parquet was altered",
+        "uniqueness.parquet is truncated, altered or corrupted",
         "table.safetensors is truncated",
         "table.parquet is missing",
-        "checkpoint0.json was altered",
+        "checkpoint0.json is truncated, altered or corrupted",
         "report.html is a Git LFS pointer",
     ):
         assert cause in printed

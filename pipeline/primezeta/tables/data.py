@@ -144,6 +144,11 @@ class Data:
             try:
                 return read_tokenizer(matrix.model, matrix.commit, sized=self.tokenizer is None)
             except InputError as error:
+                if self.tokenizer is not None:
+                    raise InputError(
+                        f"nothing shows which tokens the vectors are for: {error}. If their rows "
+                        "are for your tokenizer, give the matrix alone, as an array or .npy file"
+                    ) from None
                 message = f"the vectors are used without their tokenizer: {error}"
                 warnings.warn(message, CodebookWarning, stacklevel=2)
         return None
@@ -155,9 +160,10 @@ class Data:
         assert self.matrix
         if not (tokens and (theirs := self._vectors_tokens)):
             return self.matrix
-        rows, ours = recipe.vocabulary, tokens.resized(recipe.vocabulary)
-        if recipe.tokenizer_sha256 not in (None, ours.sha256):
-            raise InputError(f"{ours.source} is not the table's tokenizer: give that (--tokenizer)")
+        rows = recipe.vocabulary
+        ours = tokens.resized(rows) if tokens.fits(rows) else None
+        if ours is None or recipe.tokenizer_sha256 not in (None, ours.sha256):
+            raise InputError(f"{tokens.source} is not the table's tokenizer: give --tokenizer")
         if not (self._other_tokens(ours) or self._other_shape(rows, ours)):
             return self.matrix
         if (key := (rows, ours.sha256)) not in self._carried:

@@ -81,7 +81,7 @@ class CodebookSettings(_Strict):
     width: Whole | None = None
     """8 times blocks. By default the width in the tokenizer's model configuration."""
     arms: Arms = []
-    """Arms as typed, such as random_injective:3. By default prime_zeta."""
+    """Arms as typed, such as random_injective:3. By default spectral with data, or prime_zeta."""
     corpus: Globs = []
     """Files, folders or globs of text or token ids, for the arms and the order that need one."""
     text_field: str | None = None

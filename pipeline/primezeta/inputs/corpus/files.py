@@ -32,6 +32,7 @@ _HELD_OUT = re.compile(
 # Text is also saved without an ending, or under its part's number or its split's name.
 _OTHER_DATA = re.compile(rf"|\.(\d+|text|raw|tokens|{_TRAINING.pattern}|{_HELD_OUT.pattern})")
 _A_FEW = 3
+_AS_TEXT = 'In Python a string is a path: give text as [{"text": "a document"}]'
 _LIKE_A_PATH = re.compile(r"[\w-]+|\S*[./][\w*]\S*")
 
 
@@ -96,7 +97,7 @@ def _data_file(file: Path) -> Path:
 
 def _expand(entry: str, base: Path) -> list[Path]:
     if not entry.strip():
-        raise InputError("a corpus entry is empty: give a file, a folder or a glob")
+        raise InputError(f"a corpus entry is empty: give a file, a folder or a glob. {_AS_TEXT}")
     pattern = entry_path(entry)
     path = base / pattern
     # Unlike Path's, these tests take a name that is too long for a file.
@@ -112,7 +113,7 @@ def _expand(entry: str, base: Path) -> list[Path]:
         if not (matches := [base / name for name in sorted(names)]):
             problem = "matches no file" if glob.has_magic(entry) else "does not exist"
             if not _LIKE_A_PATH.fullmatch(entry):
-                problem += '. In Python a string is a path: give text as [{"text": "a document"}]'
+                problem += f". {_AS_TEXT}"
             raise InputError(f"the corpus {str(path)[:300]} {problem}")
     if not (files := list({_data_file(file): None for match in matches for file in _walk(match)})):
         raise InputError(f"the corpus folder {path} has no files")

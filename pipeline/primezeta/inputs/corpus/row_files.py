@@ -166,5 +166,7 @@ def _ids_in(piece: Any, field: str, mask: str | None, file: Path) -> Batch:
     marks, ends, _ = flat(mask, pa.int64())
     if not np.array_equal(ends, batch.ends):
         raise InputError(f"{file} has a row whose ids and {mask} are of unequal lengths")
+    if (marks < 0).any():
+        raise InputError(f"{file} has a negative {mask}: give 1 for a token and 0 for padding")
     kept = np.flatnonzero(marks)
     return Batch(batch.ids[kept], np.searchsorted(kept, ends))

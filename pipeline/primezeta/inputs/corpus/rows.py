@@ -158,6 +158,8 @@ def _document(row: Any, mask: Any, reading: Reading) -> str | Ids:
         return ids
     if len(mask := _flat(mask, "iubf", " must have a flat list as its mask")) != len(ids):
         raise InputError(" has ids and a mask of unequal lengths")
+    if (mask < 0).any():
+        raise InputError(" has a negative mask: give 1 for a token and 0 for padding")
     return ids[np.flatnonzero(mask)]
 
 

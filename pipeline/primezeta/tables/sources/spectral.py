@@ -34,9 +34,7 @@ from primezeta.tables.sources.token_vectors import LENGTH, SEED, Values, chunks_
 from primezeta.text.pair_counts import PairCounts
 
 _ROUNDS = 4
-_CORPUS_WEIGHT = 1.5
-"""A very common token's company counts this much, where its pretrained vector counts 1."""
-_HALF_TRUSTED_USES = 100
+_HALF_TRUSTED_USES = 20
 _ROOT_MEAN_SQUARE = 16
 """Rounding then loses about 0.1% of a row's variance, and 127 lies eight deviations away."""
 _STRIP = 256
@@ -54,9 +52,9 @@ def spectral_table(
         rank = min(width, MOST_DIRECTIONS)
         uses, from_corpus = _corpus_vectors(inputs.needed_counts(), vocabulary, rank, threads)
     joined = _joined(from_corpus, uses, matrix, threads) if matrix else from_corpus
-    given = joined[:, from_corpus.shape[1] :]
-    coverage = _coverage(from_corpus, given, matrix.composed if matrix else None)
-    return _parted(_on_lattice(joined, uses, width, threads)), coverage
+    company, given = np.hsplit(joined, [from_corpus.shape[1]])
+    coverage = _coverage(company, given, matrix.composed if matrix else None)
+    return _parted(_on_lattice(joined, width, threads)), coverage
 
 
 def _corpus_vectors(
@@ -87,29 +85,31 @@ def _corpus_vectors(
 
 
 def _joined(from_corpus: Values, uses: Floats, matrix: Matrix, threads: int | None) -> Values:
-    """The two side by side. The rarer a token is, the more it relies on the matrix."""
-    trust, rank = _CORPUS_WEIGHT * (uses / (uses + _HALF_TRUSTED_USES)), from_corpus.shape[1]
+    """The two, centred and side by side. The rarer a token is, the more it relies on the matrix."""
+    trust, rank = uses / (uses + _HALF_TRUSTED_USES), from_corpus.shape[1]
     joined = np.zeros((len(uses), rank + matrix.shape[1]), np.int16)
-    for some in chunks_of(*from_corpus.shape):
-        joined[some, :rank] = np.rint(from_corpus[some] * trust[some, None])
-    centred = Centred(matrix, threads)
 
-    def fill(some: slice) -> None:
-        joined[some, rank:] = centred.rows(some)
+    def put(source: Matrix, columns: slice, weights: Floats) -> None:
+        centred = Centred(source, threads)
 
-    for_chunks(fill, *matrix.shape, threads, "Centring the vectors")
+        def fill(some: slice) -> None:
+            joined[some, columns] = np.rint(centred.rows(some) * weights[some, None])
+
+        for_chunks(fill, *source.shape, threads, "Centring the vectors")
+
+    if rank:
+        put(Matrix.of("the corpus's vectors", from_corpus), slice(rank), trust)
+    put(matrix, slice(rank, None), np.ones(len(uses)))
     return joined
 
 
-def _on_lattice(joined: Values, uses: Floats, width: int, threads: int | None) -> Table:
+def _on_lattice(joined: Values, width: int, threads: int | None) -> Table:
     """Reduce the vectors to the width if they exceed it, turn them, and round them."""
     rank = columns = joined.shape[1]
     if columns > width:
-        # What sets common tokens apart matters more to a model than what sets rare ones apart.
-        weights = np.sqrt(np.sqrt((uses + 2) / (uses.max() + 2)))[:, None]
         rank = min(width, MOST_DIRECTIONS)
         basis = principal_directions(
-            lambda some: np.rint(joined[some] * weights[some]), (len(joined), columns), rank
+            lambda some: joined[some].astype(np.float64), (len(joined), columns), rank
         )
     turn = seeded_frame(rank, width // 8).reshape(width, rank).T.astype(np.float64)
     turn = rounded(basis @ turn) if columns > width else turn
