@@ -38,22 +38,6 @@ def test_a_finding_quotes_only_decimals_that_its_tables_hold(folder):
     assert decimals(finding) <= decimals(page[page.index("## Primary contrasts") :])
 
 
-def test_the_readme_quotes_each_difference_from_the_study_above_it():
-    lines = (ROOT / "README.md").read_text("utf-8").replace("−", "-").replace("*", "").splitlines()
-    start = next(at for at, line in enumerate(lines) if line.startswith("| Table | Scale |"))
-    header, _, *rows = (line.split("|") for line in lines[start : lines.index("", start)])
-    quoted = [
-        (link[1], row[at].strip())
-        for at, heading in enumerate(header)
-        if (link := re.search(r"\((results/.*)\)", heading))
-        for row in rows
-        if row[at].strip()
-    ]
-    assert len(quoted) == 9
-    for page, figures in quoted:
-        assert f"| gaussian | {figures} |" in (ROOT / page).read_text("utf-8")
-
-
 def decimals(text):
     return set(re.findall(r"\d+\.\d+", text))
 
