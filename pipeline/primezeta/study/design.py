@@ -2,7 +2,9 @@
 
 import difflib
 import hashlib
+import math
 from collections.abc import Collection, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -12,7 +14,7 @@ from primezeta._util.terminal import printable
 from primezeta._util.validation import AS_TYPED, StoredModel, validating
 from primezeta.errors import InputError
 from primezeta.study.own_code import OwnCode, open_task
-from primezeta.study.search import Point
+from primezeta.study.search import SEARCHED, Point
 from primezeta.study.task import Listed, Metric, Task
 from primezeta.study.tasks import TASKS
 from primezeta.tables.recipe import Recipe
@@ -20,7 +22,7 @@ from primezeta.tables.recipe import Recipe
 MAX_RUNS = 10_000
 NAME_PATTERN = "[a-z0-9][a-z0-9_-]{0,63}"
 RUN_COLUMNS = (
-    *("study_sha256", "arm", "seed", "learning_rate", "scale", "split"),
+    *("study_sha256", "arm", "seed", "learning_rate", *SEARCHED, "split"),
     *("diverged", "cpu_seconds", "hardware"),
 )
 """The columns of `runs.parquet` that are not metrics."""
@@ -28,6 +30,8 @@ RUN_COLUMNS = (
 Role: TypeAlias = Literal["primary", "secondary", "positive_control"]
 ArmName = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), AS_TYPED]
+Steps = Annotated[int, Field(ge=1), AS_TYPED]
+Several = Field(min_length=2)
 # The task checks these. JsonValue would make a plain float of 1.000, which it could not refuse.
 Setting = SkipValidation[JsonValue]
 
@@ -55,6 +59,11 @@ class _Design(StoredModel):
         """The study's identity. Comments and layout in its file do not count."""
         return hashlib.sha256(self.to_json().encode()).hexdigest()
 
+    @property
+    def lengths(self) -> list[float]:
+        """In rising order, if there are several."""
+        return []
+
 
 class Study(_Design):
     """A study that primezeta runs."""
@@ -65,14 +74,16 @@ class Study(_Design):
     """One of primezeta's, or a class of your own as `module:Class`."""
     seeds: Annotated[int, Field(ge=2), AS_TYPED]
     """Every condition is trained and tested with each of the seeds 0, 1, ..."""
-    steps: Annotated[int, Field(ge=1), AS_TYPED] | None = None
-    """The budget: optimizer steps in every run."""
-    passes: Positive | None = None
+    steps: Steps | Annotated[list[Steps], Several] | None = None
+    """The budget: optimizer steps in every run. A list repeats the study at each length."""
+    passes: Positive | Annotated[list[Positive], Several] | None = None
     """In place of `steps`: the budget as passes over the training data."""
     learning_rates: Annotated[list[Positive], Field(min_length=1)] = Field(default=[])
     """Every condition tries each on validation data, and keeps the best by the primary metric."""
     scales: Annotated[list[Positive], Field(min_length=1)] = Field(default=[])
     """Values of the setting `scale` to try with each rate, unless a condition sets its own."""
+    table_rates: Annotated[list[Positive], Field(min_length=1)] = Field(default=[])
+    """Likewise for `table_rate`: the multiple of the learning rate at which the table trains."""
     extra_searches: Annotated[int, Field(ge=0), AS_TYPED] = 0
     """The most points that a condition adds to its search while its best lies at an edge."""
     search_seeds: Annotated[int, Field(ge=1), AS_TYPED] = 1
@@ -95,12 +106,12 @@ class Study(_Design):
     def _check(self) -> Self:
         if self.run_count > MAX_RUNS:
             raise InputError(f"{self.run_count:,} runs are over the limit of {MAX_RUNS:,} a study")
-        for key in ("learning_rates", "scales"):
-            if len(set(values := getattr(self, key))) < len(values):
+        for key, values in self:
+            if key != "contrasts" and isinstance(values, list) and len(set(values)) < len(values):
                 raise InputError(f"{key} lists a value twice")
-        if self.scales and "scale" in self.settings:
-            raise InputError("`scales` searches the scale, so leave `scale` out of `settings`")
-        if self.extra_searches and not any(map(self.searches, self.arms)):
+        for key in self.searched.keys() & self.settings.keys():
+            raise InputError(f"`{key}s` searches the {key}, so leave `{key}` out of `settings`")
+        if self.extra_searches and not any(map(self.searches, self.conditions)):
             raise InputError("extra_searches needs two rates or two scales, to know its step")
         # Merely reading a design must import no code of the user's.
         if self.task in TASKS:
@@ -127,17 +138,17 @@ class Study(_Design):
             raise InputError("the study needs `learning_rates`, and one of `steps` and `passes`")
         if self.passes and type(task).steps_in_a_pass is Task.steps_in_a_pass:
             raise InputError(f"{self.task} does not count passes: give `steps`")
-        if self.scales and "scale" not in task.settings.model_fields:
-            raise InputError(f"{self.task} has no setting `scale` for `scales` to search")
-        for arm in self.arms:
+        for key in self.searched.keys() - task.settings.model_fields.keys():
+            raise InputError(f"{self.task} has no setting `{key}` for `{key}s` to search")
+        for arm in self.conditions:
             changes = self._changes(arm)
             for key in (*self.settings, *changes):
                 _check_known("setting", key, task.settings.model_fields)
                 if key in task.shared_settings and key in changes:
                     raise InputError(f"condition {arm} changes {key}, which all must share")
             with validating(f"condition {arm}"):
-                for scale in self._scales(arm):
-                    self.arm_settings(arm, scale)
+                for point in self.grid(arm):
+                    self.arm_settings(arm, point)
             # A table that cannot be built is refused now, not when its run is due.
             self.recipe(arm, self.seeds + self.search_seeds - 1)
         return self
@@ -167,29 +178,69 @@ class Study(_Design):
     @property
     def run_count(self) -> int:
         """The most runs that it can make."""
-        sizes = (len(self._rates(arm)) * len(self._scales(arm)) for arm in self.arms)
+        sizes = [math.prod(map(len, self._axes(arm))) for arm in self.arms]
         points = sum(size + self.extra_searches for size in sizes if size > 1)
-        return len(self.arms) * self.seeds + points * self.search_seeds
+        return (len(sizes) * self.seeds + points * self.search_seeds) * max(1, len(self.lengths))
+
+    @property
+    def lengths(self) -> list[float]:
+        budget = self.steps or self.passes
+        return sorted(budget) if isinstance(budget, list) else []
+
+    @property
+    def conditions(self) -> list[str]:
+        """The names of `arms`; with several lengths, each at each, such as `gaussian@800`."""
+        return [at_length(arm, length) for length in self._budgets for arm in self.arms]
+
+    @property
+    def compared(self) -> list[Contrast]:
+        """The contrasts, at each length."""
+        return [
+            Contrast(arm=at_length(c.arm, n), against=at_length(c.against, n), role=c.role)
+            for c in self.contrasts
+            for n in self._budgets
+        ]
+
+    @property
+    def _budgets(self) -> Sequence[float | None]:
+        return self.lengths or [None]
+
+    def length_of(self, arm: str) -> float:
+        """The condition's steps or passes; 0 if the task trains nothing."""
+        budget = self.steps or self.passes or 0
+        return float(arm.partition("@")[2]) if isinstance(budget, list) else budget
+
+    @property
+    def searched(self) -> dict[str, list[float]]:
+        """The values to try for each setting that the study searches."""
+        return {key: values for key in SEARCHED if (values := getattr(self, f"{key}s"))}
+
+    def keys_of(self, arm: str) -> dict[str, JsonValue]:
+        """What the study file says of the condition."""
+        return self.arms[arm.partition("@")[0]]
 
     def _changes(self, arm: str) -> dict[str, JsonValue]:
         """The task's settings that the condition changes: all of its keys, but for its rate."""
-        changes, task = dict(self.arms[arm]), self.experiment
+        changes, task = dict(self.keys_of(arm)), self.experiment
         if task.trains and changes.pop(_OWN_RATE, None) and _OWN_RATE in task.settings.model_fields:
             raise InputError(f"{_OWN_RATE} in condition {arm} is ambiguous: rename that setting")
         return changes
 
-    def _rates(self, arm: str) -> Sequence[float]:
-        if _OWN_RATE not in self.arms[arm]:
-            return self.learning_rates or [0.0]
-        with validating(f"condition {arm}: {_OWN_RATE}"):
-            return [TypeAdapter(Positive).validate_python(self.arms[arm][_OWN_RATE])]
-
-    def _scales(self, arm: str) -> Sequence[float | None]:
-        return self.scales if self.scales and "scale" not in self.arms[arm] else [None]
+    def _axes(self, arm: str) -> list[Sequence[Any]]:
+        """For each field of `Point`, the values that the condition tries."""
+        own, rates = self.keys_of(arm), self.learning_rates or [0.0]
+        if _OWN_RATE in own:
+            with validating(f"condition {arm}: {_OWN_RATE}"):
+                rates = [TypeAdapter(Positive).validate_python(own[_OWN_RATE])]
+        searched = {key: values for key, values in self.searched.items() if key not in own}
+        return [rates, *(searched.get(key, [None]) for key in SEARCHED)]
 
     def grid(self, arm: str) -> list[Point]:
         """The points that the condition's search starts with."""
-        return [Point(rate, scale) for scale in self._scales(arm) for rate in self._rates(arm)]
+        rates, *axes = self._axes(arm)
+        idle = self.experiment.idle_settings(self.arm_settings(arm)) if self._task else ()
+        axes = [[None] if key in idle else axis for key, axis in zip(SEARCHED, axes, strict=True)]
+        return [Point(rate, *values) for values in product(*axes) for rate in rates]
 
     @property
     def seeds_of_search(self) -> range:
@@ -200,10 +251,11 @@ class Study(_Design):
         points = len(self.grid(arm))
         return [(at, seed) for at in range(points) for seed in self.seeds_of_search if points > 1]
 
-    def arm_settings(self, arm: str | None = None, scale: float | None = None) -> Any:
+    def arm_settings(self, arm: str | None = None, point: Point | None = None) -> Any:
         """The task's settings for a condition; the first's by default, for what all share."""
         changes = self._changes(arm or next(iter(self.arms)))
-        searched = {"scale": scale or self.scales[0]} if self.scales else {}
+        first = {key: values[0] for key, values in self.searched.items()}
+        searched = first | (point.settings if point else {})
         return self.experiment.settings.model_validate(self.settings | searched | changes)
 
     def recipe(self, arm: str, seed: int) -> Recipe | None:
@@ -235,12 +287,22 @@ class OutsideStudy(_Design):
     def arms(self) -> list[str]:
         return list(dict.fromkeys(name for c in self.contrasts for name in (c.arm, c.against)))
 
+    conditions = arms
+
+    @property
+    def compared(self) -> list[Contrast]:
+        return self.contrasts
+
 
 Design: TypeAlias = Study | OutsideStudy
 
 
 class AnyStudy(RootModel[Design]):
     """A study file."""
+
+
+def at_length(arm: str, length: float | None) -> str:
+    return arm if length is None else f"{arm}@{length}".removesuffix(".0")
 
 
 def _check_verdicts(study: Design) -> None:

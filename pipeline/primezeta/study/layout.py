@@ -30,9 +30,11 @@ def search_files(study: Study, folder: Path, arm: str) -> list[Path]:
 def run_files(study: Study, folder: Path) -> list[Path]:
     runs = folder / "runs"
     if study.one_job_per == "arm":
-        return [runs / arm / "all.json" for arm in study.arms]
-    tests = [runs / arm / f"seed_{seed}.json" for arm in study.arms for seed in range(study.seeds)]
-    return [path for arm in study.arms for path in search_files(study, folder, arm)] + tests
+        return [runs / arm / "all.json" for arm in study.conditions]
+    tests = [
+        runs / arm / f"seed_{seed}.json" for arm in study.conditions for seed in range(study.seeds)
+    ]
+    return [path for arm in study.conditions for path in search_files(study, folder, arm)] + tests
 
 
 def study_folder(out: Path, name: str) -> Path:

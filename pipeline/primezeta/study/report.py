@@ -91,7 +91,7 @@ def _draw_curves(results: Results) -> tuple[str, str]:
     for row in results.curves:
         if row["split"] == "test":
             points[row["arm"]][row["step"]].append(row["value"])
-    arms = list(results.study.arms)
+    arms = list(results.study.conditions)
     rows, columns = math.ceil(len(arms) / 4), min(4, len(arms))
     figure = Figure(figsize=(10, 1.8 * rows + 0.6), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()

@@ -15,7 +15,7 @@ from primezeta.errors import DamagedFileError
 from primezeta.study.design import Design, Role, Study
 from primezeta.study.layout import RESULT_FILES
 from primezeta.study.runner import RunResult
-from primezeta.study.search import Tried, tried_in
+from primezeta.study.search import SEARCHED, Tried, tried_in
 from primezeta.study.source import read_fixed
 from primezeta.study.statistics import Estimate, compare
 from primezeta.study.task import Diagnostic, Metric
@@ -57,14 +57,14 @@ class Results:
             raise DamagedFileError(f"{self.name}: about.json lacks the metric {min(missing)}")
         seeds = sorted({run["seed"] for run in self.runs if not self._is_search(run)})
         planned = list(range(study.seeds)) if isinstance(study, Study) else seeds
-        for arm in study.arms:
+        for arm in study.conditions:
             if [run["seed"] for run in self.tests(arm)] != planned or len(planned) < 2:
                 raise DamagedFileError(f"{self.name}: condition {arm} does not have each seed once")
 
     @classmethod
     def gather(cls, name: str, study: Study, about: About, runs: Sequence[RunResult]) -> "Results":
         facts = sorted({key for run in runs for key in run.facts})
-        unused = set() if study.scales else {"scale"}
+        unused = {*SEARCHED} - {*study.searched}
         rows = [
             run.model_dump(exclude={"metrics", "curve", "facts", *unused})
             | {metric: run.metrics.get(metric) for metric in study.experiment.metrics}
@@ -72,7 +72,7 @@ class Results:
             for run in runs
         ]
         curves = [
-            run.model_dump(include={"arm", "seed", "learning_rate", "scale", "split"} - unused)
+            run.model_dump(include={"arm", "seed", "learning_rate", *study.searched, "split"})
             | {"step": step, "value": value}
             for run in runs
             for step, value in run.curve
@@ -123,7 +123,7 @@ class Results:
     def scores(self) -> dict[tuple[str, str], list[float | None]]:
         return {
             (arm, metric): [run.get(metric) for run in self.tests(arm)]
-            for arm in self.study.arms
+            for arm in self.study.conditions
             for metric in self.about.metrics
         }
 

@@ -1,4 +1,4 @@
-"""Making runs, and choosing a condition's learning rate and scale from its search."""
+"""Making runs, and choosing a condition's best point from its search."""
 
 import math
 import platform
@@ -24,7 +24,8 @@ class RunResult(BaseModel):
     seed: int
     learning_rate: float
     scale: float | None = None
-    """Where the search chose it."""
+    table_rate: float | None = None
+    """These two are given where the search chose them."""
     split: Split
     diverged: str | None
     """Why the run has no metrics; None for a run that finished."""
@@ -82,7 +83,7 @@ class Runner:
 
     def _allows(self, arm: str, point: Point) -> bool:
         try:
-            self.study.arm_settings(arm, point.scale)
+            self.study.arm_settings(arm, point)
         except ValidationError:
             return False
         return True
@@ -90,10 +91,11 @@ class Runner:
     def _run(self, arm: str, seed: int, point: Point, split: Split) -> RunResult:
         import torch
 
-        study, task, steps = self.study, self.study.experiment, self.study.steps or 0
-        settings, recipe = study.arm_settings(arm, point.scale), study.recipe(arm, seed)
-        if study.passes:
-            steps = math.ceil(study.passes * task.steps_in_a_pass(settings, self.data))
+        study, task = self.study, self.study.experiment
+        settings, recipe = study.arm_settings(arm, point), study.recipe(arm, seed)
+        unit = task.steps_in_a_pass(settings, self.data) if study.passes else 1
+        steps = math.ceil(study.length_of(arm) * unit)
+        settings = task.at_length(settings, steps) if study.lengths else settings
         device = settings.device.partition(":")[0] if self.gpu_is_allotted else settings.device
         hardware = _hardware(device)
         from_data = task.table_from_data(settings, seed, self.data)
@@ -127,6 +129,7 @@ class Runner:
             seed=seed,
             learning_rate=point.rate,
             scale=point.scale,
+            table_rate=point.table_rate,
             split=split,
             diverged=diverged,
             metrics=metrics,

@@ -1,4 +1,4 @@
-"""Choosing a condition's learning rate and scale, and extending a search that ends at an edge."""
+"""Choosing a condition's best point, and extending a search that ends at an edge."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,23 +7,29 @@ from typing import Any, NamedTuple, TypeAlias
 
 
 class Point(NamedTuple):
-    """One value of each thing that is searched."""
+    """A learning rate, and a value for each setting that the condition searches."""
 
     rate: float
     scale: float | None = None
-    """None if the condition's scale is not searched."""
+    table_rate: float | None = None
+
+    @property
+    def settings(self) -> dict[str, float]:
+        return {key: value for key in SEARCHED if (value := getattr(self, key))}
 
     def __str__(self) -> str:
         return ", ".join(f"{value:g}" for value in self if value)
 
 
+SEARCHED = Point._fields[1:]
+"""The settings that a study can search. It lists the values of each under the plural."""
 Tried: TypeAlias = dict[Point, list[float | None]]
 """The primary metric for each search seed; None where the run diverged."""
 
 
 def point_of(run: Mapping[str, Any]) -> Point:
     """`run` is a row of `runs.parquet`."""
-    return Point(run.get("learning_rate", 0.0), run.get("scale"))
+    return Point(run.get("learning_rate", 0.0), *map(run.get, SEARCHED))
 
 
 def tried_in(searches: Iterable[Mapping[str, Any]], metric: str) -> Tried:
@@ -34,7 +40,7 @@ def tried_in(searches: Iterable[Mapping[str, Any]], metric: str) -> Tried:
 
 
 def best_point(tried: Tried, lower_is_better: bool | None) -> Point:
-    """The best mean with no diverged run; on a tie the smaller rate, then the smaller scale."""
+    """The best mean with no diverged run; on a tie the smaller rate, then the smaller settings."""
 
     def badness(point: Point) -> float:
         values = [value for value in tried[point] if value is not None]

@@ -34,7 +34,7 @@ class StudyFile:
     def sources(self) -> list[Path]:
         """The user's files that the study reads."""
         study, task, base = self.study, self.study.experiment, self.path.parent
-        own = (task.condition_sources(study.arm_settings(arm), base) for arm in study.arms)
+        own = (task.condition_sources(study.arm_settings(arm), base) for arm in study.conditions)
         return [*task.sources(study.arm_settings(), base), *dict.fromkeys(chain(*own))]
 
     @cached_property
@@ -49,7 +49,7 @@ class StudyFile:
 
     def memory_mb(self, arm: str | None, data: Path) -> int:
         """What a run of the condition needs; for None, what preparing and diagnosing need."""
-        task, arms = self.study.experiment, [arm] if arm else self.study.arms
+        task, arms = self.study.experiment, [arm] if arm else self.study.conditions
         return self._source_mb + max(task.memory_mb(self.study.arm_settings(a), data) for a in arms)
 
 

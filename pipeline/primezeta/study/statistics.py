@@ -58,10 +58,10 @@ def judge(low: float, high: float, smallest: float, lower_is_better: bool | None
 
 def compare(study: Design, scores: Scores, metrics: Mapping[str, Metric]) -> Iterator[Estimate]:
     """Every contrast on every judged metric. A family is the contrasts of a role on a metric."""
-    sizes = Counter(contrast.role for contrast in study.contrasts)
+    sizes = Counter(contrast.role for contrast in study.compared)
     is_untrained = isinstance(study, Study) and not study.learning_rates
     for metric, smallest in study.smallest_difference.items():
-        for contrast in study.contrasts:
+        for contrast in study.compared:
             sides = scores[contrast.arm, metric], scores[contrast.against, metric]
             pairs = [(a, b) for a, b in zip(*sides, strict=True) if a is not None and b is not None]
             size, seeds = sizes[contrast.role], len(sides[0])

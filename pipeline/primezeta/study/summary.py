@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from primezeta.study.design import Role, Study
 from primezeta.study.results import Results
-from primezeta.study.search import Point, point_of, untried_neighbours
+from primezeta.study.search import SEARCHED, Point, point_of, untried_neighbours
 from primezeta.study.statistics import Estimate
 from primezeta.study.task import Value
 
@@ -39,7 +39,7 @@ def cautions(results: Results) -> Iterator[str]:
     """Reasons to doubt the verdicts, which are given before them."""
     if failed := ", ".join(results.failed_controls):
         yield f"This study is broken: its positive control ({failed}) was not found worse."
-    if (split := results.tests(next(iter(results.study.arms)))[0]["split"]) != "test":
+    if (split := results.tests(next(iter(results.study.conditions)))[0]["split"]) != "test":
         yield f"The runs were measured on the split “{split}”, not on test data."
     for diagnostic in results.about.diagnostics:
         for name, least in diagnostic.least_learning.items():
@@ -81,7 +81,9 @@ def outcome(results: Results) -> str:
     if results.on_primary_metric("positive_control") and not results.failed_controls:
         text += " The positive control came out worse, as it must."
     if count := len(at_an_edge(results)):
-        text += f" {count} of {len(study.arms)} conditions did best at an edge of their search."
+        text += (
+            f" {count} of {len(study.conditions)} conditions did best at an edge of their search."
+        )
     lost = [run["diverged"] for run in results.runs if run["diverged"]]
     ended = "diverged" if isinstance(study, Study) else "diverged or did not finish"
     example = f" (the first: {lost[0]})" if lost else ""
@@ -96,7 +98,7 @@ def at_an_edge(results: Results) -> list[str]:
     """The conditions whose search did not look past the point that it chose."""
     return [
         arm
-        for arm in results.study.arms
+        for arm in results.study.conditions
         if untried_neighbours(point_of(results.tests(arm)[0]), results.tried(arm))
     ]
 
@@ -149,12 +151,13 @@ def _arm_table(results: Results) -> Section:
     header, rows = ["Condition"], []
     note = "Mean ± standard deviation over the seeds that finished."
     if is_searched := isinstance(study, Study) and bool(study.learning_rates):
-        header.append("Learning rate, scale" if study.scales else "Learning rate")
+        header.append(", ".join(["Learning rate", *study.searched]).replace("_", " "))
         note += " (edge): the search did not look past this choice, so a better one may lie there."
-    for arm in study.arms:
+    for arm in study.conditions:
         row, tests = [arm], results.tests(arm)
         if isinstance(study, Study) and is_searched:
-            own = f", at its own scale {s}" if (s := study.arms[arm].get("scale")) else ""
+            keys = study.keys_of(arm)
+            own = "".join(f", at its own {k} {keys[k]}" for k in SEARCHED if k in keys)
             row.append(f"{point_of(tests[0])}{own}{' (edge)' if arm in edges else ''}")
         row += [_spread(results.scores[arm, name], item.decimals) for name, item in metrics.items()]
         lost = [f"seed {run['seed']}: {run['diverged']}" for run in tests if run["diverged"]]
@@ -166,14 +169,14 @@ def _arm_table(results: Results) -> Section:
 def _search_table(results: Results) -> Section:
     decimals = results.about.metrics[results.study.primary_metric].decimals
     cells: dict[tuple[str, Point], dict[float, str]] = {}
-    for arm in results.study.arms:
+    for arm in results.study.conditions:
         for point, values in sorted(results.tried(arm).items(), key=lambda item: item[0][1:]):
             cell = "diverged" if None in values else _number(_mean(values), decimals)
             cells.setdefault((arm, point._replace(rate=0)), {})[point.rate] = cell
     rates = sorted({rate for row in cells.values() for rate in row})
     return Section(
         "Search",
-        "The primary metric on validation data by scale, if searched, and learning rate.",
+        "The primary metric on validation data by learning rate, at each value of the searched settings.",
         ["Condition", *(f"{rate:g}" for rate in rates)],
         [
             [f"{arm} at {point}" if any(point) else arm, *(row.get(rate, "") for rate in rates)]
@@ -186,7 +189,7 @@ def _method_rows(results: Results) -> Iterator[tuple[str, str]]:
     study, about, runs = results.study, results.about, results.runs
     yield "Command", about.command
     yield "Study SHA-256", study.sha256
-    yield "Size", f"{len(study.arms)} conditions, {results.comparisons[0].pairs} seeds"
+    yield "Size", f"{len(study.conditions)} conditions, {results.comparisons[0].pairs} seeds"
     for key, value in study.model_dump(exclude_defaults=True, exclude=_SHOWN_ELSEWHERE).items():
         yield key, str(value).replace("'", "").removeprefix("{").removesuffix("}")
     yield from about.data.items()
@@ -220,7 +223,7 @@ def _estimate(item: Estimate, decimals: int) -> str:
 def _spread(values: Sequence[float | None], decimals: int) -> str:
     finished = [value for value in values if value is not None]
     mean = _number(_mean(values), decimals)
-    return f"{mean} ± {_number(stdev(finished), decimals)}" if len(finished) > 1 else mean
+    return f"{mean} ± {_number(stdev(finished), decimals)}" if len(set(finished)) > 1 else mean
 
 
 def _number(value: float | None, decimals: int) -> str:

@@ -170,6 +170,14 @@ class Task(ABC, Generic[Settings]):
         """The steps that show the training data once. A study's `passes` needs it."""
         raise NotImplementedError
 
+    def at_length(self, settings: Settings, steps: int) -> Settings:
+        """In a study of several lengths, the settings for a run of so many steps."""
+        return settings
+
+    def idle_settings(self, settings: Settings) -> tuple[str, ...]:
+        """Those that change nothing in this condition, and so are not searched."""
+        return ()
+
     def memory_mb(self, settings: Settings, data: Path) -> int:
         """What a run asks a scheduler for, beside room for `sources`. `data` may not exist yet."""
         return 2500 if settings.device == "cpu" else 5000

@@ -69,7 +69,7 @@ class OutputFolder:
         if study and study.folder not in self._studies:
             self._studies.add(study.folder)
             study.refuse_other_design(self._root)
-            if any(map(study.gpus, study.file.study.arms)):
+            if any(map(study.gpus, study.file.study.conditions)):
                 self._internals.limit_locally("gpu", 1)
 
     def _lock(self, folder: Path, study: PlannedStudy | None) -> None:

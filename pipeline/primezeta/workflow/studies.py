@@ -34,9 +34,9 @@ class PlannedStudy:
     def recipes(self, arms: Sequence[str] = (), seeds: Sequence[int] = ()) -> list[Recipe]:
         """Of the tables that these conditions and seeds need; by default, all."""
         study = self.file.study
-        is_searched = any(map(study.searches, arms or study.arms))
+        is_searched = any(map(study.searches, arms or study.conditions))
         seeds = seeds or range(study.seeds + study.search_seeds * is_searched)
-        recipes = [study.recipe(arm, seed) for seed in seeds for arm in arms or study.arms]
+        recipes = [study.recipe(arm, seed) for seed in seeds for arm in arms or study.conditions]
         return [recipe for recipe in dict.fromkeys(recipes) if recipe]
 
     def searches_before(self, arm: str, runs: str) -> list[Path]:

@@ -98,7 +98,7 @@ rule study_train:
         tables=study_tables,
         searches=searches,
     output:
-        made(STUDY + r"/runs/{arm,[\w-]+}/{runs,\w+}.json"),
+        made(STUDY + r"/runs/{arm,[\w@.+-]+}/{runs,\w+}.json"),
     log:
         OUT / "studies/{study}/logs/{arm}/{runs}.log",
     resources:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from primezeta.study.task import Diagnostic, Metric, Run
-from primezeta.study.tasks.language.corpus import read_tokens
+from primezeta.study.tasks.language.corpus import training_text
 from primezeta.study.tasks.language.settings import MAX_PARAMETERS, LanguageSettings, located
 from primezeta.study.tasks.language.tables import TableTask, table_width
 
@@ -19,6 +19,8 @@ class LanguageModelling(TableTask[LanguageSettings]):
         "transfer_loss": Metric("transfer loss (nats)"),
         "transfer_top1": Metric("transfer top-1", decimals=4),
         "transfer_top8": Metric("transfer top-8", decimals=4),
+        "parameters": Metric("trainable parameters", lower_is_better=True, decimals=0),
+        "bytes": Metric("bytes", lower_is_better=True, decimals=0),
     }
     curve_label = "validation loss (nats)"
     shared_settings = (*TableTask.shared_settings, "context", "evaluation_tokens")
@@ -42,8 +44,17 @@ class LanguageModelling(TableTask[LanguageSettings]):
         return facts | prepare_model(settings, base, data, table_width(settings, data))
 
     def steps_in_a_pass(self, settings: LanguageSettings, data: Path) -> int:
-        windows = (len(read_tokens(data, "train")) - 1) // settings.context
+        windows = (len(training_text(settings, data)) - 1) // settings.context
         return -(-windows // settings.batch)
+
+    def at_length(self, settings: LanguageSettings, steps: int) -> LanguageSettings:
+        """A table that had counted more than its run reads would know what Gaussian rows cannot."""
+        read = steps * settings.batch * settings.context + 1
+        tokens = min(read, settings.training_tokens or read)
+        return settings.model_copy(update={"training_tokens": tokens})
+
+    def idle_settings(self, settings: LanguageSettings) -> tuple[str, ...]:
+        return ("table_rate",) if settings.freeze else ()
 
     def memory_mb(self, settings: LanguageSettings, data: Path) -> int:
         width, layers, tokens = settings.width, settings.layers, settings.batch * settings.context

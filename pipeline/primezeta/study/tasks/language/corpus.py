@@ -230,6 +230,21 @@ def read_documents(data: Path, split: str) -> list[Tokens]:
         return np.split(stored["tokens"], stored["ends"][:-1])
 
 
+def training_documents(settings: CorpusSettings, data: Path) -> list[Tokens]:
+    """All that a run and its table may see. A smaller `training_tokens` takes part of a larger."""
+    documents, most = read_documents(data, "train"), settings.training_tokens
+    if most is None or most >= sum(map(len, documents)):
+        return documents
+    # Unlike NumPy's newer generators, this one gives the same numbers in every version.
+    documents = [documents[at] for at in np.random.RandomState(0).permutation(len(documents))]
+    ends = np.cumsum(list(map(len, documents)))
+    return np.split(np.concatenate(documents)[:most], ends[ends < most])
+
+
+def training_text(settings: CorpusSettings, data: Path) -> Tokens:
+    return np.concatenate(training_documents(settings, data))
+
+
 def windows_of(tokens: Tokens, context: int) -> Tokens:
     """[n, context + 1], each starting where the last ended, so that a token is a target once."""
     return np.lib.stride_tricks.sliding_window_view(tokens, context + 1)[::context]

@@ -37,7 +37,7 @@ def diagnose(
 
 def count_baselines(settings: LanguageSettings, data: Path) -> Diagnostic:
     """The unigram adds one to every count. The bigram shares out its discounts by the unigram."""
-    tokens, size = corpus.read_tokens(data, "train"), settings.vocabulary
+    tokens, size = corpus.training_text(settings, data), settings.vocabulary
     unigram = (np.bincount(tokens, minlength=size) + 1) / (len(tokens) + size)
     ones = np.ones(len(tokens) - 1, np.int32)
     pairs = coo_array((ones, (tokens[:-1], tokens[1:])), shape=(size, size)).tocsr()
@@ -59,7 +59,7 @@ def count_baselines(settings: LanguageSettings, data: Path) -> Diagnostic:
     ]
     return Diagnostic(
         title="Unigram and bigram losses",
-        note="From counts of the whole training split, on the tokens that the runs are measured "
+        note="From counts of the training text, on the tokens that the runs are measured "
         "on. A model has barely learned unless it gets half of the way from the unigram loss to "
         f"the bigram loss, and gains at least {_LEAST_GAIN} nats.",
         rows=rows,

@@ -60,9 +60,11 @@ class Block(nn.Module):
     def forward(self, x: Tensor, rotate: nn.Module) -> Tensor:
         projected = self.attention_in(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1))
         query, key, value = (part.transpose(1, 2) for part in projected.unbind(2))
-        mixed = functional.scaled_dot_product_attention(
-            rotate(query), rotate(key), value, is_causal=True
-        )
+        # On a CPU, attention's backward pass is six times slower in bfloat16.
+        with torch.autocast("cpu", enabled=False):
+            mixed = functional.scaled_dot_product_attention(
+                rotate(query.to(x)), rotate(key.to(x)), value.to(x), is_causal=True
+            )
         x = x + self.attention_out(mixed.transpose(1, 2).flatten(2))
         out: Tensor = x + self.feed_forward(x)
         return out
@@ -114,6 +116,7 @@ class LanguageModel(nn.Module):
             head, bias = given.get_output_embeddings().weight, given.get_output_embeddings().bias
         self.untied_head = None if settings.tied_head else head
         self.bias = nn.Buffer(torch.zeros(settings.vocabulary)) if bias is None else bias
+        self.log_gain = nn.Parameter(torch.zeros(len(head), 1)) if settings.token_gain else None
 
         torch.manual_seed(seed_of("projection", seed))
         is_projected = settings.projection or columns != head.shape[1]
@@ -129,12 +132,13 @@ class LanguageModel(nn.Module):
 
     @property
     def head(self) -> Tensor:
-        return self.embedding.weight if self.untied_head is None else self.untied_head
+        rows = self.embedding.weight if self.untied_head is None else self.untied_head
+        return rows if self.log_gain is None else rows * self.log_gain.exp()
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Token ids [batch, context] to features [batch × context, the head's width]."""
         rows = self.embedding(tokens)
-        x = self.project(rows) if self.project else rows
+        x = self.project(rows).to(rows) if self.project else rows
         features: Tensor = self.body(inputs_embeds=x, use_cache=False)[0].flatten(0, 1)
         if self.project and self.untied_head is None:
             # The same logits as from projecting every row of the table, for less work.

@@ -15,7 +15,7 @@ from primezeta.tables.arms import ARMS, Arm, DataKind
 from primezeta.tables.limits import MAX_BLOCKS
 from primezeta.tables.recipe import DEFAULT_FALLBACK, Recipe
 
-GAUSSIAN = "gaussian"
+GAUSSIAN, BY_HAND, TRAINED_TABLE = RIVALS = "gaussian", "by-hand", "trained-table"
 MAX_PARAMETERS = 2**30
 
 
@@ -26,10 +26,10 @@ def located(source: str, base: Path) -> str:
 
 
 def _table(value: Any) -> str:
-    """`gaussian`, an arm's kind, or a path, which has a / or a dot."""
+    """A rival, an arm's kind, or a path, which has a / or a dot."""
     typed = str(value).strip()
-    if typed.lower() == GAUSSIAN:
-        return GAUSSIAN
+    if (name := typed.lower().replace("_", "-")) in RIVALS:
+        return name
     try:
         return typed if "/" in typed or "." in typed else _arm_kind(typed)
     except InputError as error:
@@ -50,6 +50,7 @@ class CorpusSettings(TaskSettings):
     text_field: str | None = None
     max_documents: Annotated[int, Field(ge=4)] | None = None
     transfer_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    training_tokens: PositiveInt | None = None
     tokenizer: str | None = None
     vocabulary: Annotated[int, Field(ge=256, le=MAX_TOKENS)] = 4096
     vectors: str | None = None
@@ -83,7 +84,7 @@ class TableSettings(CorpusSettings):
     @property
     def is_given(self) -> bool:
         """Whether `table` is a path or a name on Hugging Face."""
-        return self.table != GAUSSIAN and self.table not in ARMS
+        return self.table not in RIVALS and self.table not in ARMS
 
     @property
     def takes(self) -> tuple[DataKind, ...]:
@@ -106,6 +107,9 @@ class LanguageSettings(TableSettings):
     tied_head: bool
     freeze: bool = False
     projection: bool = False
+    table_rate: PositiveFloat = 1.0
+    token_gain: bool = False
+    round_to_bits: Annotated[int, Field(ge=2, le=8)] | None = None
 
     model: str | dict[str, JsonValue] | None = None
     width: PositiveInt = 64
@@ -117,11 +121,14 @@ class LanguageSettings(TableSettings):
 
     context: Annotated[int, Field(ge=2)] = 64
     batch: PositiveInt = 8
+    precision: Literal["float32", "bfloat16"] = "float32"
     negatives: PositiveInt | None = None
     evaluation_tokens: PositiveInt = 32_768
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
+        if self.training_tokens and self.training_tokens <= self.context:
+            raise InputError(f"training_tokens must be more than the context, {self.context}")
         if self.model is None:
             if self.width % (2 * self.heads):
                 raise InputError(

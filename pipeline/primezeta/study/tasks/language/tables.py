@@ -59,7 +59,7 @@ class TableTask(Task[Settings]):
         with warnings.catch_warnings(action="ignore", category=CodebookWarning):
             book = construct(
                 **settings.table_options(seed),
-                corpus=corpus.read_documents(data, "train") if "corpus" in takes else None,
+                corpus=corpus.training_documents(settings, data) if "corpus" in takes else None,
                 vectors=_copied_vectors(data) if has_vectors else None,
                 threads=1,
             )

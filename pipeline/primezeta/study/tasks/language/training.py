@@ -3,21 +3,32 @@
 import json
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
 from torch import Tensor
-from torch.nn import functional
 
 from primezeta.api import load
 from primezeta.inputs.weights.matrix import Matrix
 from primezeta.study.optimizer import descend
 from primezeta.study.task import Run
-from primezeta.study.tasks.language import tables
-from primezeta.study.tasks.language.corpus import Tokens, measured_windows, read_tokens, windows_of
+from primezeta.study.tasks.language import rivals, tables
+from primezeta.study.tasks.language.corpus import (
+    Tokens,
+    measured_windows,
+    training_text,
+    windows_of,
+)
+from primezeta.study.tasks.language.loss import TrainingLoss
 from primezeta.study.tasks.language.model import LanguageModel, seed_of
-from primezeta.study.tasks.language.settings import LanguageSettings
+from primezeta.study.tasks.language.settings import (
+    BY_HAND,
+    GAUSSIAN,
+    TRAINED_TABLE,
+    LanguageSettings,
+)
 from primezeta.tables.sources.given import vectors_sha256
 from primezeta.torch import initialize, verify_checkpoint
 
@@ -27,33 +38,57 @@ _LOGITS_AT_ONCE = 1 << 21
 
 
 def train(run: Run[LanguageSettings]) -> dict[str, float]:
+    model = _fit(run)
+    if bits := run.settings.round_to_bits:
+        model.embedding.weight.data = rivals.rounded(model.embedding.weight.data, bits)
+    metrics = evaluate(model, _sample(run, run.split))
+    if run.split == "test":
+        transfer = evaluate(model, _sample(run, "transfer"))
+        metrics |= {f"transfer_{name}": value for name, value in transfer.items()}
+    return metrics | _size(run, model)
+
+
+def _fit(run: Run[LanguageSettings]) -> LanguageModel:
     settings = run.settings
-    tokens = read_tokens(run.data, "train")
+    tokens = training_text(settings, run.data)
     counts = torch.bincount(torch.from_numpy(tokens), minlength=settings.vocabulary).float()
     model = new_model(run, counts).to(run.device)
     windows = windows_of(tokens, settings.context)
     run.facts["passes"] = f"{run.steps / -(-len(windows) // settings.batch):.3g}"
 
-    criterion = TrainingLoss(counts, settings.negatives, seed_of("negatives", run.seed))
+    dtype, device = getattr(torch, settings.precision), torch.device(run.device).type
+    criterion = TrainingLoss(counts, settings.negatives, seed_of("negatives", run.seed), dtype)
     batches = _batches(windows, settings.batch, run.seed)
     watched = _sample(run, "validation", _CURVE_SHARE)
 
     def next_loss(model: LanguageModel) -> Tensor:
         batch = next(batches)
-        features = model(batch[:, :-1].to(run.device))
+        with torch.autocast(device, torch.bfloat16, enabled=dtype is torch.bfloat16):
+            features = model(batch[:, :-1].to(run.device))
         return criterion(features, model.head, model.bias, batch[:, 1:].flatten())
 
-    descend(run, model, next_loss, lambda model: evaluate(model, watched)["loss"], curve_points=6)
-    metrics = evaluate(model, _sample(run, run.split))
-    if run.split == "test":
-        transfer = evaluate(model, _sample(run, "transfer"))
-        metrics |= {f"transfer_{name}": value for name, value in transfer.items()}
-    return metrics
+    multiples: dict[Tensor, float] = {model.embedding.weight: settings.table_rate}
+    descend(run, model, next_loss, lambda model: evaluate(model, watched)["loss"], 6, multiples)
+    return model
+
+
+def _size(run: Run[LanguageSettings], model: LanguageModel) -> dict[str, float]:
+    """Weights take four bytes, a frozen codebook its stored form, and a rounded row a scale too."""
+    weights, table = list(model.parameters()), model.embedding.weight
+    stored = table.nbytes
+    if bits := run.settings.round_to_bits:
+        stored = table.numel() * bits // 8 + 4 * len(table)
+    elif run.settings.freeze and run.codebook:
+        stored = load(run.codebook).compact.nbytes
+    return {
+        "parameters": sum(weight.numel() for weight in weights if weight.requires_grad),
+        "bytes": stored + sum(weight.nbytes for weight in weights if weight is not table),
+    }
 
 
 def new_model(run: Run[LanguageSettings], counts: Tensor) -> LanguageModel:
     """The run's model, with its starting table in place."""
-    settings, given = run.settings, None
+    settings, given, matrix = run.settings, None, _starting_matrix(run)
     if settings.model is not None:
         from primezeta.study.tasks.language.transformers_model import build_model
 
@@ -62,13 +97,28 @@ def new_model(run: Run[LanguageSettings], counts: Tensor) -> LanguageModel:
     model = LanguageModel(settings, run.seed, counts, tables.table_width(settings, run.data), given)
     if run.codebook is not None:
         run.facts.update(_start_from(run.codebook, model, settings))
-    elif settings.is_given:
-        matrix = tables.copied_matrix(tables.copy_of(settings, run.data))
+    elif matrix is not None:
         rows = matrix.rows(slice(0, settings.vocabulary))
-        rows *= settings.scale / tables.root_mean_square(matrix)
+        rows = rows * (settings.scale / tables.root_mean_square(matrix))
         model.embedding.weight.data.copy_(torch.from_numpy(rows))
         run.facts.update(table=matrix.name, matrix_sha256=vectors_sha256(matrix))
     return model
+
+
+def _starting_matrix(run: Run[LanguageSettings]) -> Matrix | None:
+    """The table, unless it is a codebook or Gaussian."""
+    settings, seed = run.settings, seed_of("embedding", run.seed)
+    if settings.table == BY_HAND:
+        tokens, width = training_text(settings, run.data), 8 * settings.blocks
+        return Matrix.of(BY_HAND, rivals.by_hand(tokens, settings.vocabulary, width, seed))
+    if settings.table == TRAINED_TABLE:
+        # With another seed, so that the table does not meet the body that it was trained with.
+        ordinary = settings.model_copy(update={"table": GAUSSIAN, "freeze": False})
+        earlier = _fit(replace(run, settings=ordinary, seed=seed, curve=[], facts={}))
+        return Matrix.of(TRAINED_TABLE, earlier.embedding.weight.numpy(force=True))
+    if settings.is_given and run.codebook is None:
+        return tables.copied_matrix(tables.copy_of(settings, run.data))
+    return None
 
 
 def _start_from(codebook: Path, model: LanguageModel, settings: LanguageSettings) -> dict[str, str]:
@@ -83,31 +133,6 @@ def _start_from(codebook: Path, model: LanguageModel, settings: LanguageSettings
         save_file({name: value.clone() for name, value in model.state_dict().items()}, path)
         receipt = verify_checkpoint(path, book, key="embedding.weight", scale=scale)
     return {"table": book.recipe.key, "table_sha256": book.digest, "checkpoint0": receipt.verdict}
-
-
-class TrainingLoss:
-    """Cross-entropy over the batch's own targets and about `negatives` other tokens.
-
-    A token outside the batch joins with a known probability, and its logit is raised by the log
-    of one over that, so the softmax's denominator is estimated without bias. With `negatives`
-    None it is the full softmax.
-    """
-
-    def __init__(self, token_counts: Tensor, negatives: int | None, seed: int) -> None:
-        weights = (token_counts + 1) ** 0.75
-        self._chance = (negatives * weights / weights.sum()).clamp(max=1) if negatives else None
-        self._generator = torch.Generator().manual_seed(seed)
-
-    def __call__(self, features: Tensor, head: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
-        """`targets` is on the CPU, where the sample is drawn so that devices agree."""
-        if self._chance is not None:
-            chance = self._chance.index_fill(0, targets, 1.0)
-            rows = (torch.rand(len(chance), generator=self._generator) < chance).nonzero()[:, 0]
-            targets = torch.searchsorted(rows, targets.contiguous())
-            correction, rows = chance[rows].log().to(bias.device), rows.to(bias.device)
-            head, bias = head.index_select(0, rows), bias.index_select(0, rows) - correction
-        logits = functional.linear(features, head, bias)
-        return functional.cross_entropy(logits, targets.to(bias.device))
 
 
 @torch.inference_mode()
