@@ -76,7 +76,7 @@ def design(arms=None, **changes):
 def finish(content, name="trial"):
     study = Study.model_validate(content)
     runner = Runner(study, None, {})
-    runs = [run for arm in study.arms for run in runner.whole_arm(arm)]
+    runs = [run for arm in study.conditions for run in runner.whole_arm(arm)]
     about = About(
         study_sha256=study.sha256, command="run it", primezeta_version="1", data={}, diagnostics=[]
     )

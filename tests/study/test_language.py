@@ -15,9 +15,10 @@ from primezeta.study.optimizer import ScheduledAdam
 from primezeta.study.task import DivergedError, Run
 from primezeta.study.tasks.language import TASK
 from primezeta.study.tasks.language.corpus import corpus_files, read_tokens, split_documents
+from primezeta.study.tasks.language.loss import TrainingLoss
 from primezeta.study.tasks.language.model import LanguageModel, Rotary
 from primezeta.study.tasks.language.settings import LanguageSettings
-from primezeta.study.tasks.language.training import TrainingLoss, evaluate
+from primezeta.study.tasks.language.training import evaluate
 from study.helpers import NoFloat64OnDevice
 
 POSITIONS = ["rotary", "learned", "zeta_rotary", "zeta_additive"]
@@ -166,6 +167,25 @@ def test_the_optimizer_is_adam_on_a_schedule():
         theirs.data -= rates[-1] * mean / (1 - 0.9**step) / size
     assert torch.allclose(ours, theirs, atol=1e-4)
     assert (rates[0], rates[20]) == pytest.approx((0.05, 0.05))
+
+
+@pytest.mark.parametrize("head_trains", [True, False])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.03)])
+def test_the_full_softmax_has_torchs_loss_and_gradients(dtype, tolerance, head_trains):
+    torch.manual_seed(0)
+    features, head, bias = torch.randn(300, 16), torch.randn(40, 16) / 4, torch.randn(40)
+    leaves = [x.requires_grad_() for x in (features, bias, head)[: 2 + head_trains]]
+    targets = torch.randint(40, (300,))
+    ours = TrainingLoss(COUNTS, None, 0, dtype)(features, head, bias, targets)
+    theirs = functional.cross_entropy(functional.linear(features, head, bias), targets)
+    found, expected = ((loss, *torch.autograd.grad(3 * loss, leaves)) for loss in (ours, theirs))
+    for one, other in zip(found, expected, strict=True):
+        assert (one - other).norm() < tolerance * other.norm()
+
+
+def test_a_hopeless_guess_is_not_taken_for_divergence():
+    head, targets = torch.tensor([[0.0], [500.0]]), torch.tensor([0])
+    assert TrainingLoss(COUNTS, None, 0)(torch.ones(1, 1), head, torch.zeros(2), targets).isfinite()
 
 
 def test_a_run_repeats_exactly_and_a_search_never_reads_test_data(data, tmp_path):

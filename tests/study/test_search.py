@@ -5,7 +5,7 @@ import math
 import pytest
 
 from primezeta.study import summary
-from primezeta.study.search import point_of
+from primezeta.study.search import Point, point_of
 from study.helpers import Scripted, ScriptedSettings, design, finish
 
 
@@ -29,7 +29,7 @@ def search(monkeypatch):
 
     def run(settings, **changes):
         results = finish(design({"other": settings}, scales=[0.5, 1, 2], **changes))
-        chosen = {point_of(run) for run in results.tests("other")}
+        chosen = {point_of(run)[:2] for run in results.tests("other")}
         return chosen, len(results.tried("other")), results
 
     return run
@@ -91,8 +91,34 @@ def test_an_own_rate_is_not_confused_with_a_setting_of_that_name(monkeypatch):
 
 def test_a_study_without_the_new_keys_never_leaves_its_rates():
     results = finish(design({"other": {"best_rate": 100}}))
-    assert list(results.tried("other")) == [(0.01, None), (0.1, None), (1, None)]
+    assert list(results.tried("other")) == [Point(0.01), Point(0.1), Point(1)]
     assert "scale" not in results.runs[0]
+
+
+def test_the_tables_rate_is_searched_as_the_scale_is_unless_it_is_idle(monkeypatch):
+    class RatedSettings(ScaledSettings):
+        table_rate: float = 1
+        frozen: bool = False
+
+    class Rated(Scaled):
+        settings = RatedSettings
+
+        def train(self, run):
+            error = super().train(run)["error"] + abs(math.log(run.settings.table_rate / 16))
+            return {"error": error, "score": -error}
+
+        def idle_settings(self, settings):
+            return ("table_rate",) * settings.frozen
+
+    monkeypatch.setattr("study.helpers.TASK", Rated())
+    arms = {"own": {"table_rate": 2}, "frozen": {"frozen": True}}
+    results = finish(design(arms, scales=[0.5, 1, 2], table_rates=[1, 4], extra_searches=9))
+    chosen = [point_of(results.tests(arm)[0]) for arm in ("base", *arms)]
+    assert chosen == [(0.1, 1, 16), (0.1, 1, None), (0.1, 1, None)]
+    assert [len(results.tried(arm)) for arm in arms] == [9, 9]
+    table = summary.detail_tables(results)[0]
+    assert table.header[1] == "Learning rate, scale, table rate"
+    assert [row[1] for row in table.rows[:2]] == ["0.1, 1, 16", "0.1, 1, at its own table_rate 2"]
 
 
 def test_each_run_is_announced_before_the_next_begins(monkeypatch, capsys):

@@ -8,7 +8,15 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, JsonValue, RootModel, SkipValidation, TypeAdapter, model_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    RootModel,
+    SkipValidation,
+    TypeAdapter,
+    WrapValidator,
+    model_validator,
+)
 
 from primezeta._util.terminal import printable
 from primezeta._util.validation import AS_TYPED, StoredModel, validating
@@ -31,11 +39,17 @@ Role: TypeAlias = Literal["primary", "secondary", "positive_control"]
 ArmName = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), AS_TYPED]
 Steps = Annotated[int, Field(ge=1), AS_TYPED]
-Several = Field(min_length=2)
 # The task checks these. JsonValue would make a plain float of 1.000, which it could not refuse.
 Setting = SkipValidation[JsonValue]
 
 _OWN_RATE = "learning_rate"
+
+
+def _one_or_several(kind: Any) -> WrapValidator:
+    """A union would report what is wrong with the value under both of its readings."""
+    one = TypeAdapter[Any](kind)
+    several = TypeAdapter[Any](Annotated[list[kind], Field(min_length=2)])
+    return WrapValidator(lambda v, _: (several if isinstance(v, list) else one).validate_python(v))
 
 
 class Contrast(StoredModel):
@@ -74,9 +88,9 @@ class Study(_Design):
     """One of primezeta's, or a class of your own as `module:Class`."""
     seeds: Annotated[int, Field(ge=2), AS_TYPED]
     """Every condition is trained and tested with each of the seeds 0, 1, ..."""
-    steps: Steps | Annotated[list[Steps], Several] | None = None
+    steps: Annotated[Steps | list[Steps], _one_or_several(Steps)] | None = None
     """The budget: optimizer steps in every run. A list repeats the study at each length."""
-    passes: Positive | Annotated[list[Positive], Several] | None = None
+    passes: Annotated[Positive | list[Positive], _one_or_several(Positive)] | None = None
     """In place of `steps`: the budget as passes over the training data."""
     learning_rates: Annotated[list[Positive], Field(min_length=1)] = Field(default=[])
     """Every condition tries each on validation data, and keeps the best by the primary metric."""

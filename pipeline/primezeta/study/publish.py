@@ -14,9 +14,11 @@ from primezeta._util.terminal import printable, say
 from primezeta.errors import InputError, PrimezetaError
 from primezeta.study import summary
 from primezeta.study.layout import RESULT_FILES
+from primezeta.study.report import draw_gaps
 from primezeta.study.results import Results
 
 MADE_BY = "<!-- Made by `python -m primezeta.study.publish` from results/. Do not edit. -->"
+GAPS = "gaps.svg"
 FINDING = "finding.txt"
 """Beside a study's data, if someone wrote it: the answer in words."""
 INTRODUCTION = f"""\
@@ -52,6 +54,9 @@ def publish(folders: Sequence[Path], root: Path) -> None:
             partial.write_bytes(content)
     for path, text in render_pages(root).items():
         write_atomically(path, text)
+    for folder in {path.parent for path in copies}:
+        if (results := Results.read(folder)).study.lengths:
+            write_atomically(folder / GAPS, draw_gaps(results)[1])
 
 
 def render_pages(root: Path) -> dict[Path, str]:
@@ -85,6 +90,7 @@ def _study_page(results: Results, finding: str) -> list[str]:
     blocks = [f"# {_text(results.name)}", MADE_BY]
     blocks += [f"{_text(results.study.question)} [Design](study.json).", _text(finding)]
     blocks += [_text(summary.headline(results)), summary.HOW_TO_READ]
+    blocks += [f"![Each contrast against length]({GAPS})"] if results.study.lengths else []
     for table in summary.verdict_tables(results) + summary.detail_tables(results):
         rows = [list(map(_text, row)) for row in table.rows]
         blocks += [f"## {_text(table.title)}", _text(table.note)]

@@ -16,6 +16,7 @@ from primezeta._util.atomic import write_atomically
 from primezeta._util.templates import render
 from primezeta._util.terminal import printable
 from primezeta.study import summary
+from primezeta.study.design import at_length
 from primezeta.study.results import Results
 from primezeta.study.summary import ROLE_TITLES
 
@@ -25,14 +26,15 @@ VERDICT_COLOURS = {
     "equivalent": "#0067a5",
     "undecided": "#666666",
 }
+# Names are the user's text, in which a $ starts no formula. The salt makes the bytes repeat.
+_STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "primezeta"}
 
 
 def write_report(results: Results, path: Path) -> None:
     tone = "bad" if results.failed_controls else "warning"
-    # Names are the user's text, in which a $ starts no formula. The salt makes the bytes repeat.
-    with matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "primezeta"}):
-        pictures = [_draw_differences(results)]
-        pictures += [_draw_curves(results)] if results.curves else []
+    pictures = [_draw_differences(results)]
+    pictures += [draw_gaps(results)] if results.study.lengths else []
+    pictures += [_draw_curves(results)] if results.curves else []
     page = render(
         "primezeta.census.report",
         "study.html.j2",
@@ -44,7 +46,7 @@ def write_report(results: Results, path: Path) -> None:
         ],
         how_to_read=summary.HOW_TO_READ,
         contrasts=summary.verdict_tables(results),
-        pictures=pictures,
+        pictures=[(caption, b64encode(svg.encode()).decode()) for caption, svg in pictures],
         details=summary.detail_tables(results),
         design=results.study.to_json(),
         colours=VERDICT_COLOURS,
@@ -52,6 +54,7 @@ def write_report(results: Results, path: Path) -> None:
     write_atomically(path, page)
 
 
+@matplotlib.rc_context(_STYLE)
 def _draw_differences(results: Results) -> tuple[str, str]:
     study = results.study
     name = study.primary_metric
@@ -86,6 +89,29 @@ def _draw_differences(results: Results) -> tuple[str, str]:
     )
 
 
+@matplotlib.rc_context(_STYLE)
+def draw_gaps(results: Results) -> tuple[str, str]:
+    study, metric = results.study, results.about.metrics[results.study.primary_metric]
+    found = {(c.arm, c.against): c for c in results.comparisons if c.metric == study.primary_metric}
+    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    axes, margin = figure.subplots(), study.smallest_difference[study.primary_metric]
+    axes.axhspan(-margin, margin, color="#e6eef5")
+    axes.axhline(0, color="#333333", linewidth=0.8)
+    for c in study.contrasts:
+        items = [found[at_length(c.arm, n), at_length(c.against, n)] for n in study.lengths]
+        gaps, highs = np.array([(item.difference, item.high) for item in items], dtype=float).T
+        label = printable(f"{c.arm} − {c.against}")
+        axes.errorbar(study.lengths, gaps, highs - gaps, marker="o", capsize=3, label=label)
+    axes.set_xscale("log")
+    axes.set_xticks(study.lengths, [f"{length:,g}" for length in study.lengths])
+    axes.minorticks_off()
+    axes.set_xlabel(f"length of training ({'passes' if dict(study).get('passes') else 'steps'})")
+    axes.set_ylabel(printable(f"difference in {metric.label}"))
+    axes.legend(title=metric.direction, frameon=False)
+    return _picture(figure, "Each contrast against the length of training, with its interval.")
+
+
+@matplotlib.rc_context(_STYLE)
 def _draw_curves(results: Results) -> tuple[str, str]:
     points: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for row in results.curves:
@@ -111,7 +137,7 @@ def _draw_curves(results: Results) -> tuple[str, str]:
 
 
 def _picture(figure: Figure, caption: str) -> tuple[str, str]:
-    """The caption, and the figure as SVG in base64."""
-    svg = io.BytesIO()
+    """The caption, and the figure as SVG."""
+    svg = io.StringIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return caption, b64encode(svg.getvalue()).decode()
+    return caption, svg.getvalue()

@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from primezeta.study.design import Role, Study
+from primezeta.study.lengths import WORTH, worth
 from primezeta.study.results import Results
 from primezeta.study.search import SEARCHED, Point, point_of, untried_neighbours
 from primezeta.study.statistics import Estimate
@@ -121,12 +122,23 @@ def verdict_tables(results: Results) -> list[Section]:
 
 
 def detail_tables(results: Results) -> list[Section]:
-    tables = [_arm_table(results), _other_metric_table(results)]
+    tables = [_worth_table(results), _arm_table(results), _other_metric_table(results)]
     for found in filter(lambda found: found.rows, results.about.diagnostics):
         rows = [[_plain(row[key]) for key in found.rows[0]] for row in found.rows]
         tables.append(Section(found.title, found.note, list(found.rows[0]), rows))
     method = Section("Method", "", ["Item", "Value"], list(map(list, _method_rows(results))))
     return [table for table in (*tables, _search_table(results), method) if table.rows]
+
+
+def _worth_table(results: Results) -> Section:
+    lengths = results.study.lengths
+    rows = [
+        [c.arm, c.against, *(worth(results, c.arm, c.against, length) for length in lengths)]
+        for c in results.study.contrasts
+        if lengths
+    ]
+    header = ["Condition", "Against", *(f"At {length:g}" for length in lengths)]
+    return Section("What the gain is worth", WORTH, header, rows)
 
 
 def _other_metric_table(results: Results) -> Section:
@@ -147,7 +159,10 @@ def _other_metric_table(results: Results) -> Section:
 
 
 def _arm_table(results: Results) -> Section:
-    study, metrics, edges = results.study, results.about.metrics, at_an_edge(results)
+    study, edges = results.study, at_an_edge(results)
+    metrics = {
+        name: item for name, item in results.about.metrics.items() if name in results.runs[0]
+    }
     header, rows = ["Condition"], []
     note = "Mean ± standard deviation over the seeds that finished."
     if is_searched := isinstance(study, Study) and bool(study.learning_rates):
@@ -176,7 +191,7 @@ def _search_table(results: Results) -> Section:
     rates = sorted({rate for row in cells.values() for rate in row})
     return Section(
         "Search",
-        "The primary metric on validation data by learning rate, at each value of the searched settings.",
+        "The primary metric on validation data by learning rate and searched settings.",
         ["Condition", *(f"{rate:g}" for rate in rates)],
         [
             [f"{arm} at {point}" if any(point) else arm, *(row.get(rate, "") for rate in rates)]
