@@ -24,10 +24,12 @@ def test_the_results_pages_are_what_the_committed_tables_give():
 
 
 @pytest.mark.parametrize("folder", PUBLISHED, ids=lambda folder: folder.name)
-def test_published_results_come_from_the_packaged_study_file(folder):
-    assert folder.name in packaged_names()
+def test_published_results_come_from_their_study_file(folder):
+    source = (
+        folder.name if folder.name in packaged_names() else f"{ROOT}/studies/{folder.name}.yaml"
+    )
     results = Results.read(folder)
-    assert results.about.study_sha256 == open_study(folder.name).study.sha256
+    assert results.about.study_sha256 == open_study(source).study.sha256
     stored = pq.read_table(folder / "comparisons.parquet")["verdict"].to_pylist()
     assert stored == [item.verdict for item in results.comparisons]
 

@@ -126,7 +126,7 @@ class Study(_Design):
         for key in self.searched.keys() & self.settings.keys():
             raise InputError(f"`{key}s` searches the {key}, so leave `{key}` out of `settings`")
         if self.extra_searches and not any(map(self.searches, self.conditions)):
-            raise InputError("extra_searches needs two rates or two scales, to know its step")
+            raise InputError("extra_searches needs two rates, scales or table_rates to step from")
         # Merely reading a design must import no code of the user's.
         if self.task in TASKS:
             self.with_code(Path())

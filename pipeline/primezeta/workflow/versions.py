@@ -8,5 +8,5 @@ COUNTS = 2
 """How a corpus is read and counted."""
 TABLES = 1
 """Vectors, stages, tables and receipts. A recipe's digest never changes, whatever this is."""
-REPORTS = 3
+REPORTS = 4
 """The reports on codebooks and on studies."""
