@@ -4,7 +4,7 @@ seeds: 4
 # A step is 1,024 tokens, and the model has 365,184 parameters.
 steps: [450, 1800, 7200]
 learning_rates: [0.004, 0.008]
-table_rates: [2, 4]
+table_rates: [2, 6]
 one_job_per: arm
 
 settings:
