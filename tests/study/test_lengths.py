@@ -3,8 +3,10 @@
 import math
 
 import pytest
+import yaml
 
 from primezeta.study import summary
+from primezeta.study.outside import read_results
 from primezeta.study.publish import publish
 from primezeta.study.report import write_report
 from primezeta.study.results import Results
@@ -69,3 +71,17 @@ def test_the_gap_is_plotted_against_length_in_the_report_and_the_published_page(
     publish([folder], tmp_path)
     assert "(gaps.svg)" in (tmp_path / "results/trial/README.md").read_text()
     assert "fast − base" in (tmp_path / "results/trial/gaps.svg").read_text()
+
+
+def test_runs_from_elsewhere_are_judged_at_each_length(tmp_path):
+    content = design({"fast": ARMS["fast"]}, steps=[10, 100])
+    trained = finish(content)
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(content))
+    judged = read_results(tmp_path / "mine.yaml", save(trained, tmp_path) / "runs.parquet")
+    assert judged.on_primary_metric("primary") == trained.on_primary_metric("primary")
+
+
+def test_a_runs_caution_opens_the_report():
+    results = finish(design())
+    results.runs[3]["caution"] = "Mind the gap."
+    assert "Mind the gap." in summary.cautions(results)

@@ -187,7 +187,7 @@ def with_column(name, cells):
     ("column", "good", "bad"),
     [
         ("Diverged", ",False,0,no,NaN,0.0", "True,1,loss spike"),
-        ("State", "finished," * 5 + "finished", "crashed,failed,killed,running,preempted,"),
+        ("State", "finished," * 5 + "early_stopped", "crashed,failed,killed,running,preempted,"),
         ("state", "," * 5, "crashed"),
         ("outcome", "fine," * 5, "crashed,Killed"),
         ("status", "FINISHED," * 5 + "COMPLETED", "FAILED,KILLED,RUNNING,SCHEDULED,TIMEOUT"),

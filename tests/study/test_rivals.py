@@ -49,9 +49,13 @@ def test_by_hand_gives_like_rows_to_tokens_that_keep_the_same_company():
 
 
 def test_a_trained_table_is_that_of_a_finished_run_with_another_seed(data):
-    run = run_of(data, steps=20, table="Trained_Table", scale=0.3, freeze=True)
+    first = {"learning_rate": 0.02, "table_rate": 3}
+    run = run_of(data, steps=20, table="Trained_Table", scale=0.3, freeze=True, first_run=first)
+    assert not TASK.idle_settings(run.settings)
     start = training.new_model(run, COUNTS).embedding.weight
-    ordinary = replace(run, settings=settings(scale=0.3), curve=[])
+    ordinary = replace(
+        run, settings=settings(scale=0.3, table_rate=3), learning_rate=0.02, curve=[]
+    )
     assert not run.curve
     assert start.square().mean().sqrt() == pytest.approx(0.3)
     for seed, is_it in ((training.seed_of("embedding", 0), True), (0, False)):
@@ -71,6 +75,26 @@ def test_a_short_run_and_its_table_know_only_the_text_that_it_trains_on(data, tm
     runs = run_of(data, table=table, training_tokens=641), run_of(tmp_path / "data", table=table)
     one, other = (training.new_model(run, COUNTS).embedding.weight for run in runs)
     assert torch.equal(one, other)
+
+
+def test_a_table_that_counted_more_than_its_run_reads_gets_a_caution(data):
+    assert "more text than its run reads" in train(data, table="by-hand")[1].facts["caution"]
+    assert "caution" not in train(data, table="by-hand", training_tokens=3 * 64)[1].facts
+    assert "caution" not in train(data)[1].facts
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"table": "byhand"}, "rivals are gaussian, by-hand, trained-table"),
+        ({"table": "by-hand", "blocks": 40}, "more columns than there are tokens"),
+        ({"first_run": {"scale": 1}}, "only trained-table has"),
+        ({"training_tokens": 8}, "more than the context"),
+    ],
+)
+def test_a_rival_that_cannot_be_made_is_refused_with_the_design(changes, message):
+    with pytest.raises(ValueError, match=message):
+        settings(**changes)
 
 
 def test_a_long_run_has_the_whole_training_split(data):

@@ -51,7 +51,7 @@ def test_a_search_that_runs_out_of_budget_says_so(search, budget, scale):
     chosen, points, results = search({"best_scale": 64}, extra_searches=budget)
     assert (chosen, points) == ({(0.1, scale)}, 9 + budget)
     assert "1 of 2 conditions did best at an edge" in summary.headline(results)
-    assert summary.detail_tables(results)[0].rows[1][1] == f"0.1, {scale} (edge)"
+    assert summary.detail_tables(results)[0].rows[1][1] == f"rate 0.1, scale {scale} (edge)"
 
 
 def test_a_condition_with_its_own_scale_keeps_it(search):
@@ -59,8 +59,8 @@ def test_a_condition_with_its_own_scale_keeps_it(search):
     assert (chosen, points) == ({(0.1, None)}, 3)
     assert results.comparisons[0].difference == pytest.approx(1)
     table = next(table for table in summary.detail_tables(results) if table.title == "Search")
-    assert [row[0] for row in table.rows] == ["base at 0.5", "base at 1", "base at 2", "other"]
-    assert summary.detail_tables(results)[0].rows[1][1] == f"0.1, at its own scale {math.e}"
+    assert [row[0] for row in table.rows] == [*(f"base at scale {s}" for s in (0.5, 1, 2)), "other"]
+    assert summary.detail_tables(results)[0].rows[1][1] == f"rate 0.1, at its own scale {math.e}"
 
 
 def test_a_condition_with_its_own_rate_searches_only_the_scale(search):
@@ -117,8 +117,10 @@ def test_the_tables_rate_is_searched_as_the_scale_is_unless_it_is_idle(monkeypat
     assert chosen == [(0.1, 1, 16), (0.1, 1, None), (0.1, 1, None)]
     assert [len(results.tried(arm)) for arm in arms] == [9, 9]
     table = summary.detail_tables(results)[0]
-    assert table.header[1] == "Learning rate, scale, table rate"
-    assert [row[1] for row in table.rows[:2]] == ["0.1, 1, 16", "0.1, 1, at its own table_rate 2"]
+    assert [row[1] for row in table.rows[:2]] == [
+        "rate 0.1, scale 1, table rate 16",
+        "rate 0.1, scale 1, at its own table_rate 2",
+    ]
 
 
 def test_each_run_is_announced_before_the_next_begins(monkeypatch, capsys):

@@ -208,12 +208,7 @@ class Study(_Design):
 
     @property
     def compared(self) -> list[Contrast]:
-        """The contrasts, at each length."""
-        return [
-            Contrast(arm=at_length(c.arm, n), against=at_length(c.against, n), role=c.role)
-            for c in self.contrasts
-            for n in self._budgets
-        ]
+        return at_each_length(self.contrasts, self._budgets)
 
     @property
     def _budgets(self) -> Sequence[float | None]:
@@ -317,6 +312,14 @@ class AnyStudy(RootModel[Design]):
 
 def at_length(arm: str, length: float | None) -> str:
     return arm if length is None else f"{arm}@{length}".removesuffix(".0")
+
+
+def at_each_length(contrasts: list[Contrast], lengths: Sequence[float | None]) -> list[Contrast]:
+    return [
+        Contrast(arm=at_length(c.arm, length), against=at_length(c.against, length), role=c.role)
+        for c in contrasts
+        for length in lengths
+    ]
 
 
 def _check_verdicts(study: Design) -> None:

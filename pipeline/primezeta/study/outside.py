@@ -14,7 +14,7 @@ from primezeta._util.validation import validating
 from primezeta._util.yaml_files import read_config
 from primezeta.errors import InputError
 from primezeta.study import layout
-from primezeta.study.design import RUN_COLUMNS, OutsideStudy, Study, hint
+from primezeta.study.design import RUN_COLUMNS, OutsideStudy, Study, at_each_length, hint
 from primezeta.study.own_code import open_task
 from primezeta.study.report import write_report
 from primezeta.study.results import About, Results, Row
@@ -26,7 +26,7 @@ _NAMED = 12
 _STEP = re.compile(r"(.*[./])?(global_|last_|training_|_)?(step|epoch|iter|iter_num|iteration)")
 _NO = r"|-|0([.,]0*)?|f|false|n|no|nan|#?n/?a|null|none"
 # A list of the good states, since trackers have many words for the others.
-_FINISHED = "finished|completed?|done|success|succeeded|ok|inactive"
+_FINISHED = "finished|completed?|done|success|succeeded|ok|inactive|early.?stop(ped|ping)?"
 _NO_BREAK = "(?!(crashed|failed|killed|aborted|cancell?ed|interrupted|preempted|running|timeout)$)"
 _GOOD_MARKS = {
     **dict.fromkeys(("diverged", "failed", "crashed", "killed", "exit_code"), _NO),
@@ -111,6 +111,8 @@ def _read_design(path: Path) -> tuple[OutsideStudy, dict[str, Metric], object]:
     training = Study.model_fields.keys() - OutsideStudy.model_fields.keys()
     with validating(path):
         study = OutsideStudy.model_validate({k: v for k, v in content.items() if k not in training})
+    if isinstance(lengths := content.get("steps") or content.get("passes"), list):
+        study = study.model_copy(update={"contrasts": at_each_length(study.contrasts, lengths)})
     known = open_task(str(content["task"]), path.parent)[0].metrics if "task" in content else {}
     of_task = {normal(name): metric for name, metric in known.items()}
     stated = dict.fromkeys(study.higher_is_better, False)

@@ -120,7 +120,7 @@ class Runner:
             torch.set_flush_denormal(False)
         check_columns("fact", run.facts, (*RUN_COLUMNS, *task.metrics))
         outcome = diverged or f"{study.primary_metric} {metrics[study.primary_metric]:.4g}"
-        searched = "".join(f", {key} {value:g}" for key, value in point._asdict().items() if value)
+        searched = f", {point}" if any(point) else ""
         announce(f"{arm}, seed {seed}{searched}, {split}: {outcome}")
         before, self.charged = self.charged, time.process_time()
         return RunResult(

@@ -18,7 +18,8 @@ class Point(NamedTuple):
         return {key: value for key in SEARCHED if (value := getattr(self, key))}
 
     def __str__(self) -> str:
-        return ", ".join(f"{value:g}" for value in self if value)
+        named = zip(self._fields, self, strict=True)
+        return ", ".join(f"{key.replace('_', ' ')} {value:g}" for key, value in named if value)
 
 
 SEARCHED = Point._fields[1:]

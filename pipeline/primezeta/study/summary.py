@@ -52,6 +52,7 @@ def cautions(results: Results) -> Iterator[str]:
                 )
     if not results.on_primary_metric("positive_control"):
         yield "It has no positive control, so nothing shows that it can find a difference."
+    yield from sorted({run["caution"] for run in results.runs if run.get("caution")})
     yield from (item.caution for item in results.about.diagnostics if item.caution)
 
 
@@ -160,13 +161,12 @@ def _other_metric_table(results: Results) -> Section:
 
 def _arm_table(results: Results) -> Section:
     study, edges = results.study, at_an_edge(results)
-    metrics = {
-        name: item for name, item in results.about.metrics.items() if name in results.runs[0]
-    }
+    measured = {name for run in results.runs for name, value in run.items() if value is not None}
+    metrics = {name: item for name, item in results.about.metrics.items() if name in measured}
     header, rows = ["Condition"], []
     note = "Mean ± standard deviation over the seeds that finished."
     if is_searched := isinstance(study, Study) and bool(study.learning_rates):
-        header.append(", ".join(["Learning rate", *study.searched]).replace("_", " "))
+        header.append("Trained at")
         note += " (edge): the search did not look past this choice, so a better one may lie there."
     for arm in study.conditions:
         row, tests = [arm], results.tests(arm)
@@ -191,7 +191,7 @@ def _search_table(results: Results) -> Section:
     rates = sorted({rate for row in cells.values() for rate in row})
     return Section(
         "Search",
-        "The primary metric on validation data by learning rate and searched settings.",
+        "The primary metric on validation data by learning rate.",
         ["Condition", *(f"{rate:g}" for rate in rates)],
         [
             [f"{arm} at {point}" if any(point) else arm, *(row.get(rate, "") for rate in rates)]
@@ -209,7 +209,7 @@ def _method_rows(results: Results) -> Iterator[tuple[str, str]]:
         yield key, str(value).replace("'", "").removeprefix("{").removesuffix("}")
     yield from about.data.items()
     if passes := sorted({run["passes"] for run in runs if run.get("passes")}):
-        yield "Passes over the training split", ", ".join(map(str, passes))
+        yield "Passes over the text trained on", ", ".join(map(str, passes))
     if verified := sum(bool(run.get("checkpoint0")) for run in runs):
         yield "Checkpoint 0", f"verified from disk in {verified} of {len(runs)} runs"
     if isinstance(study, Study):

@@ -91,7 +91,10 @@ class Run(Generic[Settings]):
     """The folder of `Task.recipe` or `Task.table_from_data`."""
     curve: list[tuple[int, float]] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)
-    """Text to keep with the run, such as digests; each key becomes a column of the results."""
+    """Text to keep with the run, such as digests; each key becomes a column of the results.
+
+    The report gives a `caution` before its verdicts.
+    """
 
     def record(self, step: int, value: float) -> None:
         """Add a point to the learning curve. A value that is not finite ends the run."""

@@ -2,11 +2,19 @@
 
 import json
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 
+from primezeta.errors import InputError
 from primezeta.study.task import Diagnostic, Metric, Run
 from primezeta.study.tasks.language.corpus import training_text
-from primezeta.study.tasks.language.settings import MAX_PARAMETERS, LanguageSettings, located
+from primezeta.study.tasks.language.settings import (
+    BY_HAND,
+    MAX_PARAMETERS,
+    TRAINED_TABLE,
+    LanguageSettings,
+    located,
+)
 from primezeta.study.tasks.language.tables import TableTask, table_width
 
 
@@ -35,6 +43,8 @@ class LanguageModelling(TableTask[LanguageSettings]):
     def prepare_condition(
         self, settings: LanguageSettings, base: Path, data: Path
     ) -> dict[str, str]:
+        if settings.table == BY_HAND and not find_spec("sklearn"):
+            raise InputError(f"{BY_HAND} needs scikit-learn: install primezeta's `study` extra")
         facts = super().prepare_condition(settings, base, data)
         if settings.model is None:
             settings.check_tie(table_width(settings, data), settings.width)
@@ -54,7 +64,7 @@ class LanguageModelling(TableTask[LanguageSettings]):
         return settings.model_copy(update={"training_tokens": tokens})
 
     def idle_settings(self, settings: LanguageSettings) -> tuple[str, ...]:
-        return ("table_rate",) if settings.freeze else ()
+        return ("table_rate",) if settings.freeze and settings.table != TRAINED_TABLE else ()
 
     def memory_mb(self, settings: LanguageSettings, data: Path) -> int:
         width, layers, tokens = settings.width, settings.layers, settings.batch * settings.context

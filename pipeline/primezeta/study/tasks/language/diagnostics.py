@@ -59,7 +59,7 @@ def count_baselines(settings: LanguageSettings, data: Path) -> Diagnostic:
     ]
     return Diagnostic(
         title="Unigram and bigram losses",
-        note="From counts of the training text, on the tokens that the runs are measured "
+        note="From counts of all the training text, on the tokens that the runs are measured "
         "on. A model has barely learned unless it gets half of the way from the unigram loss to "
         f"the bigram loss, and gains at least {_LEAST_GAIN} nats.",
         rows=rows,

@@ -1,4 +1,4 @@
-"""The training loss: a full or sampled softmax that never holds a whole batch's logits."""
+"""The training loss: a full or sampled softmax, on a CPU for a few rows at a time."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ class TrainingLoss:
         token_counts: Tensor,
         negatives: int | None,
         seed: int,
-        dtype: torch.dtype | None = None,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         self._dtype = dtype
         weights = (token_counts + 1) ** 0.75
@@ -60,12 +60,12 @@ class _CrossEntropy(torch.autograd.Function):
         inputs: Tensor,
         weights: Tensor,
         targets: Tensor,
-        dtype: torch.dtype | None,
+        dtype: torch.dtype,
         head_trains: bool,
     ) -> Tensor:
         by_inputs, by_weights = torch.empty_like(inputs), weights.new_zeros(weights.T.shape)
         chances, trained = weights.new_empty(len(inputs)), slice(0 if head_trains else -1, None)
-        inputs, weights = inputs.to(dtype or weights.dtype), weights.to(dtype or weights.dtype)
+        inputs, weights = inputs.to(dtype), weights.to(dtype)
         rows = _ROWS_IN_CACHE if inputs.is_cpu else len(inputs)
         buffer = inputs.new_empty(rows, len(weights))
         for part in (slice(start, start + rows) for start in range(0, len(inputs), rows)):

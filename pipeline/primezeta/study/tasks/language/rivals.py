@@ -6,18 +6,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from primezeta.errors import InputError
 from primezeta.study.tasks.language.corpus import Tokens
 
 
 def by_hand(tokens: Tokens, vocabulary: int, width: int, seed: int) -> NDArray[np.float64]:
     """Unit rows, from a randomized SVD of neighbours' positive pointwise mutual information."""
-    try:
-        from sklearn.utils.extmath import randomized_svd
-    except ImportError:
-        raise InputError("the table by-hand needs `pip install scikit-learn`") from None
-    if width > vocabulary:
-        raise InputError(f"an SVD of {vocabulary} tokens cannot give by-hand a width of {width}")
+    from sklearn.utils.extmath import randomized_svd
+
     ones = np.ones(len(tokens) - 1)
     pairs = sparse.csr_array((ones, (tokens[:-1], tokens[1:])), (vocabulary, vocabulary))
     pairs = (pairs + pairs.T).tocoo()

@@ -33,7 +33,8 @@ def _table(value: Any) -> str:
     try:
         return typed if "/" in typed or "." in typed else _arm_kind(typed)
     except InputError as error:
-        raise InputError(f"{error}. For a folder, write ./{typed}") from None
+        advice = f"The rivals are {', '.join(RIVALS)}. For a folder, write ./{typed}"
+        raise InputError(f"{error}. {advice}") from None
 
 
 def _arm_kind(value: Any) -> str:
@@ -108,6 +109,8 @@ class LanguageSettings(TableSettings):
     freeze: bool = False
     projection: bool = False
     table_rate: PositiveFloat = 1.0
+    first_run: dict[Literal["learning_rate", "scale", "table_rate"], PositiveFloat] = {}  # noqa: RUF012
+    """Where the run that makes a `trained-table` differs from the one that starts from it."""
     token_gain: bool = False
     round_to_bits: Annotated[int, Field(ge=2, le=8)] | None = None
 
@@ -127,6 +130,10 @@ class LanguageSettings(TableSettings):
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
+        if self.first_run and self.table != TRAINED_TABLE:
+            raise InputError(f"only {TRAINED_TABLE} has a `first_run`")
+        if self.table == BY_HAND and 8 * self.blocks > self.vocabulary:
+            raise InputError(f"{BY_HAND} cannot have more columns than there are tokens")
         if self.training_tokens and self.training_tokens <= self.context:
             raise InputError(f"training_tokens must be more than the context, {self.context}")
         if self.model is None:

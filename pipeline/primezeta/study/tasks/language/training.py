@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
@@ -54,7 +55,13 @@ def _fit(run: Run[LanguageSettings]) -> LanguageModel:
     counts = torch.bincount(torch.from_numpy(tokens), minlength=settings.vocabulary).float()
     model = new_model(run, counts).to(run.device)
     windows = windows_of(tokens, settings.context)
-    run.facts["passes"] = f"{run.steps / -(-len(windows) // settings.batch):.3g}"
+    passes = run.steps / -(-len(windows) // settings.batch)
+    run.facts["passes"] = f"{passes:.3g}"
+    if passes < 1 and ("corpus" in settings.takes or settings.table == BY_HAND):
+        run.facts["caution"] = (
+            "A table was counted from more text than its run reads, which favours it: set "
+            "`training_tokens` and make at least one pass."
+        )
 
     dtype, device = getattr(torch, settings.precision), torch.device(run.device).type
     criterion = TrainingLoss(counts, settings.negatives, seed_of("negatives", run.seed), dtype)
@@ -113,8 +120,10 @@ def _starting_matrix(run: Run[LanguageSettings]) -> Matrix | None:
         return Matrix.of(BY_HAND, rivals.by_hand(tokens, settings.vocabulary, width, seed))
     if settings.table == TRAINED_TABLE:
         # With another seed, so that the table does not meet the body that it was trained with.
-        ordinary = settings.model_copy(update={"table": GAUSSIAN, "freeze": False})
-        earlier = _fit(replace(run, settings=ordinary, seed=seed, curve=[], facts={}))
+        changes: dict[Any, Any] = {"table": GAUSSIAN, "freeze": False, **settings.first_run}
+        rate = changes.pop("learning_rate", run.learning_rate)
+        first = replace(run, settings=settings.model_copy(update=changes), learning_rate=rate)
+        earlier = _fit(replace(first, seed=seed, curve=[], facts={}))
         return Matrix.of(TRAINED_TABLE, earlier.embedding.weight.numpy(force=True))
     if settings.is_given and run.codebook is None:
         return tables.copied_matrix(tables.copy_of(settings, run.data))
