@@ -85,3 +85,9 @@ def test_a_runs_caution_opens_the_report():
     results = finish(design())
     results.runs[3]["caution"] = "Mind the gap."
     assert "Mind the gap." in summary.cautions(results)
+
+
+def test_one_length_gives_verdicts_and_no_worth():
+    results = finish(design({"fast": ARMS["fast"]}, steps=[10]))
+    assert summary.tally(results) == "1 better"
+    assert summary.detail_tables(results)[0].rows == [["fast", "base", "n/a"]]

@@ -48,7 +48,7 @@ _OWN_RATE = "learning_rate"
 def _one_or_several(kind: Any) -> WrapValidator:
     """A union would report what is wrong with the value under both of its readings."""
     one = TypeAdapter[Any](kind)
-    several = TypeAdapter[Any](Annotated[list[kind], Field(min_length=2)])
+    several = TypeAdapter[Any](Annotated[list[kind], Field(min_length=1)])
     return WrapValidator(lambda v, _: (several if isinstance(v, list) else one).validate_python(v))
 
 
@@ -75,7 +75,7 @@ class _Design(StoredModel):
 
     @property
     def lengths(self) -> list[float]:
-        """In rising order, if there are several."""
+        """In rising order, if the budget is a list."""
         return []
 
 

@@ -25,7 +25,7 @@ def worth(results: Results, arm: str, against: str, length: float) -> str:
     scores = np.array([results.scores[condition, name] for condition in names], dtype=float)
     sign = -1 if results.about.metrics[name].lower_is_better else 1
     level, *levels = (sign * fmean(seeds) for seeds in scores)
-    if math.isnan(level) or not all(np.diff(levels) > 0):
+    if math.isnan(level) or len(levels) < 2 or not all(np.diff(levels) > 0):
         return "n/a"
     multiple = _length_to_reach(level, levels, np.log(lengths).tolist()) / length
     return f"{multiple:.2f}×{'' if levels[0] <= level <= levels[-1] else ' (beyond)'}"
