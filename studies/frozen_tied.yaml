@@ -4,7 +4,7 @@ seeds: 4
 passes: 1
 learning_rates: [0.008, 0.016]
 scales: [0.125, 0.25]
-extra_searches: 2
+extra_searches: 1
 one_job_per: arm
 
 settings:

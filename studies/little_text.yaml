@@ -10,7 +10,7 @@ one_job_per: arm
 settings:
   corpus: corpus/prose.jsonl
   transfer_share: 0.04
-  training_tokens: 262144
+  training_tokens: 204800
   vocabulary: 16384
   vectors: HuggingFaceTB/SmolLM2-135M-Instruct
   tied_head: true
