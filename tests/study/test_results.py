@@ -40,6 +40,16 @@ def test_a_finding_quotes_only_decimals_that_its_tables_hold(folder):
     assert decimals(finding) <= decimals(page[page.index("## Primary contrasts") :])
 
 
+def test_the_readmes_advice_quotes_only_figures_of_the_studies_that_it_links():
+    advice = (ROOT / "README.md").read_text("utf-8").split("## Which table")[1].split("\n## ")[0]
+    pages = "".join(
+        (ROOT / page).read_text("utf-8") for page in re.findall(r"results/\S+md", advice)
+    )
+    figures = re.findall(r"[-+]?\d\.\d+", advice)
+    assert figures
+    assert [figure for figure in figures if figure not in pages] == []
+
+
 def decimals(text):
     return set(re.findall(r"\d+\.\d+", text))
 
