@@ -21,7 +21,7 @@ def example(language, number=0):
 
 
 def test_the_example_study_is_valid_and_every_key_is_described():
-    assert Study.model_validate(yaml.safe_load(example("yaml"))).run_count == 63
+    assert Study.model_validate(yaml.safe_load(example("yaml"))).run_count == 60
     for key in (*Study.model_fields, *OutsideStudy.model_fields, *LanguageSettings.model_fields):
         assert f"`{key}`" in MANUAL or f"\n{key}:" in MANUAL
 
